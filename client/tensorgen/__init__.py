@@ -1,0 +1,67 @@
+"""The SDK of tensorgen: tensors as pure functions of their recipes."""
+
+import os
+
+# gRPC reads this once, when it is imported. Without it, a client is useless in forked DataLoader workers.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "1")
+
+from tensorgen.api.blocking import BaseClient
+from tensorgen.api.generator import AsyncGenerator, Generator
+from tensorgen.api.lazy import LazyTensor
+from tensorgen.api.sampler import Sampler
+from tensorgen.api.streams import AsyncStream, Stream
+from tensorgen.arrays.interop import to_jax, to_torch
+from tensorgen.remote.async_client import AsyncClient
+from tensorgen.remote.client import Client
+from tensorgen.remote.options import Retry, Tls
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import (
+    DeadlineExceeded,
+    InvalidArgument,
+    ProtocolError,
+    ResourceExhausted,
+    TensorgenError,
+    Unauthenticated,
+    Unavailable,
+    Unsupported,
+)
+from tensorgen.values.profiles import Gpu, Profile
+from tensorgen.values.recipes import Diagonal, Linspace, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.requests import DeviceInfo, Header
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AsyncClient",
+    "AsyncGenerator",
+    "AsyncStream",
+    "BaseClient",
+    "Client",
+    "DType",
+    "DeadlineExceeded",
+    "DeviceInfo",
+    "Diagonal",
+    "Generator",
+    "Gpu",
+    "Header",
+    "InvalidArgument",
+    "LazyTensor",
+    "Linspace",
+    "Normal",
+    "Profile",
+    "ProtocolError",
+    "Randperm",
+    "Recipe",
+    "ResourceExhausted",
+    "Retry",
+    "Sampler",
+    "Stream",
+    "TensorgenError",
+    "Tls",
+    "Unauthenticated",
+    "Unavailable",
+    "Uniform",
+    "Unsupported",
+    "to_jax",
+    "to_torch",
+]

@@ -1,0 +1,1 @@
+"""What every client offers, whatever lies behind it."""

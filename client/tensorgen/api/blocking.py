@@ -1,0 +1,71 @@
+"""The base of the blocking clients, remote and in-process."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from tensorgen.api.generator import Generator
+from tensorgen.api.lazy import LazyTensor
+from tensorgen.api.operations import Operations, batch_of
+from tensorgen.api.streams import Stream
+from tensorgen.arrays.results import BatchResult
+from tensorgen.values.arguments import Array, ScalarLike
+from tensorgen.values.profiles import Gpu
+from tensorgen.values.recipes import Recipe
+from tensorgen.values.requests import DeviceInfo, Request
+
+_C = TypeVar("_C", bound="BaseClient")
+
+
+class BaseClient(Operations[Array]):
+    """What `Client` and `LocalClient` have in common: annotate with this to accept either."""
+
+    def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
+        return self._fetch(Request.of(recipe, device, select), out)[0]
+
+    def stream(self, recipe: Recipe, *, device: str | None = None, select: Any = None) -> Stream:
+        """The result as flat arrays, one chunk after another, in constant memory."""
+        return self._stream(Request.of(recipe, device, select))
+
+    def batch(self, recipes: Iterable[Recipe], *, device: str | None = None) -> list[Array]:
+        """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
+        requests = batch_of(recipes, device)
+        result = BatchResult(requests)
+        self._batch(requests, result)
+        return result.arrays
+
+    def lazy(self, recipe: Recipe, *, device: str | None = None) -> LazyTensor:
+        """An array-like that fetches only what is indexed."""
+        return LazyTensor(self, recipe, device)
+
+    def generator(self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None) -> Generator:
+        """A sequence of calls, such as a framework makes after being seeded once."""
+        return Generator(self._fetch, seed, profile, gpu)
+
+    @abc.abstractmethod
+    def devices(self) -> list[DeviceInfo]:
+        """The devices, and the backends that did not load."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Releases connections and devices."""
+
+    def __enter__(self: _C) -> _C:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @abc.abstractmethod
+    def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+        """The result, and for a generator's call the next state."""
+
+    @abc.abstractmethod
+    def _stream(self, request: Request) -> Stream:
+        """Starts the result."""
+
+    @abc.abstractmethod
+    def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
+        """Fills the result's buffer."""

@@ -1,0 +1,157 @@
+"""Generators: sequences of calls. The position travels with each request, so the server keeps nothing."""
+
+from __future__ import annotations
+
+import abc
+import asyncio
+import base64
+import dataclasses
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, Generic, TypeVar
+
+from tensorgen.api.saved_state import check_state, read_decimal
+from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
+from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.profiles import CONVENTIONS, Gpu, Profile, as_gpu, as_profile, as_seed
+from tensorgen.values.recipes import Diagonal, Normal, Randperm, Uniform
+from tensorgen.values.requests import STATE_VERSION, Request
+
+_ResultT = TypeVar("_ResultT")
+_KIND = "tensorgen.Generator"
+
+
+def check_has_sequence(profile: Profile) -> None:
+    """Refuses a profile whose framework has no successive calls."""
+    if not CONVENTIONS[profile].has_sequence:
+        others = one_of(name for name, conventions in CONVENTIONS.items() if conventions.has_sequence)
+        raise Unsupported.about("profile", str(profile), f"one with successive calls, for a generator: {others}")
+
+
+class _Sequence(abc.ABC, Generic[_ResultT]):
+    """The first call equals a lone call with the same seed. A call that fails leaves the position as it was."""
+
+    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | None) -> None:
+        self.profile = as_profile(profile)
+        check_has_sequence(self.profile)
+        self.gpu = as_gpu(gpu, self.profile)
+        self.seed = as_seed(seed, self.profile)
+        self._position = b""
+
+    def uniform(
+        self,
+        shape: ShapeLike,
+        low: ScalarLike = 0,
+        high: ScalarLike = 1,
+        *,
+        diag: Diagonal | None = None,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
+        """The next uniform tensor. The sequence moves past all of it, whatever is selected."""
+        recipe = Uniform(shape, low, high, diag=diag, dtype=dtype, **self._source())
+        return self._draw(Request.of(recipe, device, select), out)
+
+    def normal(
+        self,
+        shape: ShapeLike,
+        mean: ScalarLike = 0,
+        std: ScalarLike = 1,
+        *,
+        low: ScalarLike | None = None,
+        high: ScalarLike | None = None,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
+        """The next normal tensor."""
+        recipe = Normal(shape, mean, std, low=low, high=high, dtype=dtype, **self._source())
+        return self._draw(Request.of(recipe, device, select), out)
+
+    def randperm(
+        self, n: ScalarLike, *, dtype: object = None, device: str | None = None, select: Any = None, out: Any = None
+    ) -> _ResultT:
+        """The next shuffle."""
+        return self._draw(Request.of(Randperm(n, dtype=dtype, **self._source()), device, select), out)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The seed and position, ready for `json.dumps`."""
+        return {
+            "kind": _KIND,
+            "version": STATE_VERSION,
+            "profile": self.profile.value,
+            "gpu": dataclasses.asdict(self.gpu) if self.gpu else None,
+            "seed": str(self.seed),
+            "position": base64.b64encode(self._position).decode(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Takes the seed and position of a generator of the same profile."""
+        state = check_state(state, _KIND, STATE_VERSION, ("profile", "gpu", "seed", "position"))
+        own = self.state_dict()
+        for key in ("profile", "gpu"):
+            if state[key] != own[key]:
+                raise InvalidArgument.about(f"state.{key}", state[key], f"{own[key]}, as this generator has")
+        try:
+            position = base64.b64decode(state["position"], validate=True)
+        except (TypeError, ValueError):
+            raise InvalidArgument.about("state.position", state["position"], "base64") from None
+        self.seed, self._position = as_seed(read_decimal(state, "seed"), self.profile), position
+
+    def _source(self) -> dict[str, Any]:
+        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu}
+
+    @abc.abstractmethod
+    def _draw(self, request: Request, out: Any) -> _ResultT:
+        """Makes the call at the present position, and moves on."""
+
+
+class Generator(_Sequence[Array]):
+    """A sequence of calls, from `client.generator`. Threads that share one take turns."""
+
+    def __init__(
+        self,
+        fetch: Callable[[Request, Any], tuple[Array, bytes | None]],
+        seed: ScalarLike | None,
+        profile: str,
+        gpu: Gpu | None,
+    ) -> None:
+        super().__init__(seed, profile, gpu)
+        self._fetch = fetch
+        self._turn = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_turn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=threading.Lock())
+
+    def _draw(self, request: Request, out: Any) -> Array:
+        with self._turn:
+            array, position = self._fetch(request._replace(state=self._position), out)
+            self._position = position or b""
+        return array
+
+
+class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
+    """A sequence of calls, from `AsyncClient.generator`. Tasks that share one take turns."""
+
+    def __init__(
+        self,
+        fetch: Callable[[Request, Any], Awaitable[tuple[Array, bytes | None]]],
+        seed: ScalarLike | None,
+        profile: str,
+        gpu: Gpu | None,
+    ) -> None:
+        super().__init__(seed, profile, gpu)
+        self._fetch = fetch
+        self._turn = asyncio.Lock()
+
+    async def _draw(self, request: Request, out: Any) -> Array:
+        async with self._turn:
+            array, position = await self._fetch(request._replace(state=self._position), out)
+            self._position = position or b""
+        return array

@@ -1,0 +1,28 @@
+"""Checks the saved states of generators and samplers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tensorgen.values.errors import InvalidArgument
+
+
+def check_state(state: object, kind: str, version: int, keys: Iterable[str]) -> Mapping[str, Any]:
+    """The state, if it is of this kind and version and has these keys."""
+    if not isinstance(state, Mapping) or state.get("kind") != kind:
+        raise InvalidArgument.about("state", state, f"the state_dict() of a {kind}")
+    if state.get("version") != version:
+        raise InvalidArgument.about("state.version", state.get("version"), f"{version}; is this SDK too old for it?")
+    for key in keys:
+        if key not in state:
+            raise InvalidArgument.about("state", sorted(map(str, state)), f"the key {key!r}")
+    return state
+
+
+def read_decimal(state: Mapping[str, Any], key: str) -> int:
+    """A 64-bit number. These are saved as strings, since many JSON readers round numbers to doubles."""
+    text = state[key]
+    if not (isinstance(text, str) and text.isdecimal() and len(text) <= 20):
+        raise InvalidArgument.about(f"state.{key}", text, "a string of decimal digits")
+    return int(text)

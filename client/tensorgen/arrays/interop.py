@@ -1,0 +1,43 @@
+"""Hands arrays to torch and JAX without a copy. Neither is imported until it is asked for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+
+_BFLOAT16 = DType.BFLOAT16.dtype
+
+
+def to_torch(array: Array) -> Any:
+    """A torch tensor that shares the array's memory, in any of the nine dtypes."""
+    import torch
+
+    if array.dtype == _BFLOAT16:  # torch does not know ml_dtypes, so the bits cross as integers
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def from_torch(tensor: Any) -> Array:
+    """A NumPy array that shares a CPU tensor's memory."""
+    import torch
+
+    data = tensor.detach()
+    try:
+        array: Array = data.view(torch.int16).numpy().view(_BFLOAT16) if data.dtype == torch.bfloat16 else data.numpy()
+    except (TypeError, RuntimeError) as error:
+        raise InvalidArgument.about("out", data.type(), f"a dense CPU tensor ({error})") from None
+    return array
+
+
+def to_jax(array: Array) -> Any:
+    """A JAX array on the CPU that shares a result's memory. JAX takes it as constant: do not write to it after."""
+    import jax
+
+    if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+        raise InvalidArgument.about("dtype", str(array.dtype), "a 32-bit one, or jax_enable_x64: JAX would narrow it")
+    return jax.device_put(array, jax.devices("cpu")[0], may_alias=True)

@@ -1,0 +1,104 @@
+"""The array that a result is written to: a new one, or the caller's."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorgen.arrays.interop import from_torch
+from tensorgen.arrays.memory import available_memory
+from tensorgen.values.arguments import Array
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted
+from tensorgen.values.requests import ALIGNMENT, Request, padded
+
+_ALWAYS_FITS = 64 * 2**20
+_DLPACK_HOST = (1, 3)  # ordinary and pinned memory
+
+
+def allocate(nbytes: int) -> NDArray[np.uint8]:
+    """Aligned, uninitialised bytes, or ResourceExhausted if the caller could not hold them."""
+    if nbytes <= _ALWAYS_FITS or nbytes <= available_memory():
+        try:
+            block = np.empty(nbytes + ALIGNMENT, np.uint8)
+        except MemoryError:
+            pass
+        else:
+            start = -block.ctypes.data % ALIGNMENT
+            return block[start : start + nbytes]
+    raise ResourceExhausted(
+        f"the result takes {nbytes:,} bytes and this process cannot have them ({available_memory():,} are free): "
+        "take a part with select=, or use stream() or lazy()",
+        field="shape",
+    )
+
+
+def _shaped(request: Request, buffer: NDArray[np.uint8], offset: int = 0) -> Array:
+    try:
+        return np.ndarray(request.selection.shape, request.recipe.dtype.dtype, buffer, offset)
+    except ValueError:  # an empty shape whose other axes overflow NumPy's strides
+        raise InvalidArgument.about("shape", request.selection.shape, "one that a NumPy array can have") from None
+
+
+def is_on_device(out: Any) -> bool:
+    """Whether the array lives on an accelerator."""
+    return out is not None and hasattr(out, "__dlpack_device__") and out.__dlpack_device__()[0] not in _DLPACK_HOST
+
+
+def check_out(request: Request, shape: Sequence[int], dtype: object) -> None:
+    """Checks the shape and dtype of a caller's array."""
+    if tuple(shape) != request.selection.shape:
+        raise InvalidArgument.about("out.shape", tuple(shape), f"{request.selection.shape}, the result's shape")
+    if dtype != request.recipe.dtype.dtype:
+        raise InvalidArgument.about("out.dtype", str(dtype), f"{request.recipe.dtype}, or a dtype= that matches out")
+
+
+class Result:
+    """Contiguous bytes to fill, and the array that they become."""
+
+    def __init__(self, request: Request, out: Any = None) -> None:
+        self._strided: Array | None = None
+        if out is None:
+            self.buffer = allocate(request.nbytes)
+            self._value: Array = _shaped(request, self.buffer)
+            return
+        array = _as_host_array(out)
+        check_out(request, array.shape, array.dtype)
+        self._value = out
+        if array.flags.c_contiguous and array.flags.aligned:
+            self.buffer = array.reshape(-1).view(np.uint8)
+        else:
+            self.buffer, self._strided = allocate(request.nbytes), array
+
+    def finish(self) -> Array:
+        """The result, once the buffer is full. With `out=`, that very object."""
+        if self._strided is not None:
+            self._strided[...] = self.buffer.view(self._strided.dtype).reshape(self._strided.shape)
+        return self._value
+
+
+def _as_host_array(out: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if not isinstance(out, np.ndarray) and is_on_device(out):
+        raise InvalidArgument.about("out", type(out), "an array in host memory: only LocalClient fills one on a GPU")
+    if torch is not None and isinstance(out, torch.Tensor):
+        return from_torch(out)
+    if not isinstance(out, np.ndarray):
+        raise InvalidArgument.about("out", type(out), "a NumPy array or a torch tensor")
+    if not out.flags.writeable:
+        raise InvalidArgument.about("out.flags.writeable", False, "a writable array")
+    return np.asarray(out)
+
+
+class BatchResult:
+    """One buffer laid out as the Batch call's stream is, and the arrays that lie in it."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self.offsets = [0]
+        for request in requests:
+            self.offsets.append(self.offsets[-1] + padded(request.nbytes))
+        self.buffer = allocate(self.offsets[-1])
+        self.arrays = [_shaped(request, self.buffer, at) for request, at in zip(requests, self.offsets, strict=False)]

@@ -1,0 +1,1 @@
+"""The clients that talk to a server."""

@@ -1,0 +1,123 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import abc
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any
+
+import grpc
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorgen.api.generator import AsyncGenerator
+from tensorgen.api.lazy import Lazy
+from tensorgen.api.operations import Operations, batch_of
+from tensorgen.api.streams import AsyncStream
+from tensorgen.arrays.results import BatchResult, Result
+from tensorgen.remote.attempts import Attempts
+from tensorgen.remote.options import Retry, Tls
+from tensorgen.remote.replicas import Replicas
+from tensorgen.remote.transfer import Transfer, batch_transfers, renumbered
+from tensorgen.values.arguments import Array, ScalarLike
+from tensorgen.values.errors import TensorgenError
+from tensorgen.values.profiles import Gpu
+from tensorgen.values.recipes import Recipe
+from tensorgen.values.requests import DeviceInfo, Header, Request
+from tensorgen.wire import decode
+
+
+class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
+    """`Client` for asyncio: the same methods and arguments, to be awaited. It belongs to one event loop."""
+
+    def __init__(
+        self,
+        target: str | Sequence[str] = "localhost:50051",
+        *,
+        timeout: float | None = None,
+        token: str | None = None,
+        tls: Tls | bool | None = None,
+        retry: Retry | None = None,
+    ) -> None:
+        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=True)
+
+    async def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
+        return (await self._fetch(Request.of(recipe, device, select), out))[0]
+
+    def stream(self, recipe: Recipe, *, device: str | None = None, select: Any = None) -> AsyncStream:
+        """The result as flat arrays, for `async for`."""
+        return AsyncStream(self._chunks(Transfer.of(Request.of(recipe, device, select))))
+
+    async def batch(self, recipes: Iterable[Recipe], *, device: str | None = None) -> list[Array]:
+        """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
+        requests = batch_of(recipes, device)
+        result = BatchResult(requests)
+        for first, transfer, buffer in batch_transfers(requests, result):
+            try:
+                await self._fill(transfer, buffer)
+            except TensorgenError as error:
+                raise renumbered(error, first) from None
+        return result.arrays
+
+    def lazy(self, recipe: Recipe, *, device: str | None = None) -> Lazy[Coroutine[Any, Any, Array]]:
+        """A tensor whose indexing is awaited, and fetches only that part."""
+        return Lazy(self, recipe, device)
+
+    def generator(
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None
+    ) -> AsyncGenerator:
+        """A sequence of calls, such as a framework makes after being seeded once."""
+        return AsyncGenerator(self._fetch, seed, profile, gpu)
+
+    async def devices(self) -> list[DeviceInfo]:
+        """The devices, and the backends that did not load."""
+        attempts = Attempts(self._replicas, "ListDevices")
+        while True:
+            try:
+                return decode.devices(await attempts.call(b""))
+            except grpc.RpcError as failure:
+                await asyncio.sleep(attempts.delay_after(failure))
+
+    async def close(self) -> None:
+        """Closes the connections."""
+        for channel in self._replicas.release():
+            await channel.close()
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    async def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+        result, transfer = Result(request, out), Transfer.of(request)
+        await self._fill(transfer, result.buffer)
+        return result.finish(), transfer.next_state
+
+    async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> None:
+        async for data in self._receive(transfer):
+            transfer.store(data, buffer)
+
+    async def _chunks(self, transfer: Transfer) -> abc.AsyncGenerator[tuple[Header, Array], None]:
+        async with contextlib.aclosing(self._receive(transfer)) as messages:
+            async for data in messages:
+                yield transfer.chunk(data)
+
+    async def _receive(self, transfer: Transfer) -> abc.AsyncGenerator[memoryview, None]:
+        attempts = Attempts(self._replicas, transfer.method)
+        while True:
+            call = attempts.call(transfer.begin_attempt())
+            try:
+                if transfer.is_unary:
+                    yield transfer.accept(await call)
+                else:
+                    async for raw in call:
+                        yield transfer.accept(raw)
+                transfer.check_whole()
+                return
+            except grpc.RpcError as failure:
+                await asyncio.sleep(attempts.delay_after(failure, transfer.received))
+            finally:
+                call.cancel()

@@ -1,0 +1,67 @@
+"""Settings of a remote client."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import grpc
+
+from tensorgen.values.arguments import as_number, as_whole
+from tensorgen.values.errors import InvalidArgument
+
+Pem: TypeAlias = str | os.PathLike[str] | bytes
+"""The path of a PEM file, or its contents."""
+
+
+@dataclass(frozen=True)
+class Tls:
+    """How to check the server, and for mutual TLS how to prove oneself."""
+
+    ca: Pem | None = field(default=None, repr=False)
+    """The authorities to trust. Default: gRPC's bundle of public ones."""
+    cert: Pem | None = field(default=None, repr=False)
+    """This client's certificate chain."""
+    key: Pem | None = field(default=None, repr=False)
+    """The private key of `cert`."""
+    server_name: str | None = None
+    """The name to expect in the server's certificate. Default: the host dialled."""
+
+    def __post_init__(self) -> None:
+        if (self.cert is None) != (self.key is None):
+            raise InvalidArgument.about("tls.key" if self.key is None else "tls.cert", None, "cert and key together")
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        """Reads the files."""
+        return grpc.ssl_channel_credentials(_read("ca", self.ca), _read("key", self.key), _read("cert", self.cert))
+
+
+def _read(name: str, pem: Pem | None) -> bytes | None:
+    if pem is None or isinstance(pem, bytes):
+        return pem
+    if isinstance(pem, str) and "-----BEGIN" in pem:
+        return pem.encode()
+    try:
+        return Path(pem).read_bytes()
+    except OSError as error:
+        raise InvalidArgument.about(f"tls.{name}", str(pem), f"a readable PEM file ({error.strerror})") from None
+
+
+@dataclass(frozen=True)
+class Retry:
+    """How a call goes on when a server cannot be reached or a stream breaks."""
+
+    rounds: int = 8
+    """How often to try every replica without receiving a new byte. 1 never waits."""
+    first_delay: float = 0.05
+    """Seconds to wait after the first such round; it doubles each time, with jitter."""
+    max_delay: float = 2.0
+    """The longest wait, in seconds."""
+
+    def __post_init__(self) -> None:
+        as_whole("retry.rounds", self.rounds, 1)
+        for name in ("first_delay", "max_delay"):
+            if as_number(f"retry.{name}", getattr(self, name)) < 0:
+                raise InvalidArgument.about(f"retry.{name}", getattr(self, name), "0 or more seconds")

@@ -1,0 +1,123 @@
+"""One call's messages and the checks on them, across however many attempts it takes. No I/O happens here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorgen.arrays.results import BatchResult
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.arguments import Array
+from tensorgen.values.errors import ProtocolError, TensorgenError
+from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
+from tensorgen.wire import encode, frames
+from tensorgen.wire.schema import DTYPES
+
+_UNARY_BYTES = 256 * 2**10
+"""Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
+
+
+class Transfer:
+    """Accepts only the bytes that were asked for, each once and in order."""
+
+    def __init__(self, method: str, message: Any, resumable: Any, leaders: Sequence[Request], total: int) -> None:
+        self.method = method
+        self.is_unary = method == "Fetch"
+        self.received = 0
+        self.next_state: bytes | None = None
+        self._message = message
+        self._resumable = resumable  # the part of the message that has the offset
+        self._leaders = leaders  # the request that each header must describe
+        self._total = total
+        self._unit = ALIGNMENT if method == "Batch" else leaders[0].recipe.dtype.itemsize
+        self._device: str | None = None  # known once this attempt's header has come
+
+    @classmethod
+    def of(cls, request: Request) -> Transfer:
+        """The transfer of one tensor."""
+        holder = pb.FetchRequest()
+        message = encode.write_request(holder, request)
+        if request.nbytes <= _UNARY_BYTES:
+            return cls("Fetch", holder, message, (request,), request.nbytes)
+        return cls(request.recipe.operation.capitalize(), message, message, (request,), request.nbytes)
+
+    def begin_attempt(self) -> bytes:
+        """The request for what is still missing."""
+        self._device = self.next_state = None
+        self._resumable.offset = self.received
+        serialised: bytes = self._message.SerializeToString()
+        return serialised
+
+    def accept(self, raw: bytes) -> memoryview:
+        """Checks a message and returns its data, which ends at `received`."""
+        frame = frames.parse(raw)
+        if self._device is None:
+            self._check_headers(frame.headers)
+            self._device = frame.headers[0].device
+        elif frame.headers:
+            raise ProtocolError("the server sent a second header")
+        end = frame.offset + len(frame.data)
+        if frame.offset != self.received:
+            raise ProtocolError(f"the server sent offset {frame.offset} where {self.received} was due")
+        if end > self._total:
+            raise ProtocolError(f"the server sent {end} bytes of a result of {self._total}")
+        if end % self._unit:
+            raise ProtocolError(f"the server ended a message at byte {end}, inside an element")
+        if frame.next_state is not None:
+            if frame.next_state.version != STATE_VERSION:
+                raise ProtocolError(f"the server sent a generator state of version {frame.next_state.version}")
+            self.next_state = frame.next_state.position
+        self.received = end
+        return frame.data
+
+    def check_whole(self) -> None:
+        """To be called when the server has said OK."""
+        if self._device is None:
+            raise ProtocolError("the server ended the call without a header")
+        if self.received != self._total:
+            raise ProtocolError(f"the server ended the call after {self.received} of {self._total} bytes")
+        if self._leaders[0].state is not None and not self.next_state:
+            raise ProtocolError("the server ended a generator's call without its next state")
+
+    def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
+        """Copies the data just accepted to its place in the result."""
+        buffer[self.received - len(data) : self.received] = np.frombuffer(data, np.uint8)
+
+    def chunk(self, data: memoryview) -> tuple[Header, Array]:
+        """The data just accepted, as an array of its own."""
+        header = Header.of(self._leaders[0], self._device or "")
+        return header, np.frombuffer(data, np.uint8).copy().view(header.dtype)
+
+    def _check_headers(self, headers: Sequence[pb.TensorHeader]) -> None:
+        if len(headers) != len(self._leaders):
+            raise ProtocolError(f"the server sent {len(headers)} headers where {len(self._leaders)} were due")
+        for header, request in zip(headers, self._leaders, strict=True):
+            recipe = request.recipe
+            got = (header.dtype, tuple(header.shape), header.seed, header.total_bytes)
+            due = (DTYPES[recipe.dtype], request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
+            if got != due:
+                raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes) {got} where {due} was due")
+
+
+def batch_transfers(
+    requests: Sequence[Request], result: BatchResult
+) -> Iterator[tuple[int, Transfer, NDArray[np.uint8]]]:
+    """The calls that a batch takes: the position of each one's first tensor, its transfer and its buffer."""
+    for first in range(0, len(requests), MAX_BATCH):
+        part = requests[first : first + MAX_BATCH]
+        buffer = result.buffer[result.offsets[first] : result.offsets[first + len(part)]]
+        message, leaders = encode.batch_request(part)
+        yield first, Transfer("Batch", message, message, leaders, buffer.size), buffer
+
+
+def renumbered(error: TensorgenError, first: int) -> TensorgenError:
+    """An error from one call of a long batch, with its member counted from the start of the whole batch."""
+    member, _, field = (error.field or "").partition(".")
+    position = member.removeprefix("batch[").removesuffix("]")
+    if not position.isdecimal():
+        return error
+    bare = type(error)(str(error).removeprefix(f"{member}: "), field=field, retry_after=error.retry_after)
+    return bare.in_batch(first + int(position))

@@ -1,0 +1,1 @@
+"""Generated from protos/tensorgen/v1 by scripts/generate-stubs.sh."""

@@ -1,0 +1,92 @@
+"""Takes arguments as people hold them and returns exact Python numbers."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorgen.values.errors import InvalidArgument
+
+Array: TypeAlias = NDArray[Any]
+Number: TypeAlias = int | float
+ScalarLike: TypeAlias = SupportsFloat | SupportsIndex
+ShapeLike: TypeAlias = ScalarLike | Sequence[ScalarLike] | Array
+
+MAX_ELEMENTS = 2**63 - 1
+MAX_RANK = 32
+
+
+def _unwrap(value: Any) -> Number | None:
+    """The int or float that a scalar or one-element array holds exactly, if any."""
+    if type(value) is int or type(value) is float:
+        return value
+    if hasattr(value, "item"):
+        if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):  # times unwrap to plain integers
+            return None
+        try:
+            value = value.item()
+        except (TypeError, ValueError, RuntimeError):
+            return None
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, float) or (
+        isinstance(value, numbers.Real) and abs(value) <= sys.float_info.max and float(value) == value
+    ):
+        return float(value)
+    return None
+
+
+def as_number(field: str, value: object) -> Number:
+    """A finite number. Integers stay integers."""
+    number = _unwrap(value)
+    if number is None or not abs(number) <= sys.float_info.max:
+        raise InvalidArgument.about(field, value, "one finite integer or float")
+    return number
+
+
+def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS) -> int:
+    """A whole number in a range: 1e6 is one, 2.5 is not."""
+    number = _unwrap(value)
+    if number is None or not least <= number <= most or number != int(number):
+        raise InvalidArgument.about(field, value, f"a whole number from {least} to {most}")
+    return int(number)
+
+
+def as_uint64(field: str, value: object) -> int:
+    """64 bits; a negative number means its two's complement."""
+    return as_whole(field, value, -(2**63), 2**64 - 1) % 2**64
+
+
+def as_flag(field: str, value: object) -> bool:
+    """True or False, and not merely something that has a truth value."""
+    number = _unwrap(value)
+    if number not in (0, 1):
+        raise InvalidArgument.about(field, value, "True or False")
+    return bool(number)
+
+
+def as_shape(value: Any) -> tuple[int, ...]:
+    """A shape, from one length or a sequence or array of them."""
+    lengths = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(lengths, (tuple, list, range)):
+        lengths = (lengths,)
+    if len(lengths) > MAX_RANK:
+        raise InvalidArgument.about("shape", value, f"at most {MAX_RANK} axes")
+    try:
+        shape = tuple([as_whole("shape", length) for length in lengths])
+    except InvalidArgument:
+        raise InvalidArgument.about("shape", value, f"whole numbers from 0 to {MAX_ELEMENTS}") from None
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise InvalidArgument.about("shape", value, f"at most {MAX_ELEMENTS} elements in all")
+    return shape
+
+
+def is_infinity(value: object, sign: int) -> bool:
+    """Whether the value is the infinity of that sign."""
+    return _unwrap(value) == sign * np.inf

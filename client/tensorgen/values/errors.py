@@ -1,0 +1,73 @@
+"""The errors that tensorgen raises."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Iterable
+from typing import TypeVar
+
+_E = TypeVar("_E", bound="TensorgenError")
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = _brief.maxlong = 60
+
+
+class TensorgenError(Exception):
+    """The base of every error of tensorgen. Errors survive pickling."""
+
+    def __init__(self, message: str, *, field: str | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+        """The argument, or the limit, that the error is about."""
+        self.retry_after = retry_after
+        """Seconds to wait before trying again, where waiting would help."""
+
+    @classmethod
+    def about(cls: type[_E], field: str, value: object, expected: str) -> _E:
+        """An error that names a field, its value and what would be accepted."""
+        huge = isinstance(value, int) and value.bit_length() > 1024  # repr refuses very long integers
+        shown = "an integer of over 1024 bits" if huge else _brief.repr(value)
+        return cls(f"{field}={shown}: expected {expected}", field=field)
+
+    def in_batch(self: _E, position: int) -> _E:
+        """The same error, said of one member of a batch."""
+        member = f"batch[{position}]"
+        field = f"{member}.{self.field}" if self.field else member
+        return type(self)(f"{member}: {self}", field=field, retry_after=self.retry_after)
+
+
+class InvalidArgument(TensorgenError, ValueError):
+    """An argument is malformed or out of range."""
+
+
+class InvalidIndex(InvalidArgument, IndexError):
+    """A selection names a position outside the tensor."""
+
+
+class Unsupported(TensorgenError):
+    """The request makes sense, but the profile or device lacks what it asks for."""
+
+
+class ResourceExhausted(TensorgenError):
+    """A limit of the server, or the caller's memory, is too small for the request."""
+
+
+class Unavailable(TensorgenError):
+    """No server could be reached, or the device failed."""
+
+
+class DeadlineExceeded(TensorgenError):
+    """The call outlasted the client's timeout."""
+
+
+class Unauthenticated(TensorgenError):
+    """The server wants a token that the call did not bring."""
+
+
+class ProtocolError(TensorgenError):
+    """The server's answer was short, overlong, out of order or not the one asked for."""
+
+
+def one_of(choices: Iterable[object]) -> str:
+    """The words for a list of accepted values."""
+    return "one of " + ", ".join(map(str, choices))

@@ -1,0 +1,110 @@
+"""The profiles, and the little that a recipe must know of them: default dtypes and seeds."""
+
+from __future__ import annotations
+
+import enum
+import secrets
+from dataclasses import dataclass
+
+from tensorgen.values.arguments import as_uint64, as_whole
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument, one_of
+
+
+class Profile(str, enum.Enum):
+    """Whose numbers a recipe gives."""
+
+    NATIVE = "native"
+    TORCH = "torch"
+    TORCH_CUDA = "torch-cuda"
+    PADDLE = "paddle"
+    PADDLE_OP = "paddle-op"
+    PADDLE_ACCURACY = "paddle-accuracy"
+    PADDLE_CUDA = "paddle-cuda"
+    NUMPY = "numpy"
+    NUMPY_LEGACY = "numpy-legacy"
+    JAX = "jax"
+
+    def __str__(self) -> str:
+        return self._value_
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a profile assumes where a recipe is silent, and the seeds it takes."""
+
+    value_dtype: DType = DType.FLOAT32
+    shuffle_dtype: DType = DType.INT64
+    seeds: range = range(2**64)
+    drawn_seeds: range = range(2**64)
+    """Seeds that the framework itself would take as they are."""
+    seed_advice: str = ""
+    has_sequence: bool = True
+    """Whether successive calls continue one stream."""
+
+
+CONVENTIONS = {profile: Conventions() for profile in Profile} | {
+    Profile.PADDLE_OP: Conventions(
+        seeds=range(1, 2**64),
+        drawn_seeds=range(1, 2**31),
+        seed_advice=" (Paddle's seed=0 means its global stream: use profile='paddle')",
+        has_sequence=False,
+    ),
+    Profile.PADDLE_CUDA: Conventions(has_sequence=False),
+    Profile.NUMPY: Conventions(DType.FLOAT64),
+    Profile.NUMPY_LEGACY: Conventions(DType.FLOAT64, seeds=range(2**32), drawn_seeds=range(2**32)),
+    Profile.JAX: Conventions(shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False),
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The card whose PyTorch streams the torch-cuda profile follows: `Gpu(132, 2048)` is an H100 SXM or H200."""
+
+    sm_count: int
+    """`torch.cuda.get_device_properties(0).multi_processor_count`"""
+    threads_per_sm: int
+    """`torch.cuda.get_device_properties(0).max_threads_per_multi_processor`"""
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            sm_count=as_whole("gpu.sm_count", self.sm_count, 1, 65536),
+            threads_per_sm=as_whole("gpu.threads_per_sm", self.threads_per_sm, 256, 65536),
+        )
+
+
+_BY_NAME = {profile.value: profile for profile in Profile}
+
+
+def as_profile(value: object) -> Profile:
+    """Reads a profile's name, in any case and with - or _."""
+    if isinstance(value, Profile):
+        return value
+    profile = _BY_NAME.get(value.lower().replace("_", "-")) if isinstance(value, str) else None
+    if profile is None:
+        raise InvalidArgument.about("profile", value, one_of(Profile))
+    return profile
+
+
+def as_gpu(value: object, profile: Profile) -> Gpu | None:
+    """Checks that a card is named exactly where the profile depends on one."""
+    if profile is Profile.TORCH_CUDA:
+        if not isinstance(value, Gpu):
+            raise InvalidArgument.about("gpu", value, "Gpu(sm_count, threads_per_sm): torch-cuda depends on the card")
+        return value
+    if value is not None:
+        raise InvalidArgument.about("gpu", value, "None outside profile torch-cuda (device= picks where work runs)")
+    return None
+
+
+def as_seed(value: object, profile: Profile) -> int:
+    """Checks a seed against the profile's range, or draws one for None."""
+    conventions = CONVENTIONS[profile]
+    if value is None:
+        drawn = conventions.drawn_seeds
+        return drawn.start + secrets.randbelow(drawn.stop - drawn.start)
+    seed, seeds = as_uint64("seed", value), conventions.seeds
+    if not seeds.start <= seed < seeds.stop:
+        expected = f"{seeds.start} to {seeds.stop - 1} in profile {profile}{conventions.seed_advice}"
+        raise InvalidArgument.about("seed", value, expected)
+    return seed

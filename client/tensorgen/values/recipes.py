@@ -1,0 +1,252 @@
+"""Recipes: frozen, picklable descriptions of tensors. A recipe's bytes never change."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias, TypeVar
+
+from tensorgen.values.arguments import (
+    Number,
+    ScalarLike,
+    ShapeLike,
+    as_flag,
+    as_number,
+    as_shape,
+    as_uint64,
+    as_whole,
+    is_infinity,
+)
+from tensorgen.values.dtypes import FLOATS, DType, as_dtype
+from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.profiles import CONVENTIONS, Gpu, Profile, as_gpu, as_profile, as_seed
+
+_R = TypeVar("_R", bound="RandomRecipe")
+
+
+def _as_level(field: str, value: object) -> Number:
+    """A number with -0.0 made 0.0, so that recipes which compare equal have equal bytes."""
+    return as_number(field, value) + 0
+
+
+@dataclass(frozen=True, init=False)
+class Diagonal:
+    """Sets the flat positions `k*(step+1)`, for `k < num`, to `value`. For a matrix, `step` is the row length."""
+
+    num: int
+    step: int
+    value: Number
+
+    def __init__(self, num: ScalarLike, step: ScalarLike, value: ScalarLike = 1.0) -> None:
+        vars(self).update(
+            num=as_whole("diag.num", num), step=as_whole("diag.step", step), value=_as_level("diag.value", value)
+        )
+
+
+class BaseRecipe:
+    """What all recipes have. What depends on a profile's arithmetic is checked when the tensor is asked for."""
+
+    operation: ClassVar[str]
+    shape: tuple[int, ...]
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    def _set_types(self, dtype: object, profile: object, gpu: object) -> None:
+        profile = as_profile(profile)
+        if dtype is None:
+            conventions = CONVENTIONS[profile]
+            dtype = conventions.shuffle_dtype if self.operation == "randperm" else conventions.value_dtype
+        vars(self).update(dtype=as_dtype(dtype), profile=profile, gpu=as_gpu(gpu, profile))
+
+
+class RandomRecipe(BaseRecipe):
+    """A recipe with a seed. One made without draws its own, so that every block and retry agrees."""
+
+    seed: int
+    stream: int
+
+    def with_seed(self: _R, seed: ScalarLike | None, stream: ScalarLike = 0) -> _R:
+        """This recipe with another seed and stream."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._set_seed(seed, stream)
+        return twin
+
+    def family(self) -> Hashable:
+        """Equal for recipes that differ only in seed and stream."""
+        return tuple((vars(self) | {"seed": self.operation, "stream": 0}).values())
+
+    def _set_seed(self, seed: object, stream: object) -> None:
+        vars(self).update(seed=as_seed(seed, self.profile), stream=as_uint64("stream", stream))
+        if self.stream and self.profile is not Profile.NATIVE:
+            raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
+
+
+@dataclass(frozen=True, init=False)
+class Linspace(BaseRecipe):
+    """`num` evenly spaced values from `start` to `stop`."""
+
+    operation: ClassVar[str] = "linspace"
+    start: Number
+    stop: Number
+    num: int
+    endpoint: bool
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        start: ScalarLike,
+        stop: ScalarLike,
+        num: ScalarLike,
+        *,
+        endpoint: bool = True,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        count = as_whole("num", num)
+        vars(self).update(
+            start=as_number("start", start),
+            stop=as_number("stop", stop),
+            num=count,
+            shape=(count,),
+            endpoint=as_flag("endpoint", endpoint),
+        )
+
+
+@dataclass(frozen=True, init=False)
+class Uniform(RandomRecipe):
+    """Floats or integers in `[low, high)`, with an optional diagonal overlay."""
+
+    operation: ClassVar[str] = "uniform"
+    shape: tuple[int, ...]
+    low: Number
+    high: Number
+    diag: Diagonal | None
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        low: ScalarLike = 0,
+        high: ScalarLike = 1,
+        *,
+        diag: Diagonal | None = None,
+        seed: ScalarLike | None = None,
+        stream: ScalarLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        vars(self).update(shape=as_shape(shape), low=_as_level("low", low), high=_as_level("high", high), diag=diag)
+        if diag is None:
+            return
+        if not isinstance(diag, Diagonal):
+            raise InvalidArgument.about("diag", diag, "Diagonal(num, step, value) or None")
+        if (diag.num - 1) * (diag.step + 1) >= self.size:
+            most = -(-self.size // (diag.step + 1))
+            raise InvalidArgument.about("diag.num", diag.num, f"at most {most} at step {diag.step} in {self.shape}")
+
+
+@dataclass(frozen=True, init=False)
+class Randperm(RandomRecipe):
+    """A shuffle of `0..n-1`."""
+
+    operation: ClassVar[str] = "randperm"
+    n: int
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        n: ScalarLike,
+        *,
+        seed: ScalarLike | None = None,
+        stream: ScalarLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        count = as_whole("n", n)
+        vars(self).update(n=count, shape=(count,))
+        if count > self.dtype.largest_shuffle:
+            expected = f"at most {self.dtype.largest_shuffle} in {self.dtype}, which would repeat values beyond that"
+            raise InvalidArgument.about("n", n, expected)
+
+
+@dataclass(frozen=True, init=False)
+class Normal(RandomRecipe):
+    """Normal values. `low` and `high` confine them to `[low, high]`, and are absolute, not multiples of `std`."""
+
+    operation: ClassVar[str] = "normal"
+    shape: tuple[int, ...]
+    mean: float
+    std: float
+    low: float | None
+    high: float | None
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        mean: ScalarLike = 0,
+        std: ScalarLike = 1,
+        *,
+        low: ScalarLike | None = None,
+        high: ScalarLike | None = None,
+        seed: ScalarLike | None = None,
+        stream: ScalarLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        vars(self).update(
+            shape=as_shape(shape),
+            mean=float(_as_level("mean", mean)),
+            std=float(_as_level("std", std)),
+            low=None if low is None or is_infinity(low, -1) else float(_as_level("low", low)),
+            high=None if high is None or is_infinity(high, 1) else float(_as_level("high", high)),
+        )
+        if not self.dtype.is_float:
+            raise InvalidArgument.about("dtype", str(self.dtype), one_of(FLOATS))
+        if self.std < 0:
+            raise InvalidArgument.about("std", std, "0 or more")
+        if self.low is not None and self.high is not None and self.low > self.high:
+            raise InvalidArgument.about("high", high, f"at least low={self.low}")
+
+
+Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal
+
+
+def as_recipe(value: object) -> Recipe:
+    """Checks that the value is a recipe."""
+    if not isinstance(value, Recipe):
+        raise InvalidArgument.about("recipe", value, "a Linspace, Uniform, Randperm or Normal")
+    return value

@@ -1,0 +1,100 @@
+"""What a client asks for, and what comes back beside the bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import Recipe, as_recipe
+from tensorgen.values.selection import Selection
+from tensorgen.values.selection import select as resolve_selection
+
+CHUNK_BYTES = 2 * 2**20
+"""The most data in one message: well under the 4 MiB that a stock gRPC client accepts."""
+
+STATE_VERSION = 1
+"""The format of a generator's position."""
+
+MAX_BATCH = 4096
+"""The most tensors in one Batch call; their headers must fit in one message."""
+
+ALIGNMENT = 64
+"""Results start at multiples of this in memory and in a batch. JAX copies arrays that do not."""
+
+
+def padded(nbytes: int) -> int:
+    """The room that a result takes in a batch."""
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+class Request(NamedTuple):
+    """A part of a tensor, and where to compute it."""
+
+    recipe: Recipe
+    selection: Selection
+    device: str = ""
+    """Empty for the server's default."""
+    state: bytes | None = None
+    """A generator's position: empty at the start of a sequence, None for a lone call."""
+
+    @classmethod
+    def of(cls, recipe: object, device: object = None, select: object = None, state: bytes | None = None) -> Request:
+        """Checks the arguments of a client's method."""
+        checked = as_recipe(recipe)
+        return cls(checked, resolve_selection(checked.shape, select), as_device(device), state)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the result."""
+        return self.selection.size * self.recipe.dtype.itemsize
+
+
+def as_device(value: object) -> str:
+    """A device's name, from a string or a torch.device."""
+    if value is None:
+        return ""
+    if not (isinstance(value, str) or type(value).__name__ == "device") or not str(value).isprintable():
+        raise InvalidArgument.about("device", value, "a name such as 'cpu', 'cuda:0' or 'auto'")
+    return str(value)
+
+
+@dataclass(frozen=True)
+class Header:
+    """Describes a result."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    seed: int | None
+    """None for linspace."""
+    device: str
+    """The device that did the work."""
+
+    @classmethod
+    def of(cls, request: Request, device: str) -> Header:
+        """The header of the answer to a request."""
+        recipe = request.recipe
+        return cls(recipe.dtype.dtype, request.selection.shape, getattr(recipe, "seed", None), device)
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device of a server, or a backend that has none."""
+
+    name: str
+    description: str = ""
+    kernels: Mapping[tuple[str, Profile], tuple[DType, ...]] = field(default_factory=dict, repr=False)
+    """The dtypes of each (operation, profile) that it computes itself."""
+    problem: str | None = None
+    """Why it cannot be used."""
+    is_default: bool = False
+
+    @property
+    def available(self) -> bool:
+        """Whether requests can use it."""
+        return self.problem is None

@@ -1,0 +1,138 @@
+"""Values to protobuf messages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.arguments import Number
+from tensorgen.values.recipes import Linspace, Normal, RandomRecipe, Randperm, Uniform
+from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
+from tensorgen.values.selection import Axis
+from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES
+
+
+def _set_number(message: Any, field: str, value: Number) -> None:
+    if isinstance(value, int) and abs(value) > 2**53:
+        setattr(message, f"{field}_integer", str(value))
+    else:
+        setattr(message, field, value)
+
+
+def _linspace(message: pb.LinspaceRequest, recipe: Linspace) -> None:
+    _set_number(message, "start", recipe.start)
+    _set_number(message, "stop", recipe.stop)
+    message.num, message.endpoint = recipe.num, recipe.endpoint
+
+
+def _uniform(message: pb.UniformRequest, recipe: Uniform) -> None:
+    message.shape.extend(recipe.shape)
+    _set_number(message, "low", recipe.low)
+    _set_number(message, "high", recipe.high)
+    if recipe.diag is not None:
+        message.diag.num, message.diag.step = recipe.diag.num, recipe.diag.step
+        _set_number(message.diag, "value", recipe.diag.value)
+
+
+def _randperm(message: pb.RandpermRequest, recipe: Randperm) -> None:
+    message.n = recipe.n
+
+
+def _normal(message: pb.NormalRequest, recipe: Normal) -> None:
+    message.shape.extend(recipe.shape)
+    message.mean, message.std = recipe.mean, recipe.std
+    if recipe.low is not None:
+        message.low = recipe.low
+    if recipe.high is not None:
+        message.high = recipe.high
+
+
+_WRITERS: dict[str, Callable[[Any, Any], None]] = {
+    "linspace": _linspace,
+    "uniform": _uniform,
+    "randperm": _randperm,
+    "normal": _normal,
+}
+
+
+def _axis(axis: Axis) -> pb.AxisSelection:
+    if axis is None:
+        return pb.AxisSelection(new_axis=True)
+    if isinstance(axis, int):
+        return pb.AxisSelection(index=axis)
+    stop = None if axis.stop < 0 else axis.stop  # a range's -1 is before the start, a slice's is the last element
+    return pb.AxisSelection(slice=pb.Slice(start=axis.start, stop=stop, step=axis.step))
+
+
+def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
+    """Writes a request into the holder's field for its operation, and returns that field."""
+    recipe, selection = request.recipe, request.selection
+    message = getattr(holder, recipe.operation)
+    _WRITERS[recipe.operation](message, recipe)
+    message.dtype, message.profile = DTYPES[recipe.dtype], PROFILES[recipe.profile]
+    if isinstance(recipe, RandomRecipe):
+        message.seed, message.stream = recipe.seed, recipe.stream
+    if recipe.gpu is not None:
+        message.gpu.sm_count, message.gpu.threads_per_sm = recipe.gpu.sm_count, recipe.gpu.threads_per_sm
+    if selection.indices is not None:
+        message.selection.indices.SetInParent()
+        message.selection.indices.values.extend(selection.indices.tolist())
+    elif selection.axes:
+        message.selection.axes.extend(map(_axis, selection.axes))
+    if request.device:
+        message.device = request.device
+    if request.state is not None:
+        message.generator.version, message.generator.position = STATE_VERSION, request.state
+    return message
+
+
+def batch_request(requests: Sequence[Request]) -> tuple[pb.BatchRequest, list[Request]]:
+    """The message for whole tensors on one device, and the first request of each of its items.
+
+    Neighbours that differ only in seed and stream share an item, which the server checks once.
+    """
+    families: list[tuple[Request, list[RandomRecipe]]] = []
+    last_family: object = None
+    for request in requests:
+        recipe = request.recipe
+        family = recipe.family() if isinstance(recipe, RandomRecipe) else object()
+        if family != last_family:
+            families.append((request, []))
+            last_family = family
+        if isinstance(recipe, RandomRecipe):
+            families[-1][1].append(recipe)
+    message = pb.BatchRequest()
+    for request, members in families:
+        item = message.items.add()
+        write_request(item, request)
+        if len(members) > 1:
+            item.seeds.extend([member.seed for member in members])
+            item.streams.extend([member.stream for member in members])
+    return message, [request for request, _ in families]
+
+
+def header(request: Request, device: str) -> pb.TensorHeader:
+    """The header that answers a request."""
+    return pb.TensorHeader(
+        dtype=DTYPES[request.recipe.dtype],
+        shape=request.selection.shape,
+        seed=getattr(request.recipe, "seed", None),
+        device=device,
+        total_bytes=request.nbytes,
+    )
+
+
+def device(info: DeviceInfo) -> pb.Device:
+    """A row of the device list."""
+    kernels = [
+        pb.KernelGroup(operation=OPERATIONS[operation], profile=PROFILES[profile], dtypes=[DTYPES[d] for d in dtypes])
+        for (operation, profile), dtypes in info.kernels.items()
+    ]
+    return pb.Device(
+        name=info.name,
+        description=info.description,
+        kernels=kernels,
+        problem=info.problem or "",
+        is_default=info.is_default,
+    )
