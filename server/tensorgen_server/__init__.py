@@ -1,0 +1,21 @@
+"""The server of tensorgen, and the two ways to embed it: `LocalClient` and `Server`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorgen_server.service.server import Server
+    from tensorgen_server.workers.local import LocalClient
+
+__all__ = ["LocalClient", "Server"]
+
+_HOMES = {"LocalClient": "workers.local", "Server": "service.server"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use: Numba takes a while, and the command line's --help needs none of it.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -40,7 +40,9 @@ class BaseClient(Operations[Array]):
         """An array-like that fetches only what is indexed."""
         return LazyTensor(self, recipe, device)
 
-    def generator(self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None) -> Generator:
+    def generator(
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None
+    ) -> Generator:
         """A sequence of calls, such as a framework makes after being seeded once."""
         return Generator(self._fetch, seed, profile, gpu)
 

@@ -12,20 +12,13 @@ from typing import Any, Generic, TypeVar
 
 from tensorgen.api.saved_state import check_state, read_decimal
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
-from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
-from tensorgen.values.profiles import CONVENTIONS, Gpu, Profile, as_gpu, as_profile, as_seed
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
 from tensorgen.values.recipes import Diagonal, Normal, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
 
 _ResultT = TypeVar("_ResultT")
 _KIND = "tensorgen.Generator"
-
-
-def check_has_sequence(profile: Profile) -> None:
-    """Refuses a profile whose framework has no successive calls."""
-    if not CONVENTIONS[profile].has_sequence:
-        others = one_of(name for name, conventions in CONVENTIONS.items() if conventions.has_sequence)
-        raise Unsupported.about("profile", str(profile), f"one with successive calls, for a generator: {others}")
 
 
 class _Sequence(abc.ABC, Generic[_ResultT]):

@@ -35,7 +35,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
 )
 
-_UNARY = ("Fetch", "ListDevices")
+_UNARY = ("Fetch", "ListDevices", "Check")
 
 
 def is_loopback(address: str) -> bool:
@@ -103,7 +103,7 @@ class Replicas:
         """The replica that a new call tries first."""
         return next(self._turns)
 
-    def method(self, turn: int, name: str) -> Callable[..., Any]:
+    def method(self, turn: int, name: str, service: str = SERVICE) -> Callable[..., Any]:
         """A method of one replica. It takes and returns serialised messages."""
         if self._pid != os.getpid():
             self._start_in_this_process()
@@ -117,7 +117,7 @@ class Replicas:
                     self._channels[target] = self._connect(target)
                 channel = self._channels[target]
                 make = channel.unary_unary if name in _UNARY else channel.unary_stream
-                method = self._methods[target, name] = make(f"/{SERVICE}/{name}")
+                method = self._methods[target, name] = make(f"/{service}/{name}")
         return method
 
     def release(self) -> list[Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tensorgen.values.arguments import as_uint64, as_whole
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import InvalidArgument, one_of
+from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
 
 
 class Profile(str, enum.Enum):
@@ -95,6 +95,13 @@ def as_gpu(value: object, profile: Profile) -> Gpu | None:
     if value is not None:
         raise InvalidArgument.about("gpu", value, "None outside profile torch-cuda (device= picks where work runs)")
     return None
+
+
+def check_has_sequence(profile: Profile) -> None:
+    """Refuses a profile whose framework has no successive calls."""
+    if not CONVENTIONS[profile].has_sequence:
+        others = one_of(name for name, conventions in CONVENTIONS.items() if conventions.has_sequence)
+        raise Unsupported.about("profile", str(profile), f"one with successive calls, for a generator: {others}")
 
 
 def as_seed(value: object, profile: Profile) -> int:

@@ -63,7 +63,9 @@ class BaseRecipe:
         if dtype is None:
             conventions = CONVENTIONS[profile]
             dtype = conventions.shuffle_dtype if self.operation == "randperm" else conventions.value_dtype
-        vars(self).update(dtype=as_dtype(dtype), profile=profile, gpu=as_gpu(gpu, profile))
+        if gpu is not None or self.operation != "linspace":  # a linspace is the same on every card
+            gpu = as_gpu(gpu, profile)
+        vars(self).update(dtype=as_dtype(dtype), profile=profile, gpu=gpu)
 
 
 class RandomRecipe(BaseRecipe):
@@ -243,6 +245,9 @@ class Normal(RandomRecipe):
 
 
 Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal
+
+RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in (Linspace, Uniform, Randperm, Normal)}
+"""The recipe of each operation."""
 
 
 def as_recipe(value: object) -> Recipe:

@@ -10,7 +10,10 @@ from tensorgen.values.arguments import Number
 from tensorgen.values.recipes import Linspace, Normal, RandomRecipe, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis
+from tensorgen.wire.frames import length_delimited
 from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES
+
+_VALUES_TAG = 0x0A  # of IndexList.values, whose packed form is the array's own bytes
 
 
 def _set_number(message: Any, field: str, value: Number) -> None:
@@ -76,8 +79,7 @@ def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> A
     if recipe.gpu is not None:
         message.gpu.sm_count, message.gpu.threads_per_sm = recipe.gpu.sm_count, recipe.gpu.threads_per_sm
     if selection.indices is not None:
-        message.selection.indices.SetInParent()
-        message.selection.indices.values.extend(selection.indices.tolist())
+        message.selection.indices.MergeFromString(length_delimited(_VALUES_TAG, selection.indices.tobytes()))
     elif selection.axes:
         message.selection.axes.extend(map(_axis, selection.axes))
     if request.device:

@@ -37,13 +37,14 @@ def _varint(value: int, width: int = 1) -> bytes:
     return bytes(groups)
 
 
-def _field(tag: int, payload: bytes) -> bytes:
+def length_delimited(tag: int, payload: bytes) -> bytes:
+    """A protobuf field that holds bytes, a message or packed numbers."""
     return b"%c%b%b" % (tag, _varint(len(payload)), payload)
 
 
 def prefix(headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> bytes:
     """What stands before `nbytes` of data. Its length is a multiple of 8, so kernels write aligned elements."""
-    head = b"".join([_field(_HEADER, header.SerializeToString()) for header in headers])
+    head = b"".join([length_delimited(_HEADER, header.SerializeToString()) for header in headers])
     tail = b"%c%b%c%b" % (_OFFSET, _varint(offset), _DATA, _varint(nbytes))
     # The last of several offset fields counts, so a first one, of 2 to 9 bytes, serves as padding.
     padding = -(len(head) + len(tail) + 2) % 8 + 2
@@ -52,7 +53,9 @@ def prefix(headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> byte
 
 def state_field(position: bytes) -> bytes:
     """A generator's next state, to stand before a prefix."""
-    return _field(_NEXT_STATE, pb.GeneratorState(version=STATE_VERSION, position=position).SerializeToString())
+    return length_delimited(
+        _NEXT_STATE, pb.GeneratorState(version=STATE_VERSION, position=position).SerializeToString()
+    )
 
 
 def _read_varint(raw: bytes, at: int) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""The devices that tensorgen comes with, and how any backend is found and checked."""

@@ -1,0 +1,156 @@
+"""What CUDA and OpenCL share: launching the device source, and streaming through a few staging buffers."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import contextlib
+import threading
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.interface import Cursor, Device, Job
+from tensorgen_server.kernels.device.source import call_of, pack_launch
+from tensorgen_server.kernels.walk import walk_of
+
+_BufferT = TypeVar("_BufferT")
+
+_LANES = 3
+"""Staging buffers of a device: while one is read, the next is copied and the third computed."""
+
+
+class Queue(abc.ABC, Generic[_BufferT]):
+    """An in-order queue of work on a device. Nothing here waits unless it says so."""
+
+    @abc.abstractmethod
+    def upload(self, array: Array) -> _BufferT:
+        """A copy on the device, complete on return."""
+
+    @abc.abstractmethod
+    def run(self, kernel: str, tasks: int, out: _BufferT, walk: _BufferT, table: _BufferT, launch: bytes) -> None:
+        """Launches a kernel that has work for about this many threads."""
+
+
+class Lane(Queue[_BufferT]):
+    """A queue with a device buffer of CHUNK_BYTES, and pinned host memory as large."""
+
+    buffer: _BufferT
+    host: Array
+
+    @abc.abstractmethod
+    def download(self, nbytes: int) -> None:
+        """Copies the start of the buffer to the host memory."""
+
+    @abc.abstractmethod
+    def wait(self) -> None:
+        """Waits for all that was queued."""
+
+
+class Launcher:
+    """Queues the kernels that write any stretch of one job's result."""
+
+    def __init__(self, job: Job, queue: Queue[Any]) -> None:
+        self._job, self._plan = job, job.native_plan
+        self._call = call_of(self._plan.parameters, self._plan.key, job.recipe.dtype)
+        is_strided = job.selection.indices is None and not job.selection.is_contiguous
+        self._walk = queue.upload(walk_of(job.selection)) if is_strided else None
+        self._table = None if self._call.table is None else queue.upload(self._call.table)
+
+    def launch(self, queue: Queue[Any], position: int, count: int, out: Any, is_aligned: bool = True) -> Any:
+        """Writes `count` elements to the start of `out`. What it returns must be kept until they are written."""
+        (key, _, overlay), call, selection, dtype = self._plan, self._call, self._job.selection, self._job.recipe.dtype
+        walk, contiguous = self._walk, selection.is_contiguous
+        if selection.indices is not None:
+            walk = queue.upload(np.concatenate(([0], selection.indices[position : position + count])))
+        position += selection.first * contiguous
+        # A kernel does not read a buffer that it has no use for, so `out` stands in.
+        buffers = out, *(out if buffer is None else buffer for buffer in (walk, self._table))
+        kernel, tasks = call.kernel, count
+        if call.quad_kernel and contiguous and is_aligned and position % 4 == count % 4 == 0:
+            kernel, tasks = call.quad_kernel, count // 4
+        queue.run(kernel, tasks, *buffers, pack_launch(position, count, contiguous, dtype, key, call.fields))
+        if overlay is not None:
+            queue.run("overlay", count, *buffers, pack_launch(position, count, contiguous, dtype, key, overlay))
+        return buffers
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    lane: Lane[Any]
+    buffers: Any
+
+
+class Accelerator(Device):
+    """A device that runs the shared source. Its memory use is the same whatever a tensor's size."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Lane[Any]] = []
+        self._pieces: collections.deque[_Piece] = collections.deque()  # in flight, all for one cursor
+        self._owner: _StagedCursor | None = None
+
+    @abc.abstractmethod
+    def new_lane(self) -> Lane[Any]:
+        """Allocates a lane."""
+
+    def current(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes this the calling thread's device, where the API has such a notion."""
+        return contextlib.nullcontext()
+
+    def open(self, job: Job) -> Cursor:
+        return _StagedCursor(self, job)
+
+    def close(self) -> None:
+        with self._lock, self.current():
+            self._hand_to(None)
+            self._idle.clear()
+
+    def _hand_to(self, cursor: _StagedCursor | None) -> None:
+        """Drops what was computed ahead for another cursor."""
+        while self._pieces:
+            self._pieces[0].lane.wait()
+            self._idle.append(self._pieces.popleft().lane)
+        self._owner = cursor
+
+    def read(self, cursor: _StagedCursor, out: Array) -> int:
+        """Copies the cursor's next elements out of a lane, and keeps the others busy with what follows."""
+        with self._lock, self.current():
+            # While calls take turns, work done ahead would be dropped: the second turn in a row starts it.
+            depth = _LANES if self._owner is cursor else 1
+            if self._owner is not cursor:
+                self._hand_to(cursor)
+            self._launch_ahead(cursor, depth)
+            start, end, lane, _ = self._pieces[0]
+            count = min(out.size, end - cursor.position)
+            lane.wait()
+            out[:count] = lane.host.view(out.dtype)[cursor.position - start :][:count]
+            cursor.position += count
+            if cursor.position == end:
+                self._idle.append(self._pieces.popleft().lane)
+                self._launch_ahead(cursor, depth - 1)
+            return count
+
+    def _launch_ahead(self, cursor: _StagedCursor, depth: int) -> None:
+        job, itemsize = cursor.job, cursor.job.recipe.dtype.itemsize
+        start = self._pieces[-1].end if self._pieces else cursor.position
+        while len(self._pieces) < depth and start < job.selection.size:
+            lane = self._idle.pop() if self._idle else self.new_lane()
+            cursor.launcher = cursor.launcher or Launcher(job, lane)
+            count = min(CHUNK_BYTES // itemsize, job.selection.size - start)
+            buffers = cursor.launcher.launch(lane, start, count, lane.buffer)
+            lane.download(count * itemsize)
+            self._pieces.append(_Piece(start, start + count, lane, buffers))
+            start += count
+
+
+class _StagedCursor(Cursor):
+    def __init__(self, device: Accelerator, job: Job) -> None:
+        self._device, self.job, self.position = device, job, job.offset
+        self.launcher: Launcher | None = None
+
+    def fill(self, out: Array) -> int:
+        return self._device.read(self, out)

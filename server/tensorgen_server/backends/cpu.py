@@ -1,0 +1,78 @@
+"""The `cpu` device: compiled kernels for the native profile, and the host of every other profile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen_server.backends.threads import SharedCursor, Team, usable_cores
+from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Plan
+from tensorgen_server.kernels import walk
+from tensorgen_server.kernels.compiler.loops import DTYPE_CODES
+from tensorgen_server.kernels.native import linspace, normal, randperm, uniform
+from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Segments
+from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+
+_QUICK, _SLOW = 2**19, 2**17
+"""The fewest elements worth a thread of their own: some tenths of a millisecond of work."""
+
+_KERNELS: dict[type, tuple[Callable[..., None], int]] = {
+    Segments: (linspace.linspace, _QUICK),
+    FloatGrid: (uniform.floats, _QUICK),
+    IntegerRange: (uniform.integers, _QUICK),
+    Grid: (randperm.randperm, 2 * _SLOW),
+    Bell: (normal.normal, _SLOW),
+}
+
+_DECLARED = dict(NATIVE_KERNELS) | {
+    (name, profile): operation.dtypes
+    for profile, framework in FRAMEWORKS.items()
+    for name, operation in framework.operations.items()
+}
+
+
+class _NativeCursor(IndexedCursor):
+    def __init__(self, job: Job, plan: Plan, kernel: Callable[..., None]) -> None:
+        super().__init__(job)
+        self._plan, self._kernel, self._walk = plan, kernel, walk.walk_of(job.selection)
+
+    def compute(self, position: int, out: Array) -> None:
+        (key, parameters, overlay), raw = self._plan, out.view(np.uint8)
+        self._kernel(self._walk, position, key, parameters, DTYPE_CODES[self.job.recipe.dtype], out.itemsize, raw)
+        if overlay is not None:
+            walk.overlay(self._walk, position, overlay, out.itemsize, raw)
+
+
+class CpuDevice(Device):
+    """Numba over NumPy arrays."""
+
+    name = "cpu"
+    priority = 1
+    kernels = _DECLARED
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._team = Team(threads or usable_cores())
+        self.description = f"this host, {self._team.size} thread{'s' * (self._team.size > 1)}"
+
+    def open(self, job: Job) -> Cursor:
+        recipe, plan = job.recipe, job.plan
+        cursor: Cursor
+        if plan is None:
+            cursor, grain = FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job), _SLOW
+        else:
+            kernel, grain = _KERNELS[type(plan.parameters)]
+            cursor = _NativeCursor(job, plan, kernel)
+        if job.selection.size >= 2 * grain and self._team.size > 1 and isinstance(cursor, IndexedCursor):
+            return SharedCursor(cursor, self._team, grain)
+        return cursor
+
+    def close(self) -> None:
+        self._team.close()
+
+
+def devices(threads: int | None = None) -> list[Device]:
+    """The entry point."""
+    return [CpuDevice(threads)]

@@ -1,0 +1,143 @@
+"""The `cuda:N` devices, through CuPy and NVRTC."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import as_dtype
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.backends.accelerator import Accelerator, Lane, Launcher, Queue
+from tensorgen_server.interface import Device, DeviceArray, Job
+from tensorgen_server.kernels.device.source import NVRTC_OPTIONS, program
+from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+
+_BLOCK = 256
+_TASKS_PER_THREAD = 16  # in a large launch: enough to pay for a thread's round keys, few enough to end evenly
+_DLPACK_CUDA = 2
+
+
+class _Stream(Queue[Any]):
+    """Its buffers are CuPy arrays, or device addresses as NumPy integers."""
+
+    def __init__(self, device: CudaDevice, stream: Any) -> None:
+        self._device, self.stream = device, stream
+
+    def upload(self, array: Array) -> Any:
+        # CuPy's pool hands memory out again only to the stream that took it, so it is safe to drop while in use.
+        with self.stream:
+            copy = cupy.empty(array.shape, array.dtype)
+        copy.data.copy_from_host_async(array.ctypes.data, array.nbytes, self.stream)
+        return copy
+
+    def run(self, kernel: str, tasks: int, out: Any, walk: Any, table: Any, launch: bytes) -> None:
+        blocks = -(-tasks // _BLOCK)
+        blocks = min(blocks, max(blocks // _TASKS_PER_THREAD, self._device.resident_blocks), 2**31 - 1)
+        arguments = out, walk, table, np.frombuffer(launch, f"V{len(launch)}")
+        self._device.function(kernel)((blocks,), (_BLOCK,), arguments, stream=self.stream)
+
+
+class _CudaLane(_Stream, Lane[Any]):
+    def __init__(self, device: CudaDevice) -> None:
+        super().__init__(device, cupy.cuda.Stream(non_blocking=True))
+        with self.stream:
+            self.buffer = cupy.empty(CHUNK_BYTES, np.uint8)
+        self.host = np.frombuffer(cupy.cuda.alloc_pinned_memory(CHUNK_BYTES), np.uint8, CHUNK_BYTES)
+
+    def upload(self, array: Array) -> Any:
+        copy = super().upload(array)
+        self.wait()  # the other lanes read it too
+        return copy
+
+    def download(self, nbytes: int) -> None:
+        self.buffer.data.copy_to_host_async(self.host.ctypes.data, nbytes, self.stream)
+
+    def wait(self) -> None:
+        self.stream.synchronize()
+
+
+class _CudaArray(DeviceArray):
+    """A caller's array. Work is queued on the caller's current stream, and so is ordered with theirs on both sides."""
+
+    def __init__(self, device: CudaDevice, out: Any) -> None:
+        self._device, self._must_wait = device, False
+        torch = sys.modules.get("torch")
+        with device.current():
+            if torch is not None and isinstance(out, torch.Tensor):
+                stream = _torch_stream(torch.cuda.current_stream(out.device).cuda_stream, device.number)
+                self._address, is_contiguous = out.data_ptr(), out.is_contiguous()
+            else:
+                stream = cupy.cuda.get_current_stream()
+                if not isinstance(out, cupy.ndarray):
+                    # DLPack orders the owner's earlier work before ours; its later work can only be waited for.
+                    out, self._must_wait = cupy.from_dlpack(out), True
+                self._address, is_contiguous = out.data.ptr, out.flags.c_contiguous
+        if not is_contiguous:
+            raise InvalidArgument.about("out", "strided", "a C-contiguous array on a GPU")
+        self._array, self._queue = out, _Stream(device, stream)
+        self.shape, self.dtype = tuple(out.shape), as_dtype(out.dtype)
+
+    def compute(self, job: Job) -> None:
+        with self._queued():
+            out, is_aligned = np.uint64(self._address), self._address % 16 == 0
+            Launcher(job, self._queue).launch(self._queue, 0, job.selection.size, out, is_aligned)
+
+    def write(self, position: int, elements: Array) -> None:
+        runtime, target = cupy.cuda.runtime, self._address + position * elements.itemsize
+        with self._queued():  # a copy from pageable memory returns once its source may be reused
+            source, stream = elements.ctypes.data, self._queue.stream.ptr
+            runtime.memcpyAsync(target, source, elements.nbytes, runtime.memcpyHostToDevice, stream)
+
+    @contextlib.contextmanager
+    def _queued(self) -> Iterator[None]:
+        with self._device.current():
+            yield
+            if self._must_wait:
+                self._queue.stream.synchronize()
+
+
+@functools.lru_cache(maxsize=64)
+def _torch_stream(handle: int, device: int) -> Any:
+    class Handle:
+        def __cuda_stream__(self) -> tuple[int, int]:
+            return 0, handle
+
+    return cupy.cuda.Stream.from_external(Handle()) if handle else cupy.cuda.Stream.null
+
+
+class CudaDevice(Accelerator):
+    """One NVIDIA card."""
+
+    kernels = NATIVE_KERNELS
+    priority = 20
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        card = cupy.cuda.runtime.getDeviceProperties(number)
+        self.number, self.name, self.dlpack_device = number, f"cuda:{number}", (_DLPACK_CUDA, number)
+        self.description = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
+        self.resident_blocks = card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"] // _BLOCK
+        self.function = functools.cache(cupy.RawModule(code=program(), options=NVRTC_OPTIONS).get_function)
+
+    def current(self) -> contextlib.AbstractContextManager[Any]:
+        device: contextlib.AbstractContextManager[Any] = cupy.cuda.Device(self.number)
+        return device
+
+    def new_lane(self) -> Lane[Any]:
+        return _CudaLane(self)
+
+    def attach(self, out: Any) -> DeviceArray:
+        return _CudaArray(self, out)
+
+
+def devices() -> list[Device]:
+    """The entry point."""
+    return [CudaDevice(number) for number in range(cupy.cuda.runtime.getDeviceCount())]

@@ -1,0 +1,86 @@
+"""The `opencl:N` devices, through PyOpenCL."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.backends.accelerator import Accelerator, Lane
+from tensorgen_server.interface import Device
+from tensorgen_server.kernels.device.source import program
+from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+
+_GROUP = 64
+_MAX_THREADS = 64 * 1008
+"""Just below the size at which PoCL compiles a second variant of each kernel."""
+
+
+class _OpenClLane(Lane[Any]):
+    def __init__(self, device: OpenClDevice) -> None:
+        self._device, self._queue = device, cl.CommandQueue(device.context)
+        self.buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, CHUNK_BYTES)
+        # Mapping a buffer that the driver allocated is OpenCL's way to get pinned memory.
+        pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, CHUNK_BYTES)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        self.host, _ = cl.enqueue_map_buffer(self._queue, pinned, access, 0, (CHUNK_BYTES,), np.uint8)
+        self._copy: Any = None  # PyOpenCL waits for a copy when its event is dropped
+
+    def upload(self, array: Array) -> Any:
+        return cl.Buffer(self._device.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+
+    def run(self, kernel: str, tasks: int, out: Any, walk: Any, table: Any, launch: bytes) -> None:
+        compiled, group = self._device.compiled[kernel], min(_GROUP, self._device.handle.max_work_group_size)
+        for index, argument in enumerate((out, walk, table, launch)):
+            compiled.set_arg(index, argument)
+        threads = -(-min(tasks, _MAX_THREADS) // group) * group
+        cl.enqueue_nd_range_kernel(self._queue, compiled, (threads,), (group,))
+
+    def download(self, nbytes: int) -> None:
+        self._copy = cl.enqueue_copy(self._queue, self.host[:nbytes], self.buffer, is_blocking=False)
+        self._queue.flush()
+
+    def wait(self) -> None:
+        self._queue.finish()
+
+
+def computes_normal(handle: Any) -> bool:
+    """Whether a device has the float64 and the subnormal float32 that normal's exact bytes depend on."""
+    return "cl_khr_fp64" in handle.extensions and bool(handle.single_fp_config & cl.device_fp_config.DENORM)
+
+
+class OpenClDevice(Accelerator):
+    """One device of any OpenCL platform."""
+
+    def __init__(self, number: int, handle: Any, has_normal: bool) -> None:
+        super().__init__()
+        self.handle, self._has_normal = handle, has_normal
+        self.name = f"opencl:{number}"
+        self.description = f"{handle.name.strip()} ({handle.platform.name})"
+        self.priority = 0 if handle.type & cl.device_type.CPU else 10
+        self.kernels = {key: dtypes for key, dtypes in NATIVE_KERNELS.items() if has_normal or key[0] != "normal"}
+
+    @functools.cached_property
+    def context(self) -> Any:
+        return cl.Context([self.handle])
+
+    @functools.cached_property
+    def compiled(self) -> dict[str, Any]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            built = cl.Program(self.context, program(self._has_normal)).build(cache_dir=False)
+        return {kernel.function_name: kernel for kernel in built.all_kernels()}
+
+    def new_lane(self) -> Lane[Any]:
+        return _OpenClLane(self)
+
+
+def devices() -> list[Device]:
+    """The entry point."""
+    handles = [handle for platform in cl.get_platforms() for handle in platform.get_devices()]
+    return [OpenClDevice(number, handle, computes_normal(handle)) for number, handle in enumerate(handles)]

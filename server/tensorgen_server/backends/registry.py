@@ -1,0 +1,158 @@
+"""Finds backends, checks their devices, and answers "which device is this name?"."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from importlib import metadata
+
+from tensorgen.values.errors import InvalidArgument, Unavailable, one_of
+from tensorgen.values.requests import DeviceInfo
+from tensorgen_server.backends.known_answers import self_test
+from tensorgen_server.interface import Device
+from tensorgen_server.kernels.compiler.jit import compile_kernels
+
+ENTRY_POINT_GROUP = "tensorgen.backends"
+
+_EXTRAS = {"cupy": "cuda12 or cuda13", "pyopencl": "opencl"}
+"""The extras that bring the libraries of our own backends."""
+
+_log = logging.getLogger(__name__)
+
+
+def _reason(error: BaseException) -> str:
+    first_line = (str(error).strip().splitlines() or [""])[0]
+    return f"{type(error).__name__}: {first_line[:300]}"
+
+
+class Registry:
+    """The devices of one server or LocalClient. Backends load when first needed, or all at once in `warm_up`."""
+
+    def __init__(self, threads: int | None = None, backends: Iterable[str] = (), extra: Iterable[Device] = ()) -> None:
+        self._entry_points = {entry.name: entry for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+        if "cpu" not in self._entry_points:
+            raise Unavailable("the cpu backend is not registered: install the package, rather than put it on the path")
+        if unknown := set(backends) - set(self._entry_points):
+            raise InvalidArgument.about("backends", min(unknown), one_of(sorted(self._entry_points)))
+        self._waiting = sorted(set(backends or self._entry_points) - {"cpu"})
+        self._extra = list(extra)
+        self._lock = threading.RLock()
+        self._devices: dict[str, Device] = {}
+        self._problems: dict[str, str] = {}  # of devices and of backends
+        self.on_failure: Callable[[str], None] = lambda name: None
+        """Told the name of a device that is taken out of service."""
+        self.host: Device = self._entry_points["cpu"].load()(threads)[0]
+        """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
+        self._devices["cpu"] = self.host
+
+    def warm_up(self) -> None:
+        """Compiles and tests the host's kernels, and loads every backend."""
+        compile_kernels()
+        try:
+            self_test(self.host)
+        except ValueError as error:
+            raise Unavailable(f"the cpu device failed its self-test: {error}") from None
+        self._load_all()
+
+    def _load_all(self) -> None:
+        with self._lock:
+            for name in list(self._waiting):
+                self._load(name)
+            while self._extra:
+                self._admit(self._extra.pop(0))
+
+    def _load(self, name: str) -> None:
+        self._waiting.remove(name)
+        try:
+            found = list(self._entry_points[name].load()())
+            if not all(isinstance(device, Device) and device.name and device.description for device in found):
+                raise TypeError("its entry point must return Device objects with a name and a description")
+        except (Exception, SystemExit) as error:
+            extra = _EXTRAS.get(error.name or "") if isinstance(error, ModuleNotFoundError) else None
+            advice = f" (install the extra {extra})" if extra else ""
+            self._leave_out(name, f"did not load: {_reason(error)}{advice}", logging.INFO if extra else logging.WARNING)
+            return
+        if not found:
+            self._leave_out(name, "found no device", logging.INFO)
+        for device in found:
+            self._admit(device)
+
+    def _admit(self, device: Device) -> None:
+        if device.name in self._devices or device.name == "auto":
+            self._leave_out(f"{device.name} (again)", "its name is taken")
+            return
+        try:
+            self_test(device)
+        except Exception as error:
+            self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
+        else:
+            self._devices[device.name] = device
+
+    def _leave_out(self, name: str, problem: str, level: int = logging.WARNING) -> None:
+        self._problems[name] = problem
+        _log.log(level, "left out %s: %s", name, problem)
+
+    def find(self, name: str) -> Device:
+        """The device for `cuda:1`, `cuda` (its first) or `auto` (the best). Never another than was asked for."""
+        device = self._devices.get(name) or self._search(name.strip().lower())
+        if device.name in self._problems:
+            raise Unavailable(f"device {device.name} {self._problems[device.name]}", field="device")
+        return device
+
+    def _search(self, name: str) -> Device:
+        with self._lock:
+            if (backend := name.partition(":")[0]) in self._waiting:
+                self._load(backend)
+            if not self._named(name):
+                self._load_all()
+            if name == "auto":
+                return max(self.healthy(), key=lambda device: device.priority)
+            if matches := self._named(name):
+                return min(matches, key=lambda device: device.name in self._problems)
+        problem = self._problems.get(name) or self._problems.get(backend)
+        choices = one_of([*(device.name for device in self.healthy()), "auto"])
+        raise InvalidArgument.about("device", name, choices + (f"; {backend} {problem}" if problem else ""))
+
+    def _named(self, name: str) -> list[Device]:
+        return [device for key, device in self._devices.items() if name in (key.lower(), key.partition(":")[0].lower())]
+
+    def owner_of(self, dlpack_device: tuple[int, int]) -> Device:
+        """The device in whose memory an array lies."""
+        for _ in range(2):
+            for device in self._devices.values():
+                if device.dlpack_device == dlpack_device:
+                    return self.find(device.name)
+            self._load_all()
+        problems = "".join(f"; {name} {problem}" for name, problem in self._problems.items())
+        raise InvalidArgument.about(
+            "out", f"on DLPack device {dlpack_device}", f"an array on a usable device{problems}"
+        )
+
+    def healthy(self) -> list[Device]:
+        """The loaded devices that have not failed."""
+        return [device for name, device in self._devices.items() if name not in self._problems]
+
+    def fail(self, device: Device, error: Exception) -> Unavailable:
+        """Takes a device out of service, and returns the error for the call that it failed."""
+        self._problems[device.name] = f"failed and is out of service: {_reason(error)}"
+        _log.error("device %s failed", device.name, exc_info=error)
+        self.on_failure(device.name)
+        return Unavailable(f"device {device.name} {self._problems[device.name]}", field="device")
+
+    def describe(self, default: str) -> list[DeviceInfo]:
+        """Every device, then every backend that has none."""
+        self._load_all()
+        chosen = self._search(default.lower()).name
+        rows = [
+            DeviceInfo(name, device.description, device.kernels, self._problems.get(name), name == chosen)
+            for name, device in self._devices.items()
+        ]
+        return rows + [
+            DeviceInfo(name, problem=why) for name, why in self._problems.items() if name not in self._devices
+        ]
+
+    def close(self) -> None:
+        """Releases the devices."""
+        for device in self.healthy():
+            device.close()

@@ -1,0 +1,43 @@
+"""Runs a command, and turns what goes wrong into one line and an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from tensorgen_server.cli.parser import parse
+from tensorgen_server.settings import flag_of
+
+_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_POSITIONAL = ("start", "stop", "num", "shape", "n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The entry point."""
+    options = parse(sys.argv[1:] if arguments is None else arguments)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not structured, and repeat our errors
+    from tensorgen import InvalidArgument, TensorgenError
+
+    try:
+        status: int = importlib.import_module(f"tensorgen_server.cli.{options.module}").run(options)
+        sys.stdout.flush()
+    except TensorgenError as error:
+        message, field = str(error), error.field or ""
+        if hasattr(options, field) and field not in _POSITIONAL and message.startswith(f"{field}="):
+            message = flag_of(field) + message.removeprefix(field)
+        return _complain(message, _BAD_INPUT if isinstance(error, InvalidArgument) else _FAILED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        return _PIPE_CLOSED
+    except OSError as error:
+        return _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), _FAILED)
+    except KeyboardInterrupt:
+        return _complain("interrupted", _INTERRUPTED)
+    return status
+
+
+def _complain(message: str, status: int) -> int:
+    print("tensorgen:", " ".join(message.split()), file=sys.stderr)
+    return status

@@ -1,0 +1,143 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import os
+import re
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any, NoReturn
+
+from tensorgen_server.cli import values
+from tensorgen_server.settings import Settings, flag_of, variable_of
+
+_NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+    def option(self, name: str, text: str, *aliases: str, **options: Any) -> None:
+        """Adds a flag whose default is its environment variable."""
+        if given := os.environ.get(variable_of(name)):
+            is_switch = options.get("action") == "store_true"
+            options["default"] = given.lower() not in ("0", "false", "no", "off") if is_switch else given
+        self.add_argument(*aliases, flag_of(name), help=text, **options)
+
+    def choice(self, name: str, text: str, *choices: str) -> None:
+        """Adds a flag with a few values, the first its default. `choices=` would not check the variable."""
+
+        def check(value: str) -> str:
+            if value.lower() not in choices:
+                raise argparse.ArgumentTypeError(f"{value!r} is not one of {', '.join(choices)}")
+            return value.lower()
+
+        self.option(name, f"{text} Default: {choices[0]}.", type=check, default=choices[0], metavar="|".join(choices))
+
+
+def _serve(parser: _Parser) -> None:
+    for field in dataclasses.fields(Settings):
+        facts = field.metadata
+        parser.option(field.name, f"{facts['help']} Default: {facts['shown']}.", metavar=facts["metavar"])
+    parser.choice("log_level", "info logs failed calls, and debug every call.", "info", "debug", "warning", "error")
+    parser.choice("log_format", "auto is text on a terminal, and JSON elsewhere.", "auto", "json", "text")
+    parser.choice("cpu_target", "Compile kernels for this CPU, or for any with AVX2.", "host", "portable")
+    parser.option("check", "Start, which checks the settings and caches the kernels, and stop.", action="store_true")
+
+
+def _connection(parser: _Parser, default: str = "work in this process") -> None:
+    parser.option("server", f"The server, or replicas with commas between. Default: {default}.", metavar="HOST:PORT")
+    parser.option("timeout", "Give up on the server after this long.", type=values.number, metavar="SECONDS")
+    parser.option("token_file", "Send this file's first line as a bearer token.", metavar="FILE")
+    parser.option("tls", "Use TLS. The flags below imply it.", action="store_true")
+    parser.option("tls_ca", "Trust these authorities in place of the public ones.", metavar="FILE")
+    parser.option("tls_client_cert", "This client's certificate, for mutual TLS.", metavar="FILE")
+    parser.option("tls_client_key", "Its private key.", metavar="FILE")
+    parser.option("tls_server_name", "The name to expect in the server's certificate.", metavar="NAME")
+
+
+def _devices(parser: _Parser) -> None:
+    parser.option("json", "Print JSON.", action="store_true")
+    _connection(parser)
+
+
+def _health(parser: _Parser) -> None:
+    parser.option("service", "Ask about one service, such as tensorgen.device.cuda:0.", default="", metavar="NAME")
+    _connection(parser, "where `tensorgen serve` would listen")
+
+
+def _tensor(parser: _Parser, is_random: bool = True) -> None:
+    if is_random:
+        parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
+        parser.option("stream", "One of the seed's independent streams. Default: 0.", type=values.whole)
+    parser.option("dtype", "float16, bfloat16, float32, float64, int8, uint8, int16, int32 or int64.")
+    parser.option("profile", "Whose numbers: native (the default), torch, paddle, numpy, jax and others.")
+    parser.option("gpu", "The card, for profile torch-cuda.", type=values.gpu, metavar="SM_COUNT,THREADS_PER_SM")
+    parser.option("device", "Where to compute: cpu, cuda:0, auto and so on.")
+    parser.option("select", "A part, as NumPy would index it: '0,10:20'.", type=values.selection, metavar="INDEX")
+    parser.option("output", "Write a .npy, a .safetensors, or else raw bytes (- is stdout).", "-o", metavar="FILE")
+    parser.option("name", "The tensor's name in a .safetensors file. Default: tensor.", default="tensor")
+    _devices(parser)
+
+
+def _linspace(parser: _Parser) -> None:
+    parser.add_argument("start", type=values.number)
+    parser.add_argument("stop", type=values.number)
+    parser.add_argument("num", type=values.whole)
+    parser.option("no_endpoint", "Leave out the stop.", action="store_true")
+    _tensor(parser, is_random=False)
+
+
+def _shape(parser: _Parser) -> None:
+    parser.add_argument("shape", type=values.whole_numbers, help="3,4 or 3x4 or '(3, 4)' or 1e9")
+
+
+def _uniform(parser: _Parser) -> None:
+    _shape(parser)
+    parser.option("low", "The inclusive bound. Default: 0.", type=values.number)
+    parser.option("high", "The exclusive bound. Default: 1.", type=values.number)
+    parser.option("diag", "Set every (STEP+1)th element.", type=values.diagonal, metavar="NUM,STEP[,VALUE]")
+    _tensor(parser)
+
+
+def _randperm(parser: _Parser) -> None:
+    parser.add_argument("n", type=values.whole)
+    _tensor(parser)
+
+
+def _normal(parser: _Parser) -> None:
+    _shape(parser)
+    parser.option("mean", "Default: 0.", type=values.number)
+    parser.option("std", "Default: 1.", type=values.number)
+    parser.option("low", "Truncate below this value.", type=values.number)
+    parser.option("high", "Truncate above this value.", type=values.number)
+    _tensor(parser)
+
+
+# name: (what it does, its arguments, the module that runs it)
+_COMMANDS = {
+    "serve": ("Run the gRPC server.", _serve, "serve"),
+    "linspace": ("Make evenly spaced values.", _linspace, "generate"),
+    "uniform": ("Make uniform floats or integers.", _uniform, "generate"),
+    "randperm": ("Make a shuffle of 0..n-1.", _randperm, "generate"),
+    "normal": ("Make normal values.", _normal, "generate"),
+    "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
+    "health": ("Exit with 0 if a server is serving.", _health, "health"),
+}
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Reads the command line, or exits with one line about what is wrong."""
+    epilog = "Every flag has a variable: --max-streams is TENSORGEN_MAX_STREAMS."
+    parser = _Parser(prog="tensorgen", description="Generates tensors, or serves them over gRPC.", epilog=epilog)
+    parser.add_argument("--version", action="version", version=f"tensorgen {metadata.version('tensorgen')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (text, add_arguments, module) in _COMMANDS.items():
+        command = commands.add_parser(name, help=text, description=text, epilog=epilog, allow_abbrev=False)
+        command.set_defaults(module=module)
+        add_arguments(command)
+    # argparse takes -1e-3 for a flag, but not with a space before it.
+    return parser.parse_args([f" {word}" if _NEGATIVE.match(word) else word for word in arguments or ["--help"]])

@@ -1,0 +1,53 @@
+"""`tensorgen serve`."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import gc
+import os
+import signal
+from argparse import Namespace
+
+from tensorgen_server.service import logs
+from tensorgen_server.settings import Settings
+
+_PORTABLE_CPU = "x86-64-v3"
+_PORTABLE_FEATURES = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
+
+
+def run(options: Namespace) -> int:
+    """Serves until SIGTERM or SIGINT, and then drains."""
+    settings = Settings.checked(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Settings)})
+    # Until the loop takes the signal over, there is nothing to drain; and as process 1 we would ignore it.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    if options.cpu_target == "portable":
+        _compile_portably()
+    logs.configure(options.log_level, options.log_format)
+    asyncio.run(_serve(settings, options.check))
+    return 0
+
+
+def _compile_portably() -> None:
+    """Aims at what all recent x86 processors have, so that kernels cached on one serve on the others.
+
+    Any other processor compiles for itself. This must happen before Numba is imported.
+    """
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features()
+    if all(features.get(name) for name in _PORTABLE_FEATURES):
+        os.environ.setdefault("NUMBA_CPU_NAME", _PORTABLE_CPU)
+        os.environ.setdefault("NUMBA_CPU_FEATURES", "")
+
+
+async def _serve(settings: Settings, only_check: bool) -> None:
+    from tensorgen_server.service.runtime import serving
+
+    stop = asyncio.Event()
+    async with serving(settings):
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        gc.freeze()  # Numba's many objects would otherwise lengthen every full collection
+        if not only_check:
+            await stop.wait()

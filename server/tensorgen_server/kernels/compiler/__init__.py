@@ -1,0 +1,1 @@
+"""How CPU kernels become machine code: Numba, a cache, and explicit vectors."""

@@ -1,0 +1,1 @@
+"""The native profile as one source for CUDA and OpenCL."""

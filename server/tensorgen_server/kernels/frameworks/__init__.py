@@ -1,0 +1,1 @@
+"""The generators and formulas of other frameworks, compiled for the CPU."""

@@ -1,0 +1,1 @@
+"""The native profile, compiled for the CPU."""

@@ -1,0 +1,70 @@
+"""The random words of a tile of positions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorgen_server.kernels.arrays import Integers, Words
+from tensorgen_server.kernels.compiler.jit import helper, scratch
+from tensorgen_server.kernels.compiler.loops import Column, vector_loop
+from tensorgen_server.kernels.compiler.vector import Vector
+from tensorgen_server.kernels.parameters import Key
+from tensorgen_server.kernels.philox import LOW, philox
+from tensorgen_server.kernels.walk import TILE, count_up, find_runs
+
+_LANES = 16
+_BLOCKS = TILE + 2 * _LANES
+WORDS = 4 * _BLOCKS
+"""Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
+
+
+@vector_loop(lanes=_LANES)
+def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
+    k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
+    counter = counters.load(np.uint64)
+    a, b, c, d = philox((counter, counter >> 32, c2, c3), (k0, k1))
+    words.store(a & LOW | b << 32, c & LOW | d << 32)
+
+
+@vector_loop(lanes=8)
+def _copy(source: Column, target: Column) -> None:
+    target.store(source.load())
+
+
+@helper
+def _encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
+    _blocks((count + _LANES - 1) & -_LANES, counters, key, words)
+
+
+@helper
+def first_words(key: Key, count: int, words: Words) -> None:
+    """Writes at least `count` words from the start of the stream."""
+    counters = scratch(WORDS, np.int64)
+    count_up(counters, 0, (count + 3) // 4)
+    _encrypt(counters, (count + 3) // 4, key, words)
+
+
+@helper
+def tile_words(walk: Integers, position: int, count: int, key: Key, each: int, words: Words) -> int:
+    """Writes `each` (1, 2 or 4) words for every position, and returns where in `words` they start."""
+    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
+    runs = find_runs(walk, position, count, starts, lengths)
+    shift = 2 - each // 2  # a block serves 2**shift elements
+    blocks = 0
+    for run in range(runs):
+        first = starts[run] >> shift
+        needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
+        count_up(counters[blocks:], first, needed)
+        starts[run] = 4 * blocks + (starts[run] - (first << shift)) * each  # from here on, the run's first word
+        blocks += needed
+    if runs == 1:
+        _encrypt(counters, blocks, key, words)
+        return int(starts[0])
+    scattered, at = scratch(WORDS, np.uint32), 0
+    _encrypt(counters, blocks, key, scattered)
+    for run in range(runs):
+        _copy((lengths[run] * each + 7) & -8, scattered[starts[run] :], words[at:])
+        at += lengths[run] * each
+    return 0

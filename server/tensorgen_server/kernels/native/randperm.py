@@ -1,0 +1,119 @@
+"""Shuffles: a Feistel network on a grid, or Fisher-Yates for small n."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.dtypes import DType
+from tensorgen_server.kernels.arrays import Bytes, Integers, Words
+from tensorgen_server.kernels.compiler.jit import helper, kernel, multiply_high, scratch
+from tensorgen_server.kernels.compiler.loops import Column, vector_loop
+from tensorgen_server.kernels.compiler.vector import Vector
+from tensorgen_server.kernels.floats import narrow
+from tensorgen_server.kernels.native.bits import first_words
+from tensorgen_server.kernels.parameters import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid, Key
+from tensorgen_server.kernels.walk import TILE, find_runs
+
+_LANES = 32
+_PADDED_TILE = TILE + _LANES
+_SMALL_WORDS = 2 * SMALL_SHUFFLE + 64
+
+
+@vector_loop(lanes=_LANES)
+def _round(moved: Column, other: Column, key: Vector, side: Vector) -> None:
+    """Moves one coordinate back by a hash of the other, modulo the side's length."""
+    mixed = (other.load() ^ key) * FEISTEL_MULTIPLIERS[0]
+    mixed = (mixed ^ mixed >> 15) * FEISTEL_MULTIPLIERS[1]
+    length, place = side.to(np.uint32), moved.load()
+    distance = mixed.scaled(length)
+    moved.store(place - distance + (place < distance).pick(length, 0))
+
+
+@vector_loop(lanes=8)
+def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
+    rows.store(row.to(np.uint32))
+    columns.store(columns.places().to(np.uint32) + column.to(np.uint32))
+
+
+@vector_loop(lanes=8)
+def _cell_numbers(rows: Column, columns: Column, grid: Any, out: Column) -> None:
+    out.store(rows.load().to(np.uint64) * grid.columns.to(np.uint32).to(np.uint64) + columns.load().to(np.uint64))
+
+
+@vector_loop(lanes=16, variants=DType)
+def _store(dtype: DType, values: Column, out: Column) -> None:
+    value = values.load()
+    if dtype.is_float and dtype is not DType.FLOAT64:
+        out.store(narrow(value.to(np.int32).to(np.float32), dtype))
+    else:
+        out.store(value.to(dtype.dtype))
+
+
+@helper
+def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, out: Integers) -> None:
+    whole_vectors = (count + _LANES - 1) & -_LANES
+    for pair in range(0, grid.rounds, 2):
+        _round(whole_vectors, rows, columns, keys[pair], grid.rows)
+        _round(whole_vectors, columns, rows, keys[pair + 1], grid.columns)
+    _cell_numbers(whole_vectors, rows, columns, grid, out)
+
+
+@helper
+def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, values: Integers) -> None:
+    rows, columns = scratch(_PADDED_TILE, np.uint32), scratch(_PADDED_TILE, np.uint32)
+    count = 0
+    for run in range(starts.size):
+        row, column = divmod(starts[run], grid.columns)
+        end = count + lengths[run]
+        while count < end:
+            taken = min(end - count, grid.columns - column)
+            _along_row((taken + 7) & -8, rows[count:], columns[count:], row, column)
+            count, row, column = count + taken, row + 1, 0
+    _permute(rows, columns, count, keys, grid, values)
+    # A cell past n goes round again until it lands inside. The last row's may pass 2**63, and so be negative.
+    signs = 0
+    for at in range(count):
+        signs |= values[at] | (grid.n - 1 - values[at])
+    if signs >= 0:
+        return
+    stray_row, stray_column, again = scratch(_LANES, np.uint32), scratch(_LANES, np.uint32), scratch(_LANES, np.int64)
+    for at in range(count):
+        stray_row[0], stray_column[0] = rows[at], columns[at]
+        while not 0 <= values[at] < grid.n:
+            _permute(stray_row, stray_column, np.int64(1), keys, grid, again)
+            values[at] = again[0]
+
+
+@helper
+def _fisher_yates(key: Key, n: int, table: Integers) -> None:
+    words = scratch(_SMALL_WORDS, np.uint32)
+    first_words(key, 2 * n, words)
+    for at in range(n):
+        bits = np.uint64(words[2 * at]) | np.uint64(words[2 * at + 1]) << np.uint64(32)
+        other = multiply_high(bits, at + 1)
+        table[at] = table[other]
+        table[other] = at
+
+
+@kernel
+def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, itemsize: int, out: Bytes) -> None:
+    starts, lengths, values = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
+    keys, table, size = scratch(64, np.uint32), scratch(SMALL_SHUFFLE, np.int64), out.size // itemsize
+    if grid.n <= SMALL_SHUFFLE:
+        _fisher_yates(key, grid.n, table)
+    else:
+        first_words(key, grid.rounds, keys)
+    for done in range(0, size, TILE):
+        count = min(TILE, size - done)
+        runs = find_runs(walk, position + done, count, starts, lengths)
+        if grid.n <= SMALL_SHUFFLE:
+            at = 0
+            for run in range(runs):
+                for step in range(lengths[run]):
+                    values[at + step] = table[starts[run] + step]
+                at += lengths[run]
+        else:
+            _feistel_tile(starts[:runs], lengths, keys, grid, values)
+        _store(count, dtype, values, out[done * itemsize :])

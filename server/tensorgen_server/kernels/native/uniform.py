@@ -1,0 +1,115 @@
+"""Uniform floats and integers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen_server.kernels.arrays import Bytes, Integers
+from tensorgen_server.kernels.compiler.jit import kernel, scratch
+from tensorgen_server.kernels.compiler.loops import Column, vector_loop
+from tensorgen_server.kernels.compiler.vector import Vector
+from tensorgen_server.kernels.floats import NARROW_FLOATS
+from tensorgen_server.kernels.native.bits import WORDS, tile_words
+from tensorgen_server.kernels.parameters import FloatGrid, IntegerRange, Key
+from tensorgen_server.kernels.philox import LOW
+from tensorgen_server.kernels.walk import TILE
+
+
+def _multiply_high(left: Vector, right: Vector) -> Vector:
+    """The upper half of the product of uint64 lanes."""
+    cross = (left >> 32) * (right & LOW) + ((left & LOW) * (right & LOW) >> 32)
+    other_cross = (left & LOW) * (right >> 32) + (cross & LOW)
+    return (left >> 32) * (right >> 32) + (cross >> 32) + (other_cross >> 32)
+
+
+def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
+    """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
+    integer, working = (np.int64, DType.FLOAT64) if dtype is DType.FLOAT64 else (np.int32, DType.FLOAT32)
+    width, fraction_bits, dropped = 8 * working.itemsize, dtype.precision - 1, working.precision - dtype.precision
+    exponent = exponent.to(integer)
+    negative = point >> (width - 1)  # all ones or none
+    if dtype is DType.FLOAT64:  # AVX2 cannot convert int64 lanes, so the halves are set into the bits of doubles
+        upper = ((point >> 32).to(np.int32).to(np.float64)) * 2.0**32
+        lower = (point & LOW | 0x433 << 52).view(np.float64) - 2.0**52
+        nearest = upper + lower
+        too_high = nearest - upper > lower
+    else:
+        nearest = point.to(np.float32)
+        too_high = nearest.to(np.int32) > point
+    magnitude = (nearest.view(integer) & (1 << width - 1) - 1) - (too_high.pick(negative | 1, 0))
+    rebias = exponent + (working.tiny_exponent + dropped - dtype.tiny_exponent)
+    normal = ((magnitude + (negative & (1 << dropped) - 1)) >> dropped) + (rebias << fraction_bits)
+    # Below the least normal value, a bit pattern simply counts multiples of the least value.
+    shift, size = (exponent - dtype.tiny_exponent).min(fraction_bits), (point ^ negative) - negative
+    pattern = (size < size.like(1 << fraction_bits) >> shift).pick(size << shift, normal)
+    return (pattern | negative & 1 << 8 * dtype.itemsize - 1).to(f"i{dtype.itemsize}")
+
+
+@vector_loop(lanes=16, variants=NARROW_FLOATS)
+def _narrow_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
+    offset = words.load().scaled((grid.span >> 32).to(np.uint32), grid.span.to(np.uint32))
+    out.store(_round_down(offset.view(np.int32) + grid.base.to(np.int32), grid.exponent, dtype))
+
+
+@vector_loop(lanes=16, variants=FLOATS)
+def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: Column) -> None:
+    """For a span that is a power of two, as for [0, 1) and [-1, 1)."""
+    unsigned, signed = (np.uint64, np.int64) if dtype is DType.FLOAT64 else (np.uint32, np.int32)
+    offset = words.load(unsigned) >> shift.to(unsigned)
+    out.store(_round_down(offset.view(signed) + grid.base.to(signed), grid.exponent, dtype))
+
+
+@vector_loop(lanes=8)
+def _doubles(words: Column, grid: Any, out: Column) -> None:
+    offset = _multiply_high(words.load(np.uint64), grid.span.view(np.uint64))
+    out.store(_round_down(offset.view(np.int64) + grid.base, grid.exponent, DType.FLOAT64))
+
+
+@kernel
+def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int, itemsize: int, out: Bytes) -> None:
+    words, size = scratch(WORDS, np.uint32), out.size // itemsize
+    shift = 0
+    for candidate in range(1, 4):
+        if grid.span == 1 << 64 - candidate:
+            shift = candidate
+    for done in range(0, size, TILE):
+        count, target = min(TILE, size - done), out[done * itemsize :]
+        tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
+        if shift:
+            _shifted_floats(count, dtype, tile, grid, shift, target)
+        elif itemsize == 8:
+            _doubles(count, tile, grid, target)
+        else:
+            _narrow_floats(count, dtype, tile, grid, target)
+
+
+@vector_loop(lanes=16, variants=(1, 2, 4, 8))
+def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
+    """For a span of up to 2**32, from 64 bits."""
+    bits, span = words.load(np.uint64), bounds.span.view(np.uint64)
+    offset = (span >> 32).equals(0).pick(_multiply_high(bits, span & LOW), bits >> 32)
+    out.store((offset.view(np.int64) + bounds.base).to(f"i{itemsize}"))
+
+
+@vector_loop(lanes=8)
+def _wide_integers(words: Column, bounds: Any, out: Column) -> None:
+    """For a greater span, from 128 bits."""
+    (lower, upper), span = words.load_fields(2, np.uint64), bounds.span.view(np.uint64)
+    carry = _multiply_high(lower, span) > ~(upper * span)
+    offset = span.equals(0).pick(upper, _multiply_high(upper, span) + carry.to(np.uint64))
+    out.store(offset.view(np.int64) + bounds.base)
+
+
+@kernel
+def integers(walk: Integers, position: int, key: Key, bounds: IntegerRange, _: int, itemsize: int, out: Bytes) -> None:
+    words, size = scratch(WORDS, np.uint32), out.size // itemsize
+    for done in range(0, size, TILE):
+        count, target = min(TILE, size - done), out[done * itemsize :]
+        tile = words[tile_words(walk, position + done, count, key, bounds.words, words) :]
+        if bounds.words == 2:
+            _integers(count, itemsize, tile, bounds, target)
+        else:
+            _wide_integers(count, tile, bounds, target)

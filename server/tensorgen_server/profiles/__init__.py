@@ -1,0 +1,1 @@
+"""What each profile means: its checks, its constants, and for the frameworks their cursors."""

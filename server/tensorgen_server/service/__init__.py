@@ -1,0 +1,1 @@
+"""The gRPC server: its calls, its security, what it reports, and its life cycle."""

@@ -1,0 +1,124 @@
+"""What surrounds every call: draining, turning errors into statuses, and reporting how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+from google.protobuf import any_pb2
+from google.rpc import error_details_pb2, status_pb2
+
+from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
+from tensorgen.wire.status import metadata_of, status_of
+
+REQUEST_ID = "x-request-id"
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Call:
+    """The record of one call. `operation` and `device` are only ever the server's own words."""
+
+    method: str
+    operation: str
+    metadata: Sequence[tuple[str, Any]]
+    started: float = field(default_factory=time.perf_counter)
+    seconds: float = 0.0
+    device: str = ""
+    sent: int = 0
+    code: grpc.StatusCode = grpc.StatusCode.OK
+    problem: str = ""
+    _request_id: str = ""
+
+    @property
+    def request_id(self) -> str:
+        """The caller's, if it sent one."""
+        if not self._request_id:
+            given = next((str(value) for key, value in self.metadata if key == REQUEST_ID), "")[:128]
+            self._request_id = given if given and given.isascii() and given.isprintable() else secrets.token_hex(8)
+        return self._request_id
+
+
+class Calls:
+    """The calls in progress."""
+
+    def __init__(self, observers: Sequence[Callable[[Call], None]]) -> None:
+        self.is_draining = False
+        self.active = 0
+        self._observers = observers
+
+    def serving(self, method: str, serve: Callable[[Any, Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
+        """A gRPC handler around `serve(request, context, call)`."""
+
+        async def handle(request: Any, context: Any) -> Any:
+            call = Call(method, method.lower(), context.invocation_metadata() or ())
+            self.active += 1
+            try:
+                if self.is_draining:
+                    raise Unavailable("the server is stopping")
+                return await serve(request, context, call)
+            except TensorgenError as error:
+                failure = error
+            except asyncio.CancelledError:
+                _note_abandoned(call, context)
+                raise
+            except grpc.aio.BaseError:  # a write that the caller's going away cut short
+                _note_abandoned(call, context)
+                return None
+            except Exception:
+                _log.exception("a call failed", extra={"facts": {"request_id": call.request_id}})
+                failure = TensorgenError(f"an internal error; the server's log has it under {call.request_id}")
+            finally:
+                self.active -= 1
+                call.seconds = time.perf_counter() - call.started
+                asyncio.get_running_loop().call_soon(self._report, call)  # once the answer is on its way
+            return await _abort(context, call, failure)
+
+        return handle
+
+    def _report(self, call: Call) -> None:
+        for observer in self._observers:
+            observer(call)
+
+
+def _note_abandoned(call: Call, context: Any) -> None:
+    remaining = context.time_remaining()
+    is_late = remaining is not None and remaining < 0.05  # the caller's own timer may fire just before ours
+    call.code = grpc.StatusCode.DEADLINE_EXCEEDED if is_late else grpc.StatusCode.CANCELLED
+
+
+async def _abort(context: Any, call: Call, error: TensorgenError) -> Any:
+    call.code, reason = status_of(error)
+    call.problem = message = str(error)[:1000]  # clients drop trailers over 8 KiB
+    details: list[Any] = [
+        error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata={"field": error.field or ""}),
+        error_details_pb2.RequestInfo(request_id=call.request_id),
+    ]
+    if isinstance(error, InvalidArgument):
+        details.append(error_details_pb2.BadRequest(field_violations=[{"field": error.field, "description": message}]))
+    if error.retry_after is not None:
+        details.append(error_details_pb2.RetryInfo())
+        details[-1].retry_delay.FromMilliseconds(round(error.retry_after * 1000))
+    status = status_pb2.Status(code=call.code.value[0], message=message)
+    for detail in details:
+        status.details.append(any_pb2.Any())
+        status.details[-1].Pack(detail)
+    trailers = [
+        *metadata_of(error),
+        (REQUEST_ID, call.request_id),
+        ("grpc-status-details-bin", status.SerializeToString()),
+    ]
+    try:
+        await context.abort(call.code, message, tuple(trailers))
+    except grpc.aio.AbortError:
+        raise
+    except grpc.aio.BaseError:  # the caller has gone
+        pass
+    raise asyncio.CancelledError

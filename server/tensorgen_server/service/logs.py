@@ -1,0 +1,73 @@
+"""Structured logs: one line for each event, whatever text a caller sent."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import datetime
+import json
+import logging
+import logging.handlers
+import queue
+import sys
+from typing import Any
+
+import grpc
+
+from tensorgen_server.service.calls import Call
+
+_log = logging.getLogger("tensorgen_server.calls")
+
+_BACKLOG = 10_000
+
+
+def log_call(call: Call) -> None:
+    """Logs a call that has ended."""
+    level = logging.DEBUG if call.code is grpc.StatusCode.OK else logging.INFO
+    if _log.isEnabledFor(level):
+        facts = {
+            "request_id": call.request_id,
+            "operation": call.operation,
+            "device": call.device,
+            "code": call.code.name,
+            "bytes": call.sent,
+            "seconds": round(call.seconds, 6),
+        }
+        _log.log(level, "call", extra={"facts": facts | ({"error": call.problem} if call.problem else {})})
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.datetime.fromtimestamp(record.created, datetime.timezone.utc).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), record.getMessage()
+        facts: dict[str, Any] = dict(getattr(record, "facts", {}))
+        if record.exc_info:
+            facts["traceback"] = self.formatException(record.exc_info)
+        if self._as_json:
+            return json.dumps({"time": time, "level": level, "message": message} | facts)
+        pairs = (f"{key}={json.dumps(value)}" for key, value in facts.items())
+        return " ".join((time, level, message.encode("unicode_escape").decode(), *pairs))
+
+
+class _DroppingHandler(logging.handlers.QueueHandler):
+    """Drops lines, rather than stop the event loop, when nothing reads the log."""
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(queue.Full):
+            self.queue.put_nowait(record)
+
+
+def configure(level: str, style: str) -> None:
+    """Sends this process's logs to standard error."""
+    backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
+    handler = _DroppingHandler(backlog)
+    handler.setFormatter(_Formatter(style == "json" or (style == "auto" and not sys.stderr.isatty())))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("tensorgen_server").setLevel(level.upper())
+    writer = logging.handlers.QueueListener(backlog, logging.StreamHandler())
+    writer.start()
+    atexit.register(writer.stop)

@@ -1,0 +1,58 @@
+"""Prometheus metrics."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import prometheus_client as prometheus
+
+from tensorgen_server.backends.registry import Registry
+from tensorgen_server.service.calls import Call
+from tensorgen_server.workers.limits import Limits
+from tensorgen_server.workers.worker import Worker
+
+_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600)
+
+
+class Metrics:
+    """The metrics of one server. No label ever holds a caller's text."""
+
+    def __init__(self) -> None:
+        self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=self.registry)
+        labels = "operation", "device"
+        self._calls = self._new(prometheus.Counter, "calls", "Calls that have ended.", (*labels, "code"))
+        self._seconds = self._new(
+            prometheus.Histogram, "call_seconds", "How long calls took.", labels, buckets=_SECONDS
+        )
+        self._bytes = self._new(prometheus.Counter, "sent_bytes", "Bytes of response messages.", labels)
+        self._series = functools.cache(self._find_series)
+
+    def _new(self, kind: Any, name: str, text: str, labels: tuple[str, ...] = (), **more: Any) -> Any:
+        return kind(f"tensorgen_{name}", text, labels, registry=self.registry, **more)
+
+    def _find_series(self, operation: str, device: str, code: str) -> tuple[Any, Any, Any]:
+        labels = operation, device
+        return self._calls.labels(*labels, code), self._seconds.labels(*labels), self._bytes.labels(*labels)
+
+    def watch(self, limits: Limits, workers: Mapping[str, Worker], devices: Registry) -> None:
+        """Adds the gauges, which are read when they are scraped."""
+        gauge = functools.partial(self._new, prometheus.Gauge)
+        gauge("streams", "Calls in progress.").set_function(lambda: limits.streams.taken)
+        gauge("memory_reserved_bytes", "Memory reserved for work held whole.").set_function(lambda: limits.memory.taken)
+        gauge("memory_limit_bytes", "The most that can be reserved.").set(limits.memory.most)
+        depth = gauge("queue_depth", "Steps waiting for a worker, or running on it.", ("device",))
+        for name, worker in workers.items():
+            depth.labels(name).set_function(lambda worker=worker: worker.depth)
+        healthy = gauge("device_healthy", "1 until a device fails.", ("device",))
+        for device in devices.healthy():
+            healthy.labels(device.name).set_function(lambda device=device: device in devices.healthy())
+
+    def observe(self, call: Call) -> None:
+        """Counts a call that has ended."""
+        calls, seconds, sent = self._series(call.operation, call.device, call.code.name)
+        calls.inc()
+        seconds.observe(call.seconds)
+        sent.inc(call.sent)

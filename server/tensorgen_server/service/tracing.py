@@ -1,0 +1,52 @@
+"""OpenTelemetry spans. Imported only when an endpoint is set, since its libraries are an extra."""
+
+from __future__ import annotations
+
+import time
+
+import grpc
+from opentelemetry import propagate, trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+from tensorgen.wire.schema import SERVICE
+from tensorgen_server.service.calls import Call
+
+_PATH = "/v1/traces"
+
+
+class Tracing:
+    """One server span for each call, under the caller's `traceparent`."""
+
+    def __init__(self, endpoint: str) -> None:
+        self._provider = TracerProvider(resource=Resource.create({"service.name": "tensorgen"}))
+        exporter = OTLPSpanExporter(endpoint.rstrip("/").removesuffix(_PATH) + _PATH, timeout=5)
+        self._provider.add_span_processor(BatchSpanProcessor(exporter))
+        self._tracer = self._provider.get_tracer("tensorgen")
+
+    def observe(self, call: Call) -> None:
+        """Records a call that has ended."""
+        now = time.time_ns()
+        span = self._tracer.start_span(
+            f"{SERVICE}/{call.method}",
+            propagate.extract({key: value for key, value in call.metadata if key in ("traceparent", "tracestate")}),
+            trace.SpanKind.SERVER,
+            {
+                "rpc.system": "grpc",
+                "rpc.grpc.status_code": call.code.value[0],
+                "tensorgen.operation": call.operation,
+                "tensorgen.device": call.device,
+                "tensorgen.bytes": call.sent,
+                "tensorgen.request_id": call.request_id,
+            },
+            start_time=now - round(call.seconds * 1e9),
+        )
+        if call.code is not grpc.StatusCode.OK:
+            span.set_status(trace.StatusCode.ERROR, call.code.name)
+        span.end(now)
+
+    def close(self) -> None:
+        """Sends what is left."""
+        self._provider.shutdown()

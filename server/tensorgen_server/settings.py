@@ -1,0 +1,113 @@
+"""The server's settings. Each is a flag, a TENSORGEN_* variable and an argument of `Server`.
+
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+_UNITS = {"": 1} | {
+    prefix + infix: base ** (power + 1)
+    for power, prefix in enumerate("kmgtp")
+    for infix, base in (("", 1000), ("i", 1024))
+}
+_QUANTITY = re.compile(r"(\d[\d_]*(?:\.\d*)?(?:e\+?\d{1,2})?) ?([kmgtp]i?)?b?", re.IGNORECASE)
+
+
+def quantity(value: object) -> int:
+    """A positive whole number, such as 256, 1e9, 1_000, 512MiB or 2GB."""
+    match = _QUANTITY.fullmatch(str(value).strip())
+    amount = Fraction(match[1].replace("_", "")) * _UNITS[(match[2] or "").lower()] if match else Fraction(0)
+    if amount < 1 or amount.denominator != 1:
+        raise ValueError("a whole number above 0, such as 256, 1e9 or 512MiB")
+    return int(amount)
+
+
+def seconds(value: Any) -> float:
+    """A time that is finite and not negative."""
+    try:
+        if 0 <= (number := float(value)) < math.inf:
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("a number of seconds")
+
+
+def address(value: object) -> str:
+    """HOST:PORT."""
+    host, _, port = str(value).rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise ValueError("HOST:PORT, such as 127.0.0.1:50051 or [::]:50051")
+    return str(value)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, value.split(",") if isinstance(value, str) else value)))
+
+
+def _setting(default: Any, parse: Callable[[Any], Any], metavar: str, text: str, shown: str = "") -> Any:
+    shown = shown or ("none" if default is None else f"{default:g}" if isinstance(default, float) else str(default))
+    return dataclasses.field(
+        default=default, metadata={"parse": parse, "metavar": metavar, "help": text, "shown": shown}
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What can be chosen for one server. What concerns a whole process, such as logging, is the command line's."""
+
+    listen: str = _setting("127.0.0.1:50051", address, "HOST:PORT", "Where to serve; port 0 picks one and logs it.")
+    device: str = _setting("cpu", str, "NAME", "The device for requests that name none.")
+    backends: tuple[str, ...] = _setting((), _names, "NAMES", "The backends to load beside cpu, with commas.", "all")
+    threads: int | None = _setting(None, quantity, "N", "Threads of the cpu device.", "the CPU quota")
+    max_response_bytes: int = _setting(2**40, quantity, "SIZE", "The largest result of one call.", "1TiB")
+    max_request_bytes: int = _setting(2**25, quantity, "SIZE", "The largest request; an index takes 8 bytes.", "32MiB")
+    max_streams: int = _setting(256, quantity, "N", "Calls in progress at once; each holds up to about 6 MiB.")
+    max_memory: int | None = _setting(
+        None, quantity, "SIZE", "Memory for all the shuffles and selections held whole.", "half the memory limit"
+    )
+    max_skip: int = _setting(2**35, quantity, "N", "Draws that one call of a sequential profile may discard.", "32Gi")
+    stall_timeout: float = _setting(
+        600.0, seconds, "SECONDS", "How long a reader may leave a message unread; 0 is for ever."
+    )
+    grace: float = _setting(25.0, seconds, "SECONDS", "How long running calls may go on after SIGTERM.")
+    tls_cert: str | None = _setting(None, os.fspath, "FILE", "The server's PEM certificate chain; turns TLS on.")
+    tls_key: str | None = _setting(None, os.fspath, "FILE", "Its private key, with no passphrase.")
+    tls_client_ca: str | None = _setting(None, os.fspath, "FILE", "Demand client certificates from these authorities.")
+    token_file: str | None = _setting(None, os.fspath, "FILE", "Demand one of these bearer tokens, one on each line.")
+    metrics_listen: str | None = _setting(None, address, "HOST:PORT", "Where to serve Prometheus metrics.")
+    otlp_endpoint: str | None = _setting(None, str, "URL", "Where to send traces, as OTLP over HTTP (extra: tracing).")
+
+    @classmethod
+    def checked(cls, **given: Any) -> Settings:
+        """Settings from values or their text. None means the default."""
+        from tensorgen.values.errors import InvalidArgument, one_of
+
+        fields, values = {field.name: field for field in dataclasses.fields(cls)}, {}
+        for name, value in given.items():
+            if name not in fields:
+                raise InvalidArgument.about("setting", name, one_of(fields))
+            try:
+                if value is not None:
+                    values[name] = fields[name].metadata["parse"](value)
+            except (TypeError, ValueError) as error:
+                raise InvalidArgument.about(name, value, str(error)) from None
+        return cls(**values)
+
+
+def flag_of(name: str) -> str:
+    """A setting's flag."""
+    return "--" + name.replace("_", "-")
+
+
+def variable_of(name: str) -> str:
+    """A setting's environment variable."""
+    return f"TENSORGEN_{name.upper()}"

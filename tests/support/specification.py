@@ -1,0 +1,217 @@
+"""docs/streams.md, followed to the letter, one element at a time, sharing no code with the server.
+
+`python -m tests.support.specification` prints the frozen vectors.
+"""
+
+import functools
+import hashlib
+import itertools
+import json
+import math
+import struct
+from fractions import Fraction
+from pathlib import Path
+
+import ml_dtypes
+import mpmath
+import numpy as np
+
+# dtype: (significant bits, exponent of the least positive value)
+FLOATS = {"float16": (11, -24), "bfloat16": (8, -133), "float32": (24, -149), "float64": (53, -1074)}
+INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
+POLYNOMIALS = json.loads((Path(__file__).parents[2] / "server/tensorgen_server/kernels/polynomials.json").read_text())
+TWO = Fraction(2)
+
+
+def numpy_dtype(name):
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def philox(counter, key):
+    (a, b, c, d), (k0, k1) = counter, key
+    for _ in range(10):
+        p, q = 0xD2511F53 * a, 0xCD9E8D57 * c
+        a, b, c, d = (q >> 32) ^ b ^ k0, q % 2**32, (p >> 32) ^ d ^ k1, p % 2**32
+        k0, k1 = (k0 + 0x9E3779B9) % 2**32, (k1 + 0xBB67AE85) % 2**32
+    return a, b, c, d
+
+
+def bit_source(op, seed, stream=0, call=0):
+    """bits(i, n): the n words of element i, as one number."""
+    digest = hashlib.sha256(b"tensorgen/1/" + op.encode() + struct.pack("<3Q", seed, stream, call)).digest()
+    k0, k1, c2, c3 = struct.unpack("<4I", digest[:16])
+
+    def word(j):
+        return philox((j // 4 % 2**32, j // 4 >> 32, c2, c3), (k0, k1))[j % 4]
+
+    return lambda i, n: sum(word(n * i + t) << 32 * t for t in range(n))
+
+
+def floor_log2(x):
+    e = x.numerator.bit_length() - x.denominator.bit_length()
+    return e if TWO**e <= x else e - 1
+
+
+def rounded(x, dtype, rounding=round):
+    """A value of the dtype, as a Python float; a negative number that rounds to zero keeps its sign."""
+    x, (bits, tiny) = Fraction(x), FLOATS[dtype]
+    gap = TWO ** max(floor_log2(abs(x)) - bits + 1, tiny) if x else 1
+    return math.copysign(rounding(x / gap) * gap, -1 if x < 0 else 1)
+
+
+def linspace(start, stop, num, dtype, endpoint=True):
+    def element(i):
+        x = Fraction(start) + i * (Fraction(stop) - Fraction(start)) / max(num - endpoint, 1)
+        return rounded(x, dtype) if dtype in FLOATS else math.floor(x)
+
+    return element
+
+
+def uniform(bits, low, high, dtype):
+    if dtype in INTEGERS:
+        words = 2 if high - low <= 2**32 else 4
+        return lambda i: low + (bits(i, words) * (high - low) >> 32 * words)
+    if low == high:
+        return lambda i: rounded(low, dtype) + 0.0
+    first, high = Fraction(rounded(low, dtype, math.ceil)), Fraction(high)
+    words, point_bits = (2, 62) if dtype == "float64" else (1, 30)
+    step = TWO ** max(-floor_log2(1 / max(abs(first), abs(high))) - point_bits, FLOATS[dtype][1])
+    base = math.ceil(first / step)
+    span = math.floor((high / step - base) * 2 ** (64 - 32 * words))
+    return lambda i: rounded((base + (bits(i, words) * span >> 64)) * step, dtype, math.floor)
+
+
+def randperm(bits, n):
+    if n <= 4096:
+        table = list(range(n))
+        for i in range(n):
+            j = bits(i, 2) * (i + 1) >> 64
+            table[i], table[j] = table[j], table[i]
+        return table.__getitem__
+    rows = next(side for side in itertools.count(math.isqrt(n)) if side % 2 == 0 and side * side >= n)
+    sides, keys = (rows, -(-n // rows)), [bits(r, 1) for r in range(12 if n <= 2**20 else 8)]
+
+    def element(x):
+        while True:
+            cell = list(divmod(x, sides[1]))
+            for r, key in enumerate(keys):
+                h = (cell[1 - r % 2] ^ key) * 0x21F0AAAD % 2**32
+                h = (h ^ h >> 15) * 0x735A2D97 % 2**32
+                cell[r % 2] = (cell[r % 2] - (h * sides[r % 2] >> 32)) % sides[r % 2]
+            x = cell[0] * sides[1] + cell[1]
+            if x < n:
+                return x
+
+    return element
+
+
+def ratio(t, shift, real):
+    def horner(x, coefficients):
+        return functools.reduce(lambda total, c: total * x + real(c), coefficients[::-1], real(0))
+
+    tables, root_half = POLYNOMIALS[real.__name__], real(math.sqrt(0.5))
+    m, e = math.frexp(t)
+    m, e = (2 * m, e - 1) if m < float(root_half) else (m, e)
+    f = real(m) - real(1)
+    w = real(shift - e) * real(0.6931471805599453) - f * horner(f, tables["log"])
+    if w < 8:
+        return horner(w * real(0.25) - real(1), tables["quantile"][0])
+    k = math.frexp(w)[1] - 3
+    return horner(w / real(2 ** (k + 1)) - real(3), tables["quantile"][k])
+
+
+def normal(bits, mean, std, low, high, dtype):
+    f32, f64 = np.float32, np.float64
+
+    def single(i):
+        word = bits(i, 1)
+        k = word if word < 2**31 else 2**32 - 1 - word
+        x, c = ((f32(count) + f32(0.5)) * f32(2**-31) for count in (k, 2**31 - 1 - k))
+        z = x * ratio(c * (f32(2) - c), 0, f32)
+        return float((z if word < 2**31 else -z) * f32(std) + f32(mean))
+
+    if low is None and high is None and dtype != "float64":
+        return single
+    with mpmath.workdps(100):
+        alpha, beta = (
+            side * mpmath.inf if bound is None else (mpmath.mpf(bound) - mean) / std
+            for bound, side in ((low, -1), (high, 1))
+        )
+        below, above = mpmath.ncdf(alpha), mpmath.ncdf(-beta)
+        width = mpmath.ncdf(-alpha) - above if alpha > 0 else mpmath.ncdf(beta) - below
+        s, t = (0 if end + width >= 2**-64 else 1 - mpmath.frexp(end + width)[1] for end in (below, above))
+        p0, p1, r0, r1 = (float(mpmath.ldexp(*pair)) for pair in ((below, s), (width, s), (above, t), (width, t)))
+        x0, x1 = float(2 * below - 1), float(2 * width)
+    least = -math.inf if low is None else rounded(low, dtype, math.ceil) + 0.0
+    most = math.inf if high is None else rounded(high, dtype, math.floor) + 0.0
+
+    def double(i):
+        word = bits(i, 2)
+        u, v = ((b >> 32) * 2.0**-32 + (b % 2**32 + 0.5) * 2.0**-64 for b in (word, 2**64 - 1 - word))
+        z = (x0 + u * x1) * float(ratio((p0 + u * p1) * (r0 + v * r1), s + t - 2, f64))
+        value = min(most, max(least, z * std + mean))
+        return value if dtype == "float64" else float(f32(value))
+
+    return double
+
+
+def elements(vector, call=0):
+    """The array that a line of the vector file describes."""
+    op, dtype, get = vector["op"], vector["dtype"], vector.get
+    shape = get("shape") if "shape" in vector else [get("num", get("n"))]
+    bits = bit_source(op, get("seed", 0), get("stream", 0), call)
+    element = {
+        "linspace": lambda: linspace(get("start"), get("stop"), get("num"), dtype, get("endpoint", True)),
+        "uniform": lambda: uniform(bits, get("low", 0), get("high", 1), dtype),
+        "randperm": lambda: randperm(bits, get("n")),
+        "normal": lambda: normal(bits, get("mean", 0.0), get("std", 1.0), get("low"), get("high"), dtype),
+    }[op]()
+    axes = [
+        range(length)[slice(*part)] for length, part in zip(shape, get("select", [[None]] * len(shape)), strict=True)
+    ]
+    diag, values = get("diag", {"num": 0, "step": 0}), []
+    for place in itertools.product(*axes):
+        i = functools.reduce(lambda total, pair: total * pair[0] + pair[1], zip(shape, place, strict=True), 0)
+        k, rest = divmod(i, diag["step"] + 1)
+        values.append(diag["value"] if rest == 0 and k < diag["num"] else element(i))
+    return np.array(values, np.float64 if dtype in FLOATS else np.int64).astype(numpy_dtype(dtype))
+
+
+def cases():
+    top, far = 2**63 - 1, [[2**62 + 3, 2**62 + 260, 1]]
+    for seed, dtype in enumerate([*FLOATS, *INTEGERS]):
+        common = {"dtype": dtype, "seed": seed}
+        yield {"op": "linspace", "dtype": dtype, "start": 0.1, "stop": 100, "num": 257, "self_test": True}
+        yield {"op": "linspace", "dtype": dtype, "start": 127, "stop": 0, "num": top, "endpoint": False, "select": far}
+        diag = {"num": 9, "step": 20, "value": 7}
+        yield {"op": "uniform", **common, "shape": [13, 20], "low": 3, "high": 100, "diag": diag, "self_test": True}
+        yield {"op": "uniform", **common, "shape": [top], "low": 0, "high": 2, "stream": 2**64 - 1, "select": far}
+        yield {"op": "randperm", **common, "n": 128, "self_test": True}
+    for seed, (dtype, (_, tiny)) in enumerate(FLOATS.items(), 2**32):
+        common = {"dtype": dtype, "seed": seed, "shape": [256]}
+        yield {"op": "linspace", "dtype": dtype, "start": -1, "stop": 1, "num": 99}
+        yield {"op": "linspace", "dtype": dtype, "start": -1e-300, "stop": 4104, "num": 4105}
+        yield {"op": "uniform", **common, "self_test": True}
+        for low, high in ((-1, 1), (-0.3, 1e-9), (2.1, 9), (0.1, 0.1), (-99 * 2.0**tiny, 300 * 2.0**tiny)):
+            yield {"op": "uniform", **common, "low": low, "high": high}
+        yield {"op": "normal", **common, "self_test": True}
+        yield {"op": "normal", **common, "std": 40 * 2.0**tiny, "self_test": True}
+        yield {"op": "normal", **common, "shape": [20000], "mean": 0.25, "std": 0.02}
+        yield {"op": "normal", **common, "std": 0.02, "low": -0.04, "high": 0.04, "self_test": True}
+        for bounds in ({"low": 0}, {"low": 4, "high": 6}, {"high": -30}, {"low": 200}):
+            yield {"op": "normal", **common, **bounds}
+    block = {"shape": [10**6, 10**6], "select": [[999_999, None, -400_001], [5, 70, 1]], "self_test": True}
+    yield {"op": "uniform", "dtype": "float32", "seed": 2**64 - 1, **block}
+    yield {"op": "linspace", "dtype": "int64", "start": -(2**63), "stop": top, "num": 101}
+    for low, high in ((0, 2**32), (0, 2**32 + 1), (-(2**63), 2**63), (-(2**63), top)):
+        yield {"op": "uniform", "dtype": "int64", "seed": 1, "shape": [99], "low": low, "high": high, "self_test": True}
+    for n in (4096, 4097, 2**20, 2**20 + 1, 10**12, top):
+        select = [[max(n - 4100, 0), None, 1]]
+        yield {"op": "randperm", "dtype": "int64", "seed": 7, "stream": 3, "n": n, "select": select, "self_test": True}
+
+
+if __name__ == "__main__":
+    for case in cases():
+        array = elements(case)
+        head = array[:4].astype(np.float64 if case["dtype"] in FLOATS else np.int64).tolist()
+        print(json.dumps(case | {"sha256": hashlib.sha256(array.tobytes()).hexdigest(), "head": head}))
