@@ -136,5 +136,5 @@ class BackendConformance:
             assert tested.uniform(99, device=device).tobytes() == reference.uniform(99, device="numpy").tobytes()
 
     def test_calls_that_take_turns(self, client: Client, device: str) -> None:
-        with client.stream(Uniform(_HUGE // 8**8, seed=0), device=device), ThreadPoolExecutor(4) as callers:
+        with client.stream(Uniform(10**10, seed=0), device=device), ThreadPoolExecutor(4) as callers:
             list(callers.map(lambda seed: self._check(client, device, Uniform(2 * _LONG, seed=seed)), range(8)))

@@ -1,0 +1,1 @@
+"""Measures tensorgen beside its peers: `make bench`."""
