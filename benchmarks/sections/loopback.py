@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from pyarrow import flight as arrow_flight
@@ -41,22 +43,28 @@ def rows() -> Iterator[Row]:
             lambda: torch.randperm(_SHUFFLE),
             5,
         )
-        yield compare(
-            "a 4 KiB tensor",
-            lambda: client.uniform(_SMALL, seed=1),
-            "Arrow Flight with NumPy",
-            lambda: flight.fetch(arrow, _SMALL),
-            1 / 1.3,
-            rounds=3000,
-        )
-        for case, recipes, target in (
-            ("100 of 4 KiB in a batch", [tensorgen.Uniform(_SMALL, seed=k) for k in range(100)], 20),
-            ("the same, each with other bounds", [tensorgen.Uniform(_SMALL, 0, k + 1, seed=k) for k in range(100)], 20),
-        ):
-            yield _batch_row(client, case, list(recipes), target)
+        yield from _small(client, partial(flight.fetch, arrow, _SMALL))
 
 
-def _batch_row(client: tensorgen.Client, case: str, recipes: list[tensorgen.Recipe], target: float) -> Row:
+def _small(client: tensorgen.Client, peer: Callable[[], object]) -> Iterator[Row]:
+    """Every tensor has a new seed. The server remembers its checks of a recipe that it has seen with another."""
+    fresh, name = itertools.count(1), "Arrow Flight with NumPy"
+    yield compare("a 4 KiB tensor", lambda: client.uniform(_SMALL, seed=next(fresh)), name, peer, 1 / 1.3, 3000)
+    yield compare(
+        "the same, with bounds never seen", lambda: client.uniform(_SMALL, 0, next(fresh)), name, peer, None, 3000
+    )
+    yield _batches(client, "100 of 4 KiB in a batch", [1] * 100, 20)
+    yield _batches(client, "the same, with 100 different bounds", range(1, 101), None)
+
+
+def _batches(client: tensorgen.Client, case: str, highs: Sequence[int], target: float | None) -> Row:
+    rounds = 101
+    batches = [[tensorgen.Uniform(_SMALL, 0, high) for high in highs] for _ in range(2 * rounds + 2)]
     return compare(
-        case, lambda: client.batch(recipes), "100 calls", lambda: list(map(client.fetch, recipes)), target, 51
+        case,
+        lambda: client.batch(batches.pop()),
+        "100 calls",
+        lambda: [*map(client.fetch, batches.pop())],
+        target,
+        rounds,
     )

@@ -81,7 +81,9 @@ def test_work_is_ordered_with_the_callers_torch_stream(local, torch):
 
 
 def test_work_is_ordered_with_the_callers_cupy_stream(local, cupy):
-    spin = cupy.RawKernel('extern "C" __global__ void f() { long long t = clock64(); while (clock64() - t < 1e9); }', "f")
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void f() { long long t = clock64(); while (clock64() - t < 1e9); }', "f"
+    )
     with cupy.cuda.Stream(non_blocking=True):
         out = cupy.zeros(2**20, "float32")
         spin((1,), (1,), ())
@@ -94,7 +96,9 @@ def test_a_generator_moves_on(local, torch):
     for profile in ("native", "torch"):
         on_card, on_host = (local.generator(6, profile=profile) for _ in range(2))
         for _ in range(2):
-            assert host_bytes(torch, on_card.uniform(9, out=torch.empty(9, device="cuda"))) == on_host.uniform(9).tobytes()
+            assert (
+                host_bytes(torch, on_card.uniform(9, out=torch.empty(9, device="cuda"))) == on_host.uniform(9).tobytes()
+            )
 
 
 def test_streaming_takes_a_bounded_amount_of_device_memory(local, cupy):

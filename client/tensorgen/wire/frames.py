@@ -29,6 +29,8 @@ class Frame(NamedTuple):
 
 def _varint(value: int, width: int = 1) -> bytes:
     """A varint, lengthened with redundant zero groups to at least `width` bytes."""
+    if value < 0x80 and width == 1:
+        return b"%c" % value
     groups = bytearray()
     while value > 0x7F or len(groups) < width - 1:
         groups.append(value & 0x7F | 0x80)
@@ -49,6 +51,13 @@ def prefix(headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> byte
     # The last of several offset fields counts, so a first one, of 2 to 9 bytes, serves as padding.
     padding = -(len(head) + len(tail) + 2) % 8 + 2
     return b"%b%c%b%b" % (head, _OFFSET, _varint(0, padding - 1), tail)
+
+
+def whole(headers: Sequence[bytes], data: memoryview) -> bytes:
+    """The one message of a small result, from serialised headers."""
+    return b"".join(
+        [*[length_delimited(_HEADER, header) for header in headers], b"%c" % _DATA, _varint(len(data)), data]
+    )
 
 
 def state_field(position: bytes) -> bytes:
@@ -74,7 +83,7 @@ def _parse_usual(raw: bytes) -> Frame | None:
     state, offset, at = None, 0, 0
     while at < len(raw):
         tag = raw[at]
-        value, at = _read_varint(raw, at + 1)
+        value, at = (raw[at + 1], at + 2) if raw[at + 1] < 0x80 else _read_varint(raw, at + 1)
         if tag == _OFFSET:
             offset = value
             continue

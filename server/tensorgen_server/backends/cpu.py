@@ -7,12 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
+from tensorgen.values.selection import Selection
 from tensorgen_server.backends.threads import SharedCursor, Team, usable_cores
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Plan
 from tensorgen_server.kernels import walk
+from tensorgen_server.kernels.arrays import Bytes
 from tensorgen_server.kernels.compiler.loops import DTYPE_CODES
 from tensorgen_server.kernels.native import linspace, normal, randperm, uniform
-from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Segments
+from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Key, Segments
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
 
@@ -34,16 +37,28 @@ _DECLARED = dict(NATIVE_KERNELS) | {
 }
 
 
+class NativeKernel:
+    """A plan's kernel, with all its arguments but the key."""
+
+    def __init__(self, plan: Plan, selection: Selection, dtype: DType) -> None:
+        _, self._parameters, self._overlay = plan
+        self._kernel, self.grain = _KERNELS[type(plan.parameters)]
+        self._walk, self._code, self._itemsize = walk.walk_of(selection), DTYPE_CODES[dtype], dtype.itemsize
+
+    def run(self, key: Key, position: int, out: Bytes) -> None:
+        """Fills `out` with the result's elements from `position` on."""
+        self._kernel(self._walk, position, key, self._parameters, self._code, self._itemsize, out)
+        if self._overlay is not None:
+            walk.overlay(self._walk, position, self._overlay, self._itemsize, out)
+
+
 class _NativeCursor(IndexedCursor):
-    def __init__(self, job: Job, plan: Plan, kernel: Callable[..., None]) -> None:
+    def __init__(self, job: Job, kernel: NativeKernel) -> None:
         super().__init__(job)
-        self._plan, self._kernel, self._walk = plan, kernel, walk.walk_of(job.selection)
+        self._kernel, self._key = kernel, job.native_plan.key
 
     def compute(self, position: int, out: Array) -> None:
-        (key, parameters, overlay), raw = self._plan, out.view(np.uint8)
-        self._kernel(self._walk, position, key, parameters, DTYPE_CODES[self.job.recipe.dtype], out.itemsize, raw)
-        if overlay is not None:
-            walk.overlay(self._walk, position, overlay, out.itemsize, raw)
+        self._kernel.run(self._key, position, out.view(np.uint8))
 
 
 class CpuDevice(Device):
@@ -63,8 +78,8 @@ class CpuDevice(Device):
         if plan is None:
             cursor, grain = FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job), _SLOW
         else:
-            kernel, grain = _KERNELS[type(plan.parameters)]
-            cursor = _NativeCursor(job, plan, kernel)
+            kernel = NativeKernel(plan, job.selection, recipe.dtype)
+            cursor, grain = _NativeCursor(job, kernel), kernel.grain
         if job.selection.size >= 2 * grain and self._team.size > 1 and isinstance(cursor, IndexedCursor):
             return SharedCursor(cursor, self._team, grain)
         return cursor

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import functools
 import itertools
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -19,6 +19,7 @@ from tensorgen.wire.schema import OPERATIONS, SERVICE
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.responses import Responses
+from tensorgen_server.service.shortcut import Shortcut
 from tensorgen_server.settings import Settings
 from tensorgen_server.workers.limits import Limits, exceeded
 from tensorgen_server.workers.production import Production
@@ -32,61 +33,59 @@ _LIGHT_BYTES, _LIGHT_ITEMS = 8192, 16
 PLANNER = "planner"
 
 
-class _Prepared(NamedTuple):
-    production: Production
-    headers: list[pb.TensorHeader]
-
-
 class TensorService:
     """Takes and returns serialised messages, so that it can refuse any bytes itself and frame answers by hand."""
 
     def __init__(self, settings: Settings, registry: Registry, limits: Limits, calls: Calls) -> None:
         self._settings, self._registry, self._limits, self._calls = settings, registry, limits, calls
+        self._give_slot_back = functools.partial(limits.streams.give_back, 1)
+        shortcut = Shortcut(settings, registry)
+        self._shortcuts: dict[str, Callable[[Any], tuple[str, bytes] | None]]
+        self._shortcuts = {"Fetch": shortcut.fetch, "Batch": shortcut.batch}
         names = [PLANNER, *(device.name for device in registry.healthy())]
         self.workers = {name: Worker(name, settings.max_streams) for name in names}
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
-        unary, streaming = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
         methods: dict[str, Any] = {
-            name: streaming(self._calls.serving(name, functools.partial(self._generate, name, self._send_all)))
-            for name in (*map(str.capitalize, OPERATIONS), "Batch")
+            "ListDevices": grpc.unary_unary_rpc_method_handler(self._calls.serving("ListDevices", self._list_devices)),
+            "Fetch": grpc.unary_unary_rpc_method_handler(self._calls.serving("Fetch", self._answer)),
         }
-        methods["Fetch"] = unary(
-            self._calls.serving("Fetch", functools.partial(self._generate, "Fetch", self._send_one))
-        )
-        methods["ListDevices"] = unary(self._calls.serving("ListDevices", self._list_devices))
+        for name in (*map(str.capitalize, OPERATIONS), "Batch"):
+            methods[name] = grpc.unary_stream_rpc_method_handler(self._calls.serving(name, self._answer))
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
     async def _list_devices(self, *_: object) -> bytes:
         devices = self._registry.describe(self._settings.device)
         return pb.ListDevicesResponse(devices=map(encode.device, devices)).SerializeToString()
 
-    async def _generate(
-        self, method: str, send: Callable[..., Awaitable[bytes | None]], raw: bytes, context: _Context, call: Call
-    ) -> bytes | None:
+    async def _answer(self, raw: bytes, context: _Context, call: Call) -> bytes | None:
+        """Admits a call, and gives back what it took however it ends. Only Fetch returns its message."""
         self._limits.check("max_request_bytes", len(raw), "the request has {:,} bytes")
-        turn, prepared = Turn(), list[_Prepared]()  # a list, since a planning thread may finish after a cancellation
-
-        def clean_up() -> None:
-            for production, _ in prepared:
-                production.close()
-            self._limits.streams.give_back(1)
-
+        turn = Turn()
         self._limits.streams.take(1)
         try:
-            message = _parse(method, raw)
-            if len(raw) <= _LIGHT_BYTES and (method != "Batch" or len(message.items) <= _LIGHT_ITEMS):
-                prepared.append(self._prepare(method, message, call))
+            request, shortcut = _parse(call.method, raw), self._shortcuts.get(call.method)
+            if shortcut and (answer := shortcut(request)):
+                (call.operation, message), call.device, responses = answer, self._registry.host.name, None
             else:
-                await self.workers[PLANNER].run(turn, lambda: prepared.append(self._prepare(method, message, call)))
-            production, headers = prepared[0]
-            call.device = production.device.name
-            return await send(Responses(production, headers, self.workers, turn), context, call)
+                responses = await self._plan(request, len(raw), turn, call)
+                message = await responses.next()
+            if call.method != "Fetch":
+                await self._stream(message, responses, context, call)
+                return None
+            call.sent = len(message)
+            return message
         finally:
-            turn.afterwards(clean_up)
+            turn.end(self._give_slot_back)
 
-    def _prepare(self, method: str, message: Any, call: Call) -> _Prepared:
+    async def _plan(self, request: Any, size: int, turn: Turn, call: Call) -> Responses:
+        if size <= _LIGHT_BYTES and (call.method != "Batch" or len(request.items) <= _LIGHT_ITEMS):
+            return self._prepare(request, turn, call)
+        return await self.workers[PLANNER].run(turn, self._prepare, request, turn, call)
+
+    def _prepare(self, message: Any, turn: Turn, call: Call) -> Responses:
+        method = call.method
         if method == "Batch":
             families, offset = decode.batch_requests(message), message.offset
         elif method == "Fetch":
@@ -101,22 +100,16 @@ class TensorService:
         production = Production(
             self._registry, self._limits, requests, self._settings.device, offset, method == "Batch"
         )
-        firsts = itertools.accumulate(map(len, families), initial=0)
-        leaders = zip(families, firsts, strict=False)
-        return _Prepared(
-            production, [encode.header(family[0], production.device_of(at).name) for family, at in leaders]
-        )
+        turn.production, call.device = production, production.device.name
+        leaders = zip(families, itertools.accumulate(map(len, families), initial=0), strict=False)
+        headers = [encode.header(family[0], production.device_of(at).name) for family, at in leaders]
+        return Responses(production, headers, self.workers, turn)
 
-    async def _send_one(self, responses: Responses, _: _Context, call: Call) -> bytes:
-        message = await responses.next()
-        call.sent += len(message)
-        return message
-
-    async def _send_all(self, responses: Responses, context: _Context, call: Call) -> None:
+    async def _stream(self, message: bytes, rest: Responses | None, context: _Context, call: Call) -> None:
         """Makes each message while the one before it is on the wire."""
-        message, timeout = await responses.next(), self._settings.stall_timeout or None
+        timeout = self._settings.stall_timeout or None
         while True:
-            following = None if responses.is_complete else asyncio.ensure_future(responses.next())
+            following = None if rest is None or rest.is_complete else asyncio.ensure_future(rest.next())
             try:
                 await asyncio.wait_for(context.write(message), timeout)
                 call.sent += len(message)

@@ -44,7 +44,6 @@ class Running:
 
     address: str
     metrics_address: str | None
-    metrics: Metrics
 
 
 def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
@@ -79,7 +78,7 @@ def _check_can_bind(name: str, address: str) -> None:
 
 
 def _observers(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExitStack) -> list[Callable[[Call], None]]:
-    observers: list[Callable[[Call], None]] = [metrics.observe, log_call]
+    observers: list[Callable[[Call], None]] = [log_call, metrics.observe] if settings.metrics_listen else [log_call]
     if settings.otlp_endpoint:
         try:
             from tensorgen_server.service.tracing import Tracing
@@ -150,7 +149,7 @@ async def serving(settings: Settings, devices: Iterable[Device] = ()) -> AsyncIt
         except RuntimeError:
             raise InvalidArgument.about("listen", settings.listen, "an address that is free") from None
         await server.start()
-        running = Running(f"{settings.listen.rpartition(':')[0]}:{port}", metrics_address, metrics)
+        running = Running(f"{settings.listen.rpartition(':')[0]}:{port}", metrics_address)
         _announce(running, settings, registry)
         try:
             yield running

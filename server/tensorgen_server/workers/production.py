@@ -16,7 +16,9 @@ from tensorgen_server.profiles.native.plan import state_after
 from tensorgen_server.workers.limits import Limits
 
 _STEP_SECONDS = 0.002
-_QUICK_BYTES = 2**19
+
+QUICK_BYTES, QUICK_TENSORS = 2**19, 256
+"""Up to this much work on the host takes about as long as handing it to another thread would."""
 
 
 class _Member(NamedTuple):
@@ -58,10 +60,8 @@ class Production:
             raise
         self._reserved = memory
         self._wants_state = not is_batch and requests[0].state is not None
-        self.is_quick = self.total - offset + memory + 4 * skip <= _QUICK_BYTES and all(
-            member.device is registry.host for member in self._members
-        )
-        """Whether all of it takes less time than handing it to another thread would."""
+        is_small = self.total - offset + memory + 4 * skip <= QUICK_BYTES and len(requests) <= QUICK_TENSORS
+        self.is_quick = is_small and all(member.device is registry.host for member in self._members)
 
     def _open(self, requests: Sequence[Request], default: str, is_batch: bool) -> None:
         start = 0

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from tensorgen_server.workers.production import Production
+
 _T = TypeVar("_T")
 
 
@@ -36,14 +38,19 @@ class Worker:
 
 
 class Turn:
-    """One call's latest step, on whichever worker."""
+    """What one call has with the workers: its latest step, and the production that its steps work on."""
 
     last: Future[Any] | None = None
+    production: Production | None = None
 
-    def afterwards(self, clean_up: Callable[[], None]) -> None:
-        """Runs `clean_up` as soon as no step of the call is running, or ever will."""
-        if self.last is None:
-            clean_up()
-        else:
-            self.last.cancel()
-            self.last.add_done_callback(lambda _: clean_up())
+    def end(self, then: Callable[[], None]) -> None:
+        """Closes the production and calls `then`, as soon as no step of the call is running or ever will."""
+        last, self.last = self.last, None
+        if last is not None and not last.cancel():
+            last.add_done_callback(lambda _: self.end(then))
+            return
+        try:
+            if self.production is not None:
+                self.production.close()
+        finally:
+            then()

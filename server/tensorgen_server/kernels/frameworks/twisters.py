@@ -6,11 +6,17 @@ position, and the next 227 (156) words depend only on known ones, so they are ma
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tensorgen.values.dtypes import DType
 from tensorgen_server.kernels.arrays import Bytes, LongWords, Words
 from tensorgen_server.kernels.compiler.jit import kernel, scratch
 from tensorgen_server.kernels.compiler.loops import Column, vector_loop
+from tensorgen_server.kernels.compiler.vector import Vector
+from tensorgen_server.kernels.floats import NARROW_FLOATS
+from tensorgen_server.kernels.frameworks.uniform import Bounds, store_excluding_high
 
 WINDOW_BYTES = 2496
 _STRETCH = 16384
@@ -28,16 +34,26 @@ _CONSTANTS = {
 _MIDDLE_32, _MIDDLE_64 = (size * constants[0] for size, constants in _CONSTANTS.items())
 
 
-@vector_loop(lanes=16, variants=_CONSTANTS)
-def _extend(size: int, oldest: Column, second: Column, middle: Column, newest: Column, out: Column) -> None:
-    _, twist, tempering = _CONSTANTS[size]
-    kind = f"u{size}"
+def _next_words(size: int, line: Sequence[Column]) -> Vector:
+    """Extends the recurrence, from its oldest, second, middle and newest places, and tempers the new words."""
+    (oldest, second, middle, newest), (_, twist, tempering), kind = line, _CONSTANTS[size], f"u{size}"
     joined = oldest.load(kind) & ~0x7FFFFFFF | second.load(kind) & 0x7FFFFFFF
     word = middle.load(kind) ^ joined >> 1 ^ -(joined & 1) & twist
     newest.store(word)
     for shift, mask in tempering:
         word ^= (word >> shift if shift > 0 else word << -shift) & mask
-    out.store(word)
+    return word
+
+
+@vector_loop(lanes=16, variants=_CONSTANTS)
+def _words(size: int, line: Sequence[Column], out: Column) -> None:
+    out.store(_next_words(size, line))
+
+
+@vector_loop(lanes=16, variants=NARROW_FLOATS)
+def _torch_floats(dtype: DType, line: Sequence[Column], bounds: Sequence[Vector], out: Column) -> None:
+    u = (_next_words(4, line).view(np.int32) & 0xFFFFFF).to(np.float32) * 2.0**-24
+    store_excluding_high(u, bounds, dtype, out)
 
 
 @vector_loop(lanes=64)
@@ -48,12 +64,26 @@ def _copy(source: Column, target: Column) -> None:
 @kernel
 def draw(window: Bytes, word_size: int, out: Bytes) -> None:
     """Fills `out` with the next words, and slides the window past them."""
-    line, middle = scratch(_ROOM, np.uint8), _MIDDLE_32 if word_size == 4 else _MIDDLE_64
+    line = scratch(_ROOM, np.uint8)
+    places = line, line[word_size:], line[_MIDDLE_32 if word_size == 4 else _MIDDLE_64 :], line[WINDOW_BYTES:]
     _copy(WINDOW_BYTES, window, line)
     for done in range(0, out.size, _STRETCH):
         length = min(_STRETCH, out.size - done)
-        _extend(length // word_size, word_size, line, line[word_size:], line[middle:], line[WINDOW_BYTES:], out[done:])
+        _words(length // word_size, word_size, places, out[done:])
         _copy(WINDOW_BYTES, line[length:], line)
+    _copy(WINDOW_BYTES, line, window)
+
+
+@kernel
+def draw_torch_floats(window: Bytes, bounds: Bounds, dtype: int, itemsize: int, out: Bytes) -> None:
+    """Torch's uniform floats of up to 32 bits. In one loop, waiting for memory overlaps the arithmetic."""
+    line, size = scratch(_ROOM, np.uint8), out.size // itemsize
+    places = line, line[4:], line[_MIDDLE_32:], line[WINDOW_BYTES:]
+    _copy(WINDOW_BYTES, window, line)
+    for done in range(0, size, _STRETCH // 4):
+        count = min(_STRETCH // 4, size - done)
+        _torch_floats(count, dtype, places, bounds, out[done * itemsize :])
+        _copy(WINDOW_BYTES, line[4 * count :], line)
     _copy(WINDOW_BYTES, line, window)
 
 

@@ -27,26 +27,23 @@ def _joined(upper: Vector, lower: Vector, lower_bits: int) -> Vector:
     return upper.to(np.float64) * 2.0 ** (lower_bits - 53) + lower.to(np.float64) * 2.0**-53
 
 
-def _store_excluding_high(u: Vector, bounds: Sequence[Vector], dtype: DType, out: Column) -> None:
+def store_excluding_high(u: Vector, bounds: Sequence[Vector], dtype: DType, out: Column) -> None:
+    """Torch's rule on either device: a value that rounds to `high` becomes `low`."""
     start, span, low, high = _unpack(bounds, dtype)
     value = u.fma(span, start)
     out.store(narrow(rounded(value, dtype).equals(high).pick(low, value), dtype))
 
 
-@vector_loop(lanes=16, variants=FLOATS)
-def _torch(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column) -> None:
-    if dtype is DType.FLOAT64:
-        upper, lower = words.load_fields(2)
-        u = _joined(upper & 0x1FFFFF, lower, 32)
-    else:
-        u = (words.load(np.int32) & 0xFFFFFF).to(np.float32) * 2.0**-24
-    _store_excluding_high(u, bounds, dtype, out)
+@vector_loop(lanes=8)
+def _torch_doubles(words: Column, bounds: Sequence[Vector], out: Column) -> None:
+    upper, lower = words.load_fields(2)
+    store_excluding_high(_joined(upper & 0x1FFFFF, lower, 32), bounds, DType.FLOAT64, out)
 
 
 @kernel
-def torch(words: Words, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
-    """From one word each, or two for float64."""
-    _torch(count, dtype, words, bounds, out)
+def torch_doubles(words: Words, bounds: Bounds, _: int, count: int, out: Bytes) -> None:
+    """float64, from two words each. The narrower floats are in twisters.py."""
+    _torch_doubles(count, words, bounds, out)
 
 
 @vector_loop(lanes=8, variants=FLOATS)
@@ -56,7 +53,7 @@ def _torch_cuda(dtype: DType, words: Column, bounds: Sequence[Vector], out: Colu
         u = (word >> 32 ^ (word & 0xFFFFFFFF) << 21).to(np.float64) * 2.0**-53 + 2.0**-54
     else:
         u = word.to(np.uint32).to(np.float32) * 2.0**-32 + 2.0**-33
-    _store_excluding_high(u, bounds, dtype, out)
+    store_excluding_high(u, bounds, dtype, out)
 
 
 @kernel

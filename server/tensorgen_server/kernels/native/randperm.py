@@ -9,7 +9,7 @@ import numpy as np
 from tensorgen.values.dtypes import DType
 from tensorgen_server.kernels.arrays import Bytes, Integers, Words
 from tensorgen_server.kernels.compiler.jit import helper, kernel, multiply_high, scratch
-from tensorgen_server.kernels.compiler.loops import Column, vector_loop
+from tensorgen_server.kernels.compiler.loops import DTYPE_CODES, Column, vector_loop
 from tensorgen_server.kernels.compiler.vector import Vector
 from tensorgen_server.kernels.floats import narrow
 from tensorgen_server.kernels.native.bits import first_words
@@ -19,27 +19,30 @@ from tensorgen_server.kernels.walk import TILE, find_runs
 _LANES = 32
 _PADDED_TILE = TILE + _LANES
 _SMALL_WORDS = 2 * SMALL_SHUFFLE + 64
+_INT64 = DTYPE_CODES[DType.INT64]
+
+_NETWORKS = {0: (12, False), 1: (8, False), 2: (8, True)}
+"""Each is compiled in full: its rounds, and whether a side may be longer than 2**31."""
 
 
-@vector_loop(lanes=_LANES)
-def _round(moved: Column, other: Column, key: Vector, side: Vector) -> None:
-    """Moves one coordinate back by a hash of the other, modulo the side's length."""
-    mixed = (other.load() ^ key) * FEISTEL_MULTIPLIERS[0]
-    mixed = (mixed ^ mixed >> 15) * FEISTEL_MULTIPLIERS[1]
-    length, place = side.to(np.uint32), moved.load()
-    distance = mixed.scaled(length)
-    moved.store(place - distance + (place < distance).pick(length, 0))
+@vector_loop(lanes=_LANES, variants=_NETWORKS)
+def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: Any, out: Column) -> None:
+    """Each round moves one coordinate back by a hash of the other, modulo its side's length."""
+    rounds, is_long = _NETWORKS[variant]
+    cell, sides = [rows.load(), columns.load()], (grid.rows.to(np.uint32), grid.columns.to(np.uint32))
+    for number in range(rounds):
+        place, side = cell[number % 2], sides[number % 2]
+        mixed = (cell[1 - number % 2] ^ keys.item(number)) * FEISTEL_MULTIPLIERS[0]
+        distance = ((mixed ^ mixed >> 15) * FEISTEL_MULTIPLIERS[1]).scaled(side)
+        moved = place - distance
+        cell[number % 2] = moved + (place < distance).pick(side, 0) if is_long else moved.min(moved + side)
+    out.store(cell[0].to(np.uint64) * sides[1].to(np.uint64) + cell[1].to(np.uint64))
 
 
 @vector_loop(lanes=8)
 def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
     rows.store(row.to(np.uint32))
     columns.store(columns.places().to(np.uint32) + column.to(np.uint32))
-
-
-@vector_loop(lanes=8)
-def _cell_numbers(rows: Column, columns: Column, grid: Any, out: Column) -> None:
-    out.store(rows.load().to(np.uint64) * grid.columns.to(np.uint32).to(np.uint64) + columns.load().to(np.uint64))
 
 
 @vector_loop(lanes=16, variants=DType)
@@ -53,11 +56,9 @@ def _store(dtype: DType, values: Column, out: Column) -> None:
 
 @helper
 def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, out: Integers) -> None:
-    whole_vectors = (count + _LANES - 1) & -_LANES
-    for pair in range(0, grid.rounds, 2):
-        _round(whole_vectors, rows, columns, keys[pair], grid.rows)
-        _round(whole_vectors, columns, rows, keys[pair + 1], grid.columns)
-    _cell_numbers(whole_vectors, rows, columns, grid, out)
+    """Writes whole vectors: `count` rounded up."""
+    variant = 0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2
+    _network((count + _LANES - 1) & -_LANES, variant, rows, columns, keys, grid, out)
 
 
 @helper
@@ -78,11 +79,11 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
         signs |= values[at] | (grid.n - 1 - values[at])
     if signs >= 0:
         return
-    stray_row, stray_column, again = scratch(_LANES, np.uint32), scratch(_LANES, np.uint32), scratch(_LANES, np.int64)
+    again = scratch(_LANES, np.int64)
     for at in range(count):
-        stray_row[0], stray_column[0] = rows[at], columns[at]
         while not 0 <= values[at] < grid.n:
-            _permute(stray_row, stray_column, np.int64(1), keys, grid, again)
+            rows[0], columns[0] = divmod(np.uint64(values[at]), np.uint64(grid.columns))
+            _permute(rows, columns, np.int64(1), keys, grid, again)
             values[at] = again[0]
 
 
@@ -106,7 +107,7 @@ def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, it
     else:
         first_words(key, grid.rounds, keys)
     for done in range(0, size, TILE):
-        count = min(TILE, size - done)
+        count, target = min(TILE, size - done), out[done * itemsize :]
         runs = find_runs(walk, position + done, count, starts, lengths)
         if grid.n <= SMALL_SHUFFLE:
             at = 0
@@ -114,6 +115,9 @@ def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, it
                 for step in range(lengths[run]):
                     values[at + step] = table[starts[run] + step]
                 at += lengths[run]
+        elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
+            _feistel_tile(starts[:runs], lengths, keys, grid, target[: 8 * TILE].view(np.int64))
+            continue
         else:
             _feistel_tile(starts[:runs], lengths, keys, grid, values)
-        _store(count, dtype, values, out[done * itemsize :])
+        _store(count, dtype, values, target)

@@ -24,10 +24,12 @@ class Source(abc.ABC):
 
     draws_per_skip = 1
     """What skipping one element costs; 0 if the generator can jump."""
+    block = BLOCK
+    """The most elements to produce at once."""
 
     @abc.abstractmethod
     def produce(self, out: Array) -> None:
-        """Writes the next elements, at most BLOCK of them."""
+        """Writes the next elements."""
 
     @abc.abstractmethod
     def skip(self, count: int) -> None:
@@ -84,8 +86,8 @@ class _Reader:
 
     def read(self, out: Array) -> None:
         """The next elements."""
-        for done in range(0, out.size, BLOCK):
-            self._source.produce(out[done : done + BLOCK])
+        for done in range(0, out.size, self._source.block):
+            self._source.produce(out[done : done + self._source.block])
         if self._overlay is not None:
             walk.overlay(_WHOLE, self._index, self._overlay, out.itemsize, out.view(np.uint8))
         self._index += out.size

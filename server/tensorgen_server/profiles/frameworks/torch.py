@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Linspace, Normal, Randperm, Uniform
 from tensorgen_server.interface import Cursor, Job
+from tensorgen_server.kernels.compiler.loops import DTYPE_CODES
 from tensorgen_server.kernels.frameworks import shuffles, twisters
 from tensorgen_server.kernels.frameworks import uniform as kernels
 from tensorgen_server.kernels.frameworks.normal import box_muller
@@ -84,9 +86,19 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
     working = working_dtype(dtype)
     low, high = to_float(recipe.low, working), to_float(recipe.high, working)
     bounds = low, span_of("high", low, high, working), to_float(low, dtype), to_float(high, dtype)
-    return sequential_cursor(
-        job, TwisterSource(twister, working.itemsize // 4, converter(kernels.torch, bounds, dtype))
-    )
+    if dtype is DType.FLOAT64:
+        return sequential_cursor(job, TwisterSource(twister, 2, converter(kernels.torch_doubles, bounds, dtype)))
+    return sequential_cursor(job, _NarrowFloats(twister, bounds, dtype))
+
+
+class _NarrowFloats(TwisterSource):
+    block = sys.maxsize  # nothing lies between the twister and the result
+
+    def __init__(self, twister: Twister, bounds: kernels.Bounds, dtype: DType) -> None:
+        self._twister, self._arguments = twister, (bounds, DTYPE_CODES[dtype], dtype.itemsize)
+
+    def produce(self, out: Array) -> None:
+        twisters.draw_torch_floats(self._twister.window, *self._arguments, out.view(np.uint8))
 
 
 def _fractions(words: Array, each: int) -> Array:

@@ -33,21 +33,21 @@ class Twister:
         if state and (len(state) != twisters.WINDOW_BYTES or not any(state[8:])):
             raise bad_state(state)
         self._word = np.dtype(word)
-        self._window = np.frombuffer(bytearray(state or twisters.WINDOW_BYTES), np.uint8)
+        self.window = np.frombuffer(bytearray(state or twisters.WINDOW_BYTES), np.uint8)
 
     @classmethod
     def mt32(cls: type[_T], seed: int, state: bytes | None = None) -> _T:
         """MT19937 at a saved state, or else seeded with the low 32 bits."""
         twister = cls(np.uint32, state)
         if not state:
-            twisters.seed_32(seed % 2**32, twister._window.view(np.uint32))
+            twisters.seed_32(seed % 2**32, twister.window.view(np.uint32))
         return twister
 
     @classmethod
     def mt64_direct(cls, seed: int) -> Twister:
         """MT19937-64 seeded with all 64 bits."""
         twister = cls(np.uint64)
-        twisters.seed_64(signed(seed), twister._window.view(np.uint64))
+        twisters.seed_64(signed(seed), twister.window.view(np.uint64))
         return twister
 
     @classmethod
@@ -55,18 +55,18 @@ class Twister:
         """MT19937-64 at a saved state, or else seeded through a seed_seq of the low 32 bits."""
         twister = cls(np.uint64, state)
         if not state:
-            twisters.seed_sequence(seed % 2**32, twister._window.view(np.uint32))
+            twisters.seed_sequence(seed % 2**32, twister.window.view(np.uint32))
         return twister
 
     def draw(self, count: int) -> Array:
         """The next words."""
         words = np.empty(count, self._word)
-        twisters.draw(self._window, self._word.itemsize, words.view(np.uint8))
+        twisters.draw(self.window, self._word.itemsize, words.view(np.uint8))
         return words
 
     def peek(self, count: int) -> Array:
         """The next words, which stay the next."""
-        return Twister(self._word.type, self._window.tobytes()).draw(count)
+        return Twister(self._word.type, self.window.tobytes()).draw(count)
 
     def discard(self, count: int) -> None:
         """Passes over words."""
@@ -75,7 +75,7 @@ class Twister:
 
     def state(self) -> bytes:
         """The window: the last words of the recurrence, oldest first, untempered and little-endian."""
-        return self._window.tobytes()
+        return self.window.tobytes()
 
 
 class TwisterSource(Source):

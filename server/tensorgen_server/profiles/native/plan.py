@@ -44,16 +44,19 @@ _PARAMETERS: dict[str, Callable[[Any], Parameters]] = {
 }
 
 
-def key_of(recipe: RandomRecipe, call: int = 0) -> Key:
+def key_of(operation: str, seed: int, stream: int, call: int = 0) -> Key:
     """128 bits that set this seed, stream, call and operation apart from every other."""
-    message = b"tensorgen/1/%b%b" % (recipe.operation.encode(), _NUMBERS.pack(recipe.seed, recipe.stream, call))
+    message = b"tensorgen/1/%b%b" % (operation.encode(), _NUMBERS.pack(seed, stream, call))
     return _WORDS.unpack_from(hashlib.sha256(message).digest())
 
 
 def plan_of(recipe: Recipe, state: bytes | None = None) -> Plan:
     """Checks a native recipe and reduces it. A generator's state is the number of calls made so far."""
+    key = _NO_KEY
+    if isinstance(recipe, RandomRecipe):
+        key = key_of(recipe.operation, recipe.seed, recipe.stream, _calls_made(state))
     return Plan(
-        key_of(recipe, _calls_made(state)) if isinstance(recipe, RandomRecipe) else _NO_KEY,
+        key,
         _PARAMETERS[recipe.operation](recipe),
         uniform.overlay(recipe) if isinstance(recipe, Uniform) else None,
     )
