@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +28,7 @@ def allocate(nbytes: int) -> NDArray[np.uint8]:
         except MemoryError:
             pass
         else:
-            start = -block.ctypes.data % ALIGNMENT
+            start = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % ALIGNMENT
             return block[start : start + nbytes]
     raise ResourceExhausted(
         f"the result takes {nbytes:,} bytes and this process cannot have them ({available_memory():,} are free): "

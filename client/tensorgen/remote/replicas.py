@@ -117,7 +117,7 @@ class Replicas:
                     self._channels[target] = self._connect(target)
                 channel = self._channels[target]
                 make = channel.unary_unary if name in _UNARY else channel.unary_stream
-                method = self._methods[target, name] = make(f"/{service}/{name}")
+                method = self._methods[target, name] = make(f"/{service}/{name}", _registered_method=True)
         return method
 
     def release(self) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,8 +11,11 @@ from numpy.typing import NDArray
 
 from tensorgen.arrays.results import BatchResult
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import Array
+from tensorgen.values.arguments import Array, Number
+from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError, TensorgenError
+from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import Randperm, Recipe, Uniform
 from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
 from tensorgen.wire.schema import DTYPES
@@ -19,11 +23,40 @@ from tensorgen.wire.schema import DTYPES
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
 
+_NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32
+
+
+def _narrowest(recipe: Recipe) -> Recipe:
+    """The recipe in the smallest dtype that gives the same integers. They are widened as they are copied into place."""
+    if recipe.profile is not Profile.NATIVE or recipe.dtype.is_float:
+        return recipe
+    if isinstance(recipe, Randperm):
+        values: list[Number] = [recipe.n - 1]
+    elif isinstance(recipe, Uniform) and recipe.low < recipe.high:
+        values = [recipe.low, recipe.high - 1, *([] if recipe.diag is None else [recipe.diag.value])]
+    else:
+        return recipe
+    for dtype in _NARROW_INTEGERS:
+        fits = all(dtype.min <= value <= dtype.max and not value % 1 for value in values)
+        if fits and dtype.itemsize < recipe.dtype.itemsize:
+            twin = copy.copy(recipe)
+            vars(twin).update(dtype=dtype)
+            return twin
+    return recipe
+
 
 class Transfer:
     """Accepts only the bytes that were asked for, each once and in order."""
 
-    def __init__(self, method: str, message: Any, resumable: Any, leaders: Sequence[Request], total: int) -> None:
+    def __init__(
+        self,
+        method: str,
+        message: Any,
+        resumable: Any,
+        leaders: Sequence[Request],
+        total: int,
+        wanted: Request | None = None,
+    ) -> None:
         self.method = method
         self.is_unary = method == "Fetch"
         self.received = 0
@@ -32,17 +65,19 @@ class Transfer:
         self._resumable = resumable  # the part of the message that has the offset
         self._leaders = leaders  # the request that each header must describe
         self._total = total
-        self._unit = ALIGNMENT if method == "Batch" else leaders[0].recipe.dtype.itemsize
+        self._wanted = wanted or leaders[0]
+        self._unit = leaders[0].recipe.dtype.itemsize if wanted else ALIGNMENT
         self._device: str | None = None  # known once this attempt's header has come
 
     @classmethod
     def of(cls, request: Request) -> Transfer:
         """The transfer of one tensor."""
-        holder = pb.FetchRequest()
-        message = encode.write_request(holder, request)
-        if request.nbytes <= _UNARY_BYTES:
-            return cls("Fetch", holder, message, (request,), request.nbytes)
-        return cls(request.recipe.operation.capitalize(), message, message, (request,), request.nbytes)
+        holder, nbytes = pb.FetchRequest(), request.nbytes
+        if nbytes <= _UNARY_BYTES:
+            return cls("Fetch", holder, encode.write_request(holder, request), (request,), nbytes, request)
+        sent = request._replace(recipe=_narrowest(request.recipe))
+        message = encode.write_request(holder, sent)
+        return cls(sent.recipe.operation.capitalize(), message, message, (sent,), sent.nbytes, request)
 
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
@@ -84,12 +119,17 @@ class Transfer:
 
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
         """Copies the data just accepted to its place in the result."""
-        buffer[self.received - len(data) : self.received] = np.frombuffer(data, np.uint8)
+        sent, wanted, start = self._leaders[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
+        if sent is wanted:
+            buffer[start : self.received] = np.frombuffer(data, np.uint8)
+        else:
+            place = slice(start // sent.itemsize, self.received // sent.itemsize)
+            buffer.view(wanted.dtype)[place] = np.frombuffer(data, sent.dtype)
 
     def chunk(self, data: memoryview) -> tuple[Header, Array]:
         """The data just accepted, as an array of its own."""
-        header = Header.of(self._leaders[0], self._device or "")
-        return header, np.frombuffer(data, np.uint8).copy().view(header.dtype)
+        header = Header.of(self._wanted, self._device or "")
+        return header, np.frombuffer(data, self._leaders[0].recipe.dtype.dtype).astype(header.dtype)
 
     def _check_headers(self, headers: Sequence[pb.TensorHeader]) -> None:
         if len(headers) != len(self._leaders):

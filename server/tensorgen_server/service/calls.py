@@ -28,7 +28,7 @@ class Call:
 
     method: str
     operation: str
-    metadata: Sequence[tuple[str, Any]]
+    context: Any
     started: float = field(default_factory=time.perf_counter)
     seconds: float = 0.0
     device: str = ""
@@ -36,6 +36,11 @@ class Call:
     code: grpc.StatusCode = grpc.StatusCode.OK
     problem: str = ""
     _request_id: str = ""
+
+    @property
+    def metadata(self) -> Sequence[tuple[str, Any]]:
+        """What the caller sent beside its request."""
+        return self.context.invocation_metadata() or ()
 
     @property
     def request_id(self) -> str:
@@ -58,7 +63,7 @@ class Calls:
         """A gRPC handler around `serve(request, context, call)`."""
 
         async def handle(request: Any, context: Any) -> Any:
-            call = Call(method, method.lower(), context.invocation_metadata() or ())
+            call = Call(method, method.lower(), context)
             self.active += 1
             try:
                 if self.is_draining:

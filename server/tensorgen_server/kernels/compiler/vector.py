@@ -111,6 +111,10 @@ class Vector:
         target = ir.VectorType(llvm_type(kind), self.lanes * self.dtype.itemsize // kind.itemsize)
         return self._with(self.builder.bitcast(self.value, target), dtype)
 
+    def spread(self, model: Vector) -> Vector:
+        """For a vector with one number in all lanes: that number in the type and lanes of another."""
+        return self.to(model.dtype).permute([0] * model.lanes)
+
     def pick(self, if_true: Vector, if_false: Operand) -> Vector:
         """For a mask: one of two values, lane by lane."""
         return if_true._with(self.builder.select(self.value, if_true.value, if_true.like(if_false).value))

@@ -20,12 +20,17 @@ WORDS = 4 * _BLOCKS
 """Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
 
 
+def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vector, Vector]:
+    """The first and the last two words of the blocks with these counters, as uint64 lanes."""
+    k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
+    a, b, c, d = philox((low.view(np.uint64), high.view(np.uint64), c2, c3), (k0, k1))
+    return a & LOW | b << 32, c & LOW | d << 32
+
+
 @vector_loop(lanes=_LANES)
 def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
-    k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
     counter = counters.load(np.uint64)
-    a, b, c, d = philox((counter, counter >> 32, c2, c3), (k0, k1))
-    words.store(a & LOW | b << 32, c & LOW | d << 32)
+    words.store(*block_halves(counter, counter >> 32, key))
 
 
 @vector_loop(lanes=8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from tensorgen_server.kernels.arrays import Bytes, Integers
 from tensorgen_server.kernels.compiler.jit import kernel, scratch
 from tensorgen_server.kernels.compiler.loops import Column, vector_loop
 from tensorgen_server.kernels.compiler.vector import Vector
-from tensorgen_server.kernels.floats import NARROW_FLOATS
-from tensorgen_server.kernels.native.bits import WORDS, tile_words
+from tensorgen_server.kernels.native.bits import WORDS, block_halves, tile_words
 from tensorgen_server.kernels.parameters import FloatGrid, IntegerRange, Key
 from tensorgen_server.kernels.philox import LOW
 from tensorgen_server.kernels.walk import TILE
@@ -48,42 +48,69 @@ def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     return (pattern | negative & 1 << 8 * dtype.itemsize - 1).to(f"i{dtype.itemsize}")
 
 
-@vector_loop(lanes=16, variants=NARROW_FLOATS)
-def _narrow_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
-    offset = words.load().scaled((grid.span >> 32).to(np.uint32), grid.span.to(np.uint32))
-    out.store(_round_down(offset.view(np.int32) + grid.base.to(np.int32), grid.exponent, dtype))
+def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
+    """The grid's integers, from uint32 or uint64 lanes. A span that is a power of two, as for [0, 1), is a shift."""
+    signed = f"i{bits.dtype.itemsize}"
+    if shift is not None:
+        offset = bits >> shift.spread(bits)
+    elif bits.dtype == np.uint64:
+        offset = _multiply_high(bits, grid.span.view(np.uint64))
+    else:
+        offset = bits.scaled((grid.span >> 32).spread(bits), grid.span.spread(bits))
+    return offset.view(signed) + grid.base.spread(offset.view(signed))
+
+
+def _normal_singles(point: Vector, exponent: Vector) -> Vector:
+    """`_round_down` in half the instructions, for float32 where no value is subnormal."""
+    nearest = point.to(np.float32)
+    below = nearest.view(np.int32) - (nearest.to(np.int32) > point).pick(point >> 31 | 1, 0)
+    return below.view(np.float32) * (exponent.spread(point) + 127 << 23).view(np.float32)
+
+
+@vector_loop(lanes=16, variants=FLOATS)
+def _scaled_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
+    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
+    out.store(_round_down(_points(bits, grid, None), grid.exponent, dtype))
 
 
 @vector_loop(lanes=16, variants=FLOATS)
 def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: Column) -> None:
-    """For a span that is a power of two, as for [0, 1) and [-1, 1)."""
-    unsigned, signed = (np.uint64, np.int64) if dtype is DType.FLOAT64 else (np.uint32, np.int32)
-    offset = words.load(unsigned) >> shift.to(unsigned)
-    out.store(_round_down(offset.view(signed) + grid.base.to(signed), grid.exponent, dtype))
+    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
+    out.store(_round_down(_points(bits, grid, shift), grid.exponent, dtype))
 
 
-@vector_loop(lanes=8)
-def _doubles(words: Column, grid: Any, out: Column) -> None:
-    offset = _multiply_high(words.load(np.uint64), grid.span.view(np.uint64))
-    out.store(_round_down(offset.view(np.int64) + grid.base, grid.exponent, DType.FLOAT64))
+@vector_loop(lanes=16, variants=(0, 1))
+def _singles(is_shift: int, words: Column, grid: Any, shift: Vector, out: Column) -> None:
+    out.store(_normal_singles(_points(words.load(), grid, shift if is_shift else None), grid.exponent))
+
+
+@vector_loop(lanes=8, variants=(0, 1))
+def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
+    """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
+    halves = block_halves(out.places() + first, first >> 32, key)
+    points = (_points(half.view(np.uint32), grid, shift if is_shift else None) for half in halves)
+    out.store(*(_normal_singles(point, grid.exponent).view(np.uint64) for point in points))
 
 
 @kernel
 def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int, itemsize: int, out: Bytes) -> None:
-    words, size = scratch(WORDS, np.uint32), out.size // itemsize
-    shift = 0
+    words, size, shift = scratch(WORDS, np.uint32), out.size // itemsize, 0
     for candidate in range(1, 4):
         if grid.span == 1 << 64 - candidate:
             shift = candidate
+    is_plain, is_contiguous = itemsize == 4 and grid.exponent >= -126, walk[0] == 1 and walk[3] == 1
     for done in range(0, size, TILE):
-        count, target = min(TILE, size - done), out[done * itemsize :]
+        count, target, index = min(TILE, size - done), out[done * itemsize :], walk[1] + position + done
+        if is_plain and is_contiguous and (index | count) % 4 == 0 and index >> 34 == index + count >> 34:
+            _single_blocks(count // 4, min(shift, 1), index // 4, key, grid, shift, target)
+            continue
         tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
-        if shift:
+        if is_plain:
+            _singles(count, min(shift, 1), tile, grid, shift, target)
+        elif shift:
             _shifted_floats(count, dtype, tile, grid, shift, target)
-        elif itemsize == 8:
-            _doubles(count, tile, grid, target)
         else:
-            _narrow_floats(count, dtype, tile, grid, target)
+            _scaled_floats(count, dtype, tile, grid, target)
 
 
 @vector_loop(lanes=16, variants=(1, 2, 4, 8))
