@@ -19,7 +19,7 @@ from tensorgen.remote.forking import check_fork_support, inherited
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.values.arguments import as_number
 from tensorgen.values.errors import InvalidArgument, TensorgenError
-from tensorgen.wire.schema import SERVICE
+from tensorgen.wire.schema import SERVICE, UNARY
 
 _CHANNEL_OPTIONS = (
     # Spreads calls over the addresses of a DNS name.
@@ -34,8 +34,6 @@ _CHANNEL_OPTIONS = (
     ("grpc.enable_retries", 0),  # calls resume at their offset instead
     ("grpc.use_local_subchannel_pool", 1),
 )
-
-_UNARY = ("Fetch", "ListDevices", "Check")
 
 
 def is_loopback(address: str) -> bool:
@@ -104,7 +102,7 @@ class Replicas:
         return next(self._turns)
 
     def method(self, turn: int, name: str, service: str = SERVICE) -> Callable[..., Any]:
-        """A method of one replica. It takes and returns serialised messages."""
+        """A method of one replica; of another service, a unary one. It takes and returns serialised messages."""
         if self._pid != os.getpid():
             self._start_in_this_process()
         target = self.targets[turn % len(self.targets)]
@@ -116,7 +114,7 @@ class Replicas:
                 if target not in self._channels:
                     self._channels[target] = self._connect(target)
                 channel = self._channels[target]
-                make = channel.unary_unary if name in _UNARY else channel.unary_stream
+                make = channel.unary_unary if name in UNARY or service != SERVICE else channel.unary_stream
                 method = self._methods[target, name] = make(f"/{service}/{name}", _registered_method=True)
         return method
 

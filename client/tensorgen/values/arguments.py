@@ -24,8 +24,6 @@ MAX_RANK = 32
 
 def _unwrap(value: Any) -> Number | None:
     """The int or float that a scalar or one-element array holds exactly, if any."""
-    if type(value) is int or type(value) is float:
-        return value
     if hasattr(value, "item"):
         if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):  # times unwrap to plain integers
             return None
@@ -44,7 +42,7 @@ def _unwrap(value: Any) -> Number | None:
 
 def as_number(field: str, value: object) -> Number:
     """A finite number. Integers stay integers."""
-    number = _unwrap(value)
+    number = value if type(value) is int or type(value) is float else _unwrap(value)
     if number is None or not abs(number) <= sys.float_info.max:
         raise InvalidArgument.about(field, value, "one finite integer or float")
     return number
@@ -52,6 +50,8 @@ def as_number(field: str, value: object) -> Number:
 
 def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS) -> int:
     """A whole number in a range: 1e6 is one, 2.5 is not."""
+    if type(value) is int and least <= value <= most:
+        return value
     number = _unwrap(value)
     if number is None or not least <= number <= most or number != int(number):
         raise InvalidArgument.about(field, value, f"a whole number from {least} to {most}")
@@ -73,6 +73,8 @@ def as_flag(field: str, value: object) -> bool:
 
 def as_shape(value: Any) -> tuple[int, ...]:
     """A shape, from one length or a sequence or array of them."""
+    if type(value) is int and 0 <= value <= MAX_ELEMENTS:
+        return (value,)
     lengths = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(lengths, (tuple, list, range)):
         lengths = (lengths,)

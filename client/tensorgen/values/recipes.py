@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias, TypeVar
 
 from tensorgen.values.arguments import (
@@ -44,6 +46,17 @@ class Diagonal:
         )
 
 
+@functools.lru_cache(maxsize=256, typed=True)
+def _types(operation: str, dtype: object, profile: object, gpu: object) -> dict[str, object]:
+    profile = as_profile(profile)
+    if dtype is None:
+        conventions = CONVENTIONS[profile]
+        dtype = conventions.shuffle_dtype if operation == "randperm" else conventions.value_dtype
+    if gpu is not None or operation != "linspace":  # a linspace is the same on every card
+        gpu = as_gpu(gpu, profile)
+    return {"dtype": as_dtype(dtype), "profile": profile, "gpu": gpu}
+
+
 class BaseRecipe:
     """What all recipes have. What depends on a profile's arithmetic is checked when the tensor is asked for."""
 
@@ -59,13 +72,11 @@ class BaseRecipe:
         return math.prod(self.shape)
 
     def _set_types(self, dtype: object, profile: object, gpu: object) -> None:
-        profile = as_profile(profile)
-        if dtype is None:
-            conventions = CONVENTIONS[profile]
-            dtype = conventions.shuffle_dtype if self.operation == "randperm" else conventions.value_dtype
-        if gpu is not None or self.operation != "linspace":  # a linspace is the same on every card
-            gpu = as_gpu(gpu, profile)
-        vars(self).update(dtype=as_dtype(dtype), profile=profile, gpu=gpu)
+        try:
+            types = _types(self.operation, dtype, profile, gpu)
+        except TypeError:  # unhashable, and so about to be refused
+            types = _types.__wrapped__(self.operation, dtype, profile, gpu)
+        vars(self).update(types)
 
 
 class RandomRecipe(BaseRecipe):
@@ -83,7 +94,7 @@ class RandomRecipe(BaseRecipe):
 
     def family(self) -> Hashable:
         """Equal for recipes that differ only in seed and stream."""
-        return tuple((vars(self) | {"seed": self.operation, "stream": 0}).values())
+        return self.operation, _UNSEEDED[self.operation](self)
 
     def _set_seed(self, seed: object, stream: object) -> None:
         vars(self).update(seed=as_seed(seed, self.profile), stream=as_uint64("stream", stream))
@@ -248,6 +259,11 @@ Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal
 
 RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in (Linspace, Uniform, Randperm, Normal)}
 """The recipe of each operation."""
+
+_UNSEEDED = {
+    operation: operator.attrgetter(*(field.name for field in fields(kind) if field.name not in ("seed", "stream")))
+    for operation, kind in RECIPES.items()
+}
 
 
 def as_recipe(value: object) -> Recipe:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tensorgen.v1 import tensor_service_pb2 as pb
@@ -68,8 +68,36 @@ def _axis(axis: Axis) -> pb.AxisSelection:
     return pb.AxisSelection(slice=pb.Slice(start=axis.start, stop=stop, step=axis.step))
 
 
+_unseeded: dict[Hashable, bytes] = {}
+"""Serialised requests for whole tensors, by what they have besides a seed. Copying one beats setting its fields."""
+
+_REMEMBERED = 1024
+
+
 def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
     """Writes a request into the holder's field for its operation, and returns that field."""
+    recipe, selection = request.recipe, request.selection
+    if (
+        not isinstance(recipe, RandomRecipe)
+        or selection.axes
+        or selection.indices is not None
+        or request.state is not None
+    ):
+        return _write_fields(holder, request)
+    key = recipe.family(), request.device
+    if (known := _unseeded.get(key)) is None:
+        if len(_unseeded) >= _REMEMBERED:
+            _unseeded.clear()
+        message = _write_fields(holder, request)
+        _unseeded[key] = holder.SerializeToString()
+    else:
+        holder.MergeFromString(known)
+        message = getattr(holder, recipe.operation)
+        message.seed, message.stream = recipe.seed, recipe.stream
+    return message
+
+
+def _write_fields(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
     recipe, selection = request.recipe, request.selection
     message = getattr(holder, recipe.operation)
     _WRITERS[recipe.operation](message, recipe)

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
 from tensorgen.values.profiles import Profile
 
 SERVICE = "tensorgen.v1.TensorService"
+
+_METHODS = pb.DESCRIPTOR.services_by_name["TensorService"].methods
+REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for method in _METHODS}
+"""The request message of each method."""
+UNARY = ("Fetch", "ListDevices")
+"""The methods that answer with one message."""
 
 DTYPES = {dtype: pb.Dtype.Value(f"DTYPE_{dtype.name}") for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -15,13 +13,14 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire import decode, encode
-from tensorgen.wire.schema import OPERATIONS, SERVICE
+from tensorgen.wire.schema import REQUESTS, SERVICE, UNARY
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.responses import Responses
 from tensorgen_server.service.shortcut import Shortcut
+from tensorgen_server.service.stalls import StallWatch
 from tensorgen_server.settings import Settings
-from tensorgen_server.workers.limits import Limits, exceeded
+from tensorgen_server.workers.limits import Limits
 from tensorgen_server.workers.production import Production
 from tensorgen_server.workers.worker import Turn, Worker
 
@@ -38,7 +37,6 @@ class TensorService:
 
     def __init__(self, settings: Settings, registry: Registry, limits: Limits, calls: Calls) -> None:
         self._settings, self._registry, self._limits, self._calls = settings, registry, limits, calls
-        self._give_slot_back = functools.partial(limits.streams.give_back, 1)
         shortcut = Shortcut(settings, registry)
         self._shortcuts: dict[str, Callable[[Any], tuple[str, bytes] | None]]
         self._shortcuts = {"Fetch": shortcut.fetch, "Batch": shortcut.batch}
@@ -47,12 +45,12 @@ class TensorService:
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
-        methods: dict[str, Any] = {
-            "ListDevices": grpc.unary_unary_rpc_method_handler(self._calls.serving("ListDevices", self._list_devices)),
-            "Fetch": grpc.unary_unary_rpc_method_handler(self._calls.serving("Fetch", self._answer)),
-        }
-        for name in (*map(str.capitalize, OPERATIONS), "Batch"):
-            methods[name] = grpc.unary_stream_rpc_method_handler(self._calls.serving(name, self._answer))
+        methods: dict[str, Any] = {}
+        for name in REQUESTS:
+            kind = grpc.unary_unary_rpc_method_handler if name in UNARY else grpc.unary_stream_rpc_method_handler
+            methods[name] = kind(
+                self._calls.serving(name, self._list_devices if name == "ListDevices" else self._answer)
+            )
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
     async def _list_devices(self, *_: object) -> bytes:
@@ -62,27 +60,36 @@ class TensorService:
     async def _answer(self, raw: bytes, context: _Context, call: Call) -> bytes | None:
         """Admits a call, and gives back what it took however it ends. Only Fetch returns its message."""
         self._limits.check("max_request_bytes", len(raw), "the request has {:,} bytes")
-        turn = Turn()
+        request, shortcut = _parse(call.method, raw), self._shortcuts.get(call.method)
+        answer = shortcut(request) if shortcut and self._limits.streams.has_room else None
+        if answer is not None:
+            (call.operation, message), call.device = answer, self._registry.host.name
+            if call.method == "Fetch":  # over before any other call could want its slot
+                call.sent = len(message)
+                return message
+        turn, responses = Turn(), None
         self._limits.streams.take(1)
         try:
-            request, shortcut = _parse(call.method, raw), self._shortcuts.get(call.method)
-            if shortcut and (answer := shortcut(request)):
-                (call.operation, message), call.device, responses = answer, self._registry.host.name, None
-            else:
+            if answer is None:
                 responses = await self._plan(request, len(raw), turn, call)
-                message = await responses.next()
-            if call.method != "Fetch":
-                await self._stream(message, responses, context, call)
-                return None
-            call.sent = len(message)
-            return message
+                responses.begin()
+                message = await responses.take()
+            if call.method == "Fetch":
+                call.sent = len(message)
+                return message
+            await self._stream(message, responses, context, call)
+            return None
         finally:
-            turn.end(self._give_slot_back)
+            turn.end(lambda: self._limits.streams.give_back(1))
 
     async def _plan(self, request: Any, size: int, turn: Turn, call: Call) -> Responses:
         if size <= _LIGHT_BYTES and (call.method != "Batch" or len(request.items) <= _LIGHT_ITEMS):
             return self._prepare(request, turn, call)
-        return await self.workers[PLANNER].run(turn, self._prepare, request, turn, call)
+        prepared: list[Responses] = []
+        self.workers[PLANNER].check_room()
+        turn.start(self.workers[PLANNER], lambda: prepared.append(self._prepare(request, turn, call)))
+        await turn.finish()
+        return prepared[0]
 
     def _prepare(self, message: Any, turn: Turn, call: Call) -> Responses:
         method = call.method
@@ -107,24 +114,20 @@ class TensorService:
 
     async def _stream(self, message: bytes, rest: Responses | None, context: _Context, call: Call) -> None:
         """Makes each message while the one before it is on the wire."""
-        timeout = self._settings.stall_timeout or None
-        while True:
-            following = None if rest is None or rest.is_complete else asyncio.ensure_future(rest.next())
-            try:
-                await asyncio.wait_for(context.write(message), timeout)
+        with StallWatch(self._settings.stall_timeout) as watch:
+            while True:
+                following = None if rest is None or rest.is_complete else rest
+                if following is not None:
+                    following.begin()
+                await watch.write(context, message)
                 call.sent += len(message)
                 if following is None:
                     return
-                message = await following
-            except asyncio.TimeoutError:
-                raise exceeded("stall_timeout", timeout or 0, "the reader left a message unread") from None
-            finally:
-                if following is not None and not following.cancel() and not following.cancelled():
-                    following.exception()  # marks it as seen
+                message = await following.take()
 
 
 def _parse(method: str, raw: bytes) -> Any:
     try:
-        return getattr(pb, f"{method}Request").FromString(raw)
+        return REQUESTS[method].FromString(raw)
     except (DecodeError, UnicodeDecodeError):
         raise InvalidArgument.about("request", raw[:16], f"a serialised {method}Request") from None

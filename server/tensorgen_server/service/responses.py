@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire import frames
+from tensorgen_server.kernels.arrays import Bytes
 from tensorgen_server.workers.production import Production
 from tensorgen_server.workers.worker import Turn, Worker
-
-_T = TypeVar("_T")
 
 # grpcio sends only exact `bytes`. The C API allows a new one to be filled in before anything else has seen it.
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
@@ -26,50 +24,49 @@ _view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 _WRITABLE = 0x200
 
 
-class _Draft:
-    """A message being written. Whoever holds it keeps its memory alive, even after the call is cancelled."""
-
-    def __init__(self, prefix: bytes, nbytes: int) -> None:
-        self.message: bytes = _new_bytes(None, len(prefix) + nbytes)
-        view = _view_of(self.message, len(self.message), _WRITABLE)
-        view[: len(prefix)] = prefix
-        self._rest = np.frombuffer(view, np.uint8)[len(prefix) :]
-
-    @property
-    def is_full(self) -> bool:
-        return not self._rest.size
-
-    def step(self, production: Production) -> None:
-        self._rest = self._rest[production.step(self._rest) :]
-
-
 class Responses:
-    """The messages of one call."""
+    """The messages of one call. A worker's step keeps this object, and so the message it writes to, alive."""
 
     def __init__(
         self, production: Production, headers: Sequence[pb.TensorHeader], workers: Mapping[str, Worker], turn: Turn
     ) -> None:
         self._production, self._headers, self._workers, self._turn = production, headers, workers, turn
+        self._message = b""
+        self._unwritten: Bytes = np.empty(0, np.uint8)
+        if not production.is_quick:
+            workers[production.device.name].check_room()
 
     @property
     def is_complete(self) -> bool:
-        """Whether the message just made was the last."""
+        """Whether the message just taken was the last."""
         return self._production.is_complete
 
-    async def next(self) -> bytes:
-        """Makes the next message."""
+    def begin(self) -> None:
+        """Sets the next message going."""
         production, headers, self._headers = self._production, self._headers, ()
         nbytes = min(CHUNK_BYTES, production.total - production.position)
-        draft = _Draft(frames.prefix(headers, production.position, nbytes), nbytes)
-        while not draft.is_full:
-            await self._run(draft.step, production)
-        while production.position == production.total and not production.is_complete:
-            await self._run(production.step_to_state)
-        if production.next_state is None:
-            return draft.message
-        return frames.state_field(production.next_state) + draft.message
+        prefix = frames.prefix(headers, production.position, nbytes)
+        self._message = _new_bytes(None, len(prefix) + nbytes)
+        view = _view_of(self._message, len(self._message), _WRITABLE)
+        view[: len(prefix)] = prefix
+        self._unwritten = np.frombuffer(view, np.uint8)[len(prefix) :]
+        if production.is_quick:
+            while self._step():
+                pass
+        else:
+            self._turn.start(self._workers[production.device.name], self._step)
 
-    async def _run(self, step: Callable[..., _T], *arguments: Any) -> _T:
-        if self._production.is_quick:
-            return step(*arguments)
-        return await self._workers[self._production.device.name].run(self._turn, step, *arguments)
+    async def take(self) -> bytes:
+        """The message that was begun."""
+        await self._turn.finish()
+        state = self._production.next_state
+        return self._message if state is None else frames.state_field(state) + self._message
+
+    def _step(self) -> Worker | None:
+        production = self._production
+        if self._unwritten.size:
+            self._unwritten = self._unwritten[production.step(self._unwritten) :]
+        elif not production.is_complete:
+            production.step_to_state()
+        has_more = self._unwritten.size or (production.position == production.total and not production.is_complete)
+        return self._workers[production.device.name] if has_more else None

@@ -18,6 +18,7 @@ from tensorgen.values.errors import TensorgenError
 from tensorgen.values.profiles import Profile
 from tensorgen.values.requests import padded
 from tensorgen.wire import decode, encode, frames
+from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.profiles.native.plan import key_of, plan_of
@@ -96,7 +97,7 @@ class Shortcut:
         return None if template is None else (operation, template, seed, stream)
 
     def _make_template(self, operation: str, unseeded: bytes) -> _Template | None:
-        message, host = getattr(pb, f"{operation.capitalize()}Request").FromString(unseeded), self._registry.host
+        message, host = REQUESTS[operation.capitalize()].FromString(unseeded), self._registry.host
         try:
             request = decode.request(operation, message)
             is_plain = request.recipe.profile is Profile.NATIVE and request.state is None and not message.offset

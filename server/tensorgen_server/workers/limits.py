@@ -8,7 +8,7 @@ from tensorgen.arrays.memory import memory_limit
 from tensorgen.values.errors import ResourceExhausted
 from tensorgen_server.settings import Settings, flag_of
 
-_RETRY_AFTER = 1.0
+RETRY_AFTER = 1.0
 
 
 def exceeded(limit: str, most: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
@@ -27,6 +27,11 @@ class Budget:
         self._limit, self._unit = limit, unit
         self._lock = threading.Lock()
 
+    @property
+    def has_room(self) -> bool:
+        """Whether any is left."""
+        return self.taken < self.most
+
     def take(self, amount: int) -> None:
         """Reserves a share at once, or raises, with a hint if waiting would help."""
         if amount > self.most:
@@ -34,7 +39,7 @@ class Budget:
         with self._lock:
             if self.taken + amount > self.most:
                 problem = f"{self.taken:,} {self._unit} are taken and the call needs {amount:,}"
-                raise exceeded(self._limit, self.most, problem, _RETRY_AFTER)
+                raise exceeded(self._limit, self.most, problem, RETRY_AFTER)
             self.taken += amount
 
     def give_back(self, amount: int) -> None:

@@ -1,0 +1,98 @@
+"""Which device a call gets, and what happens when one is absent or breaks."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tensorgen
+from tensorgen import DType, Profile, Retry, Uniform
+from tensorgen_server import LocalClient, Server
+from tests.support.devices import ScriptedDevice
+from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
+from tests.support.raw import health
+
+
+def device_of(client, name, recipe=None):
+    with client.stream(recipe or Uniform(3), device=name) as stream:
+        return stream.header.device
+
+
+def test_names_the_default_and_auto():
+    devices = ScriptedDevice("fake:0"), ScriptedDevice("fake:1")
+    devices[1].priority = 5
+    with Server(backends="numpy", devices=devices, device="numpy") as server, server.client() as client:
+        chosen = [device_of(client, name) for name in (None, "cpu", "fake", "FAKE:1", "auto")]
+        assert chosen == ["numpy", "cpu", "fake:0", "fake:1", "fake:1"]
+        assert [info.name for info in client.devices() if info.is_default] == ["numpy"]
+        for name in ("fake:2", "tpu", "cuda"):
+            with pytest.raises(tensorgen.InvalidArgument, match="one of cpu, numpy, fake:0, fake:1, auto"):
+                device_of(client, name)
+    assert device_of(LocalClient(device="numpy"), None) == "numpy"
+
+
+def test_what_a_device_lacks_runs_on_the_host(local):
+    device = ScriptedDevice()
+    device.kernels = {("uniform", Profile.NATIVE): (DType.FLOAT32,)}
+    recipes = [Uniform(9), Uniform(9, dtype="float64"), Uniform(9, profile="torch"), tensorgen.Randperm(9), Uniform(99)]
+    with Server(backends="cpu", devices=[device], device="fake") as server, server.client() as client:
+        assert [device_of(client, None, recipe) for recipe in recipes] == ["fake:0", "cpu", "cpu", "cpu", "fake:0"]
+        assert [array.tobytes() for array in client.batch(recipes)] == [
+            array.tobytes() for array in local.batch(recipes)
+        ]
+        assert client.devices()[1].kernels == device.kernels
+
+
+def test_a_device_that_fails_mid_stream_takes_no_other_call_with_it(local):
+    device, recipe = ScriptedDevice(), Uniform(10**7, seed=1)
+    device.priority = 5
+    with (
+        Server(backends="cpu", devices=[device], metrics_listen="127.0.0.1:0") as server,
+        server.client(retry=Retry(rounds=1)) as client,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        bystander = client.stream(recipe)
+        device.fail_after = len(device.fills) + 100
+        with pytest.raises(tensorgen.Unavailable, match="fake:0 failed and is out of service.*fell off the bus"):
+            thread.submit(client.fetch, recipe, device="fake:0").result()
+        assert np.array_equal(np.concatenate(list(bystander)), local.fetch(recipe))
+        wait_until(lambda: health(server.address, "tensorgen.device.fake:0") == "NOT_SERVING")
+        assert health(server.address) == health(server.address, "tensorgen.device.cpu") == "SERVING"
+        assert metric(server.metrics_address, "device_healthy", device="fake:0") == 0
+        assert [info.available for info in client.devices()] == [True, False]
+        assert device_of(client, "auto") == "cpu"
+        assert not device.open_cursors
+
+
+BROKEN = """
+from tensorgen_server.backends.reference import ReferenceDevice
+
+class Wrong(ReferenceDevice):
+    name = "wrong:0"
+
+    def open(self, job):
+        return super().open(job._replace(plan=job.plan._replace(key=(1, 2, 3, 4))))
+
+def wrong():
+    return [Wrong()]
+
+def nothing():
+    return []
+"""
+
+
+def test_backends_that_do_not_load_are_left_out_with_their_reason(tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    (tmp_path / "broken-1.dist-info").mkdir()
+    (tmp_path / "broken-1.dist-info/METADATA").write_text("Name: broken\nVersion: 1\n")
+    entries = "[tensorgen.backends]\nwrong = broken:wrong\nnothing = broken:nothing\nabsent = no_driver:devices\n"
+    (tmp_path / "broken-1.dist-info/entry_points.txt").write_text(entries)
+    reasons = {"wrong:0": "failed its self-test", "nothing": "found no device", "absent": "No module named 'no_driver'"}
+    with ServerProcess(backends="wrong,nothing,absent", env={"PYTHONPATH": str(tmp_path)}) as server:
+        listing = run(*TENSORGEN, "devices", "--server", server.address).stdout
+        for name, reason in reasons.items():
+            assert reason in server.logged(f"left out {name}")[0]["message"]
+            assert reason in next(line for line in listing.splitlines() if line.startswith(name))
+            with pytest.raises(tensorgen.InvalidArgument, match=reason):
+                tensorgen.Client(server.address).uniform(1, device=name)
+        assert tensorgen.Client(server.address).uniform(3).size == 3

@@ -1,0 +1,160 @@
+"""Making tensors from a shell."""
+
+import hashlib
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors
+
+from tensorgen import Diagonal, DType, Gpu, Linspace, Normal, Randperm, Uniform
+from tensorgen_server.cli.main import main
+from tests.support.processes import TENSORGEN, run, wait_until
+from tests.support.strategies import assert_same
+
+
+@pytest.fixture
+def tensorgen(capsys, tmp_path, monkeypatch):
+    """Runs a command line in this process: (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setenv("GRPC_VERBOSITY", "NONE")
+
+    def command(*words):
+        try:
+            status = main(list(map(str, words)))
+        except SystemExit as exit_:
+            status = exit_.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("words", "recipe", "select"),
+    [
+        *[
+            (["uniform", shape], Uniform((3, 4), seed=1), None)
+            for shape in ("3,4", "3x4", "(3, 4)", "[3, 4,]", "3 X 4")
+        ],
+        (["uniform", "()"], Uniform((), seed=1), None),
+        (["uniform", "1_000", "--low", "-1e-3", "--high", "-.5e-3"], Uniform(1000, -1e-3, -0.5e-3, seed=1), None),
+        (
+            ["uniform", "4x4", "--diag", "4,4,-2", "--dtype", "BFloat16"],
+            Uniform((4, 4), diag=Diagonal(4, 4, -2), seed=1, dtype="bfloat16"),
+            None,
+        ),
+        (
+            ["uniform", "9", "--profile", "torch-cuda", "--gpu", "132,2048"],
+            Uniform(9, seed=1, profile="torch-cuda", gpu=Gpu(132, 2048)),
+            None,
+        ),
+        (["uniform", "1e6x1e6", "--select", "-1, 5:9"], Uniform((10**6, 10**6), seed=1), np.s_[-1, 5:9]),
+        (["randperm", "1e12", "--stream", "2", "--select", "-3:"], Randperm(10**12, seed=1, stream=2), np.s_[-3:]),
+        (["normal", "9", "--mean", "-2", "--low", "-inf", "--high", "0"], Normal(9, -2, high=0, seed=1), None),
+        (["linspace", "-1e3", "-1", "7", "--no-endpoint"], Linspace(-1000, -1, 7, endpoint=False), None),
+        (
+            ["linspace", "-9223372036854775808", "9.223372036854775807e18", "3", "--dtype", "int64"],
+            Linspace(-(2**63), 2**63 - 1, 3, dtype="int64"),
+            None,
+        ),
+        (
+            ["linspace", "-1.7e308", "1.7e308", "3", "--dtype", "float64"],
+            Linspace(-1.7e308, 1.7e308, 3, dtype="float64"),
+            None,
+        ),
+    ],
+)
+def test_arguments_are_read_as_people_type_them(tensorgen, server, local, words, recipe, select):
+    expected, seed = local.fetch(recipe, select=select), ["--seed", "1"] * (words[0] != "linspace")
+    for where in ([], ["--server", server.address]):
+        status, out, _ = tensorgen(*words, *seed, *where, "--json")
+        facts = json.loads(out, parse_constant=pytest.fail)
+        assert (status, facts["shape"], facts["values"]) == (0, list(expected.shape), expected.tolist())
+        assert facts["sha256"] == hashlib.sha256(expected.tobytes()).hexdigest()
+        assert sum(facts["histogram"]["counts"]) == expected.size
+
+
+def test_the_summary(tensorgen, local):
+    values = local.normal(10**6, 5, 2, seed=1).astype(np.float64)
+    facts = json.loads(tensorgen("normal", "1e6", "--mean=5", "--std=2", "--seed=1", "--json")[1])
+    assert [facts[name] for name in ("min", "max", "mean", "std")] == pytest.approx(
+        [values.min(), values.max(), values.mean(), values.std()]
+    )
+    assert facts["histogram"]["counts"] == np.histogram(values)[0].tolist()
+    text = tensorgen("normal", "1e6", "--seed=1")[1]
+    assert text.startswith("normal float32 (1000000,), profile native, seed 1, on cpu\n")
+    assert text.count("|#") == 10
+    assert "of the first 16,777,216 elements only" in tensorgen("randperm", "1e12")[1]
+    assert tensorgen("uniform", "0")[0] == 0
+
+
+@pytest.mark.parametrize("dtype", DType)
+def test_files_open_with_their_own_libraries(tensorgen, tmp_path, local, dtype):
+    expected = local.uniform((1100, 1000), 0, 100, seed=1, dtype=dtype)
+    words = "uniform", "1100x1000", "--high=100", "--seed=1", "--dtype", dtype, "--name=weight", "-o"
+    assert tensorgen(*words, "a.safetensors")[0] == tensorgen(*words, "a.bin")[0] == 0
+    ((name, entry),) = safetensors.deserialize((tmp_path / "a.safetensors").read_bytes())
+    short = dtype.upper().replace("FLOAT", "F").replace("UINT", "U").replace("INT", "I")
+    assert (name, entry["dtype"], entry["shape"]) == ("weight", short, [1100, 1000])
+    assert bytes(entry["data"]) == (tmp_path / "a.bin").read_bytes() == expected.tobytes()
+    if dtype is not DType.BFLOAT16:
+        assert tensorgen(*words, "a.npy")[0] == 0
+        assert_same(np.load(tmp_path / "a.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "complaint"),
+    [
+        ("uniform 3,x", 2, "is not a number"),
+        ("uniform 1,000", 2, "1_000"),
+        ("randperm 2.5", 2, "not a whole number"),
+        ("randperm -1", 2, "n=-1"),
+        ("uniform 3 --low 2", 2, "--high=1: expected at least low=2"),
+        ("uniform 3 --dtype float", 2, "one of float16"),
+        ("uniform 3 --select 1:2:3:4", 2, "START:STOP:STEP"),
+        ("uniform 3 --dtype bfloat16 -o a.npy", 2, ".safetensors"),
+        ("normal 3 --profile jax", 1, "jax has uniform, randperm"),
+        ("uniform 3 -o absent/a.npy", 1, "No such file"),
+        ("uniform 1e17 -o a.npy", 1, "its disk has"),
+        ("uniform 3 --server 127.0.0.1:1", 1, "gave up on 127.0.0.1:1"),
+        ("linspace 0 1", 2, "required: num"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_no_file(tensorgen, tmp_path, words, status, complaint):
+    got, out, err = tensorgen(*words.split())
+    assert (got, out, err.count("\n")) == (status, "", 1)
+    assert complaint in err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_terminal_shows_progress_and_an_interrupted_export_keeps_the_old_file(tmp_path, number):
+    (tmp_path / "a.npy").write_text("old")
+    terminal, its_end = pty.openpty()
+    subprocess.run(["stty", "rows", "24", "cols", "80"], stdin=its_end, check=True)
+    with subprocess.Popen(
+        [*TENSORGEN, "normal", "1e9", "--device=numpy", "-o", tmp_path / "a.npy"], stderr=its_end
+    ) as process:
+        wait_until(lambda: b"B/s" in os.read(terminal, 4096))
+        process.send_signal(number)
+    assert process.returncode == 130
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.npy", "old")]
+
+
+def test_an_export_takes_constant_memory():
+    script = "import resource, sys, tensorgen_server.cli.main as m; m.main(sys.argv[1:]); print(resource.getrusage(0).ru_maxrss)"
+    *report, kibibytes = run(sys.executable, "-c", script, "uniform", "1e9", "-o", os.devnull).stdout.splitlines()
+    assert "wrote 4,000,000,000 bytes" in report[-1]
+    assert int(kibibytes) < 400 * 1024
+
+
+def test_help_imports_nothing_heavy():
+    imports = run(sys.executable, "-X", "importtime", *TENSORGEN[1:], "uniform", "--help").stderr
+    assert "tensorgen_server.cli.parser" in imports
+    assert not [name for name in ("numpy", "numba", "grpc") if name in imports]

@@ -1,0 +1,113 @@
+"""Shuffles: that each is a bijection, and that they are as random as a fair one."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from tensorgen import DType, InvalidArgument, Randperm
+from tensorgen_server.kernels.reference import operations
+from tensorgen_server.profiles.native.plan import plan_of
+from tests.support import shuffle_statistics as statistics
+
+# Both sides of each threshold: 4096 (Fisher-Yates) and 2**20 (fewer rounds). 4096 and 2**20 fill their grids exactly.
+WHOLE_SIZES = [1000, 4096, 4097, 66 * 66, 2**16, 2**16 + 1, 2**20, 2**20 + 1, 1026 * 1026]
+HUGE_SIZES = [2**32 + 1, 10**12, 2**62 + 1, 2**63 - 1]
+ON_PARTS = [
+    statistics.position_by_value,
+    statistics.neighbouring_positions,
+    statistics.low_bits,
+    statistics.neighbouring_seeds,
+    statistics.neighbouring_streams,
+]
+
+
+@pytest.fixture(scope="module")
+def shuffle(local):
+    return lambda n, seed, stream, select: local.randperm(n, seed=seed, stream=stream, select=select)
+
+
+def test_every_small_size_is_a_bijection(local):
+    for n in [*range(6000), *(2**k + step for k in range(13, 25) for step in (-1, 0, 1))]:
+        assert (np.bincount(local.randperm(n, seed=n), minlength=n) == 1).all(), n
+
+
+@pytest.mark.parametrize("n", [2**k + step for k in (31, 32, 48, 62, 63) for step in (-1, 0, 1)][:-2])
+def test_parts_of_a_huge_shuffle_are_distinct_and_in_range(client, n):
+    values = np.concatenate([client.randperm(n, seed=1, select=part) for part in (np.s_[: 10**5], np.s_[-(10**5) :])])
+    assert np.unique(values).size == values.size
+    assert 0 <= values.min() < n // 1000
+    assert n - n // 1000 < values.max() < n
+
+
+@pytest.mark.parametrize("n", range(2, 7))
+def test_every_order_is_as_likely(shuffle, n):
+    assert statistics.all_orders(shuffle, n) > 1e-4
+
+
+@pytest.mark.parametrize("n", [7, 16])
+def test_every_value_is_as_likely_at_each_position_of_a_tiny_shuffle(shuffle, n):
+    assert statistics.position_by_value(shuffle, n) > 1e-4
+
+
+@pytest.mark.parametrize("n", WHOLE_SIZES)
+@pytest.mark.parametrize("statistic", [statistics.parity, statistics.fixed_points])
+def test_whole_shuffles_look_fair(shuffle, statistic, n):
+    assert statistic(shuffle, n) > 1e-4
+
+
+@pytest.mark.parametrize("n", WHOLE_SIZES + HUGE_SIZES)
+@pytest.mark.parametrize("statistic", ON_PARTS)
+def test_parts_of_shuffles_look_fair(shuffle, statistic, n):
+    assert statistic(shuffle, n) > 1e-4
+
+
+def _affine(n, seed, stream, select):
+    """a*i + b modulo a power of two, with careless seeding."""
+    return ((np.arange(n) * (4 * (seed // 2 * 7919 % n) + 1) + 2 * (seed // 2 + stream // 2)) % n)[select or ...]
+
+
+def _biased_swaps(n, seed, *_):
+    order = np.arange(n)
+    for here, there in enumerate(np.random.default_rng(seed).integers(n, size=n)):
+        order[[here, there]] = order[[there, here]]
+    return order
+
+
+def _our_network(n, seed, stream, select, **changes):
+    key, grid, _ = plan_of(Randperm(n, seed=seed, stream=stream))
+    return operations.randperm(np.arange(n, dtype=np.uint64)[select or ...], key, grid._replace(**changes), DType.INT64)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "weak", "n"),
+    [
+        (statistics.all_orders, _biased_swaps, 4),
+        (statistics.position_by_value, _biased_swaps, 7),
+        (statistics.parity, functools.partial(_our_network, rows=65, columns=65), 65 * 65),
+        (statistics.neighbouring_positions, functools.partial(_our_network, rounds=2), 66 * 66),
+        *[(statistic, _affine, 4096) for statistic in (statistics.fixed_points, *ON_PARTS)],
+    ],
+)
+def test_each_statistic_rejects_a_weak_shuffle(statistic, weak, n):
+    assert statistic(weak, n) < 1e-8
+
+
+def test_a_large_shuffle_has_no_modulo_bias(client):
+    assert np.mean(client.randperm(2e8, seed=1, select=np.s_[: 10**6]) < 94967296) == pytest.approx(0.4748, abs=0.0015)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"),
+    [("int8", 128), ("uint8", 256), ("bfloat16", 257), ("float16", 2049), ("int16", 2**15), ("float32", 2**24 + 1)],
+)
+def test_a_dtype_takes_every_n_that_it_holds_exactly(client, local, dtype, n):
+    np.testing.assert_array_equal(client.randperm(n, seed=2, dtype=dtype).astype(np.int64), local.randperm(n, seed=2))
+    with pytest.raises(InvalidArgument, match=f"n={n + 1}: expected at most {n} in {dtype}"):
+        client.randperm(n + 1, dtype=dtype)
+
+
+@pytest.mark.parametrize("n", [-1, 2.5, 2**63])
+def test_a_bad_count_is_refused(client, n):
+    with pytest.raises(InvalidArgument, match=r"^n="):
+        client.randperm(n)

@@ -1,0 +1,78 @@
+"""A tensor is a function of its recipe: not of the device, selection, chunk size, thread count or transport."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tensorgen import Diagonal, Linspace, Normal, Randperm, Uniform
+from tensorgen.values.requests import Request
+from tensorgen_server import LocalClient
+from tensorgen_server.backends import cpu
+from tensorgen_server.backends.threads import SharedCursor, Team
+from tensorgen_server.profiles.catalog import job_of
+from tests.support import specification
+from tests.support.strategies import assert_same, native_recipes, selections
+
+
+@given(recipe=native_recipes())
+def test_cpu_equals_numpy(client, recipe):
+    assert_same(client.fetch(recipe, device="cpu"), client.fetch(recipe, device="numpy"))
+
+
+@pytest.mark.parametrize("device", ["cpu", "numpy"])
+@given(recipe=native_recipes(), data=st.data())
+def test_a_selection_equals_indexing_the_whole(client, local, device, recipe, data):
+    key = data.draw(selections(recipe.shape))
+    assert_same(client.fetch(recipe, select=key, device=device), local.fetch(recipe)[key])
+
+
+@given(recipe=native_recipes(), data=st.data(), threads=st.integers(1, 5), chunk=st.integers(1, 9000))
+def test_offsets_chunks_and_threads_change_nothing(local, recipe, data, threads, chunk):
+    key = data.draw(selections(recipe.shape))
+    expected = np.asarray(local.fetch(recipe)[key]).reshape(-1)
+    offset = data.draw(st.integers(0, expected.size))
+    got = np.empty(expected.size - offset, expected.dtype)
+    with contextlib.closing(Team(threads)) as team:
+        cursor = cpu.CpuDevice(1).open(job_of(Request.of(recipe, select=key), offset))
+        cursor = SharedCursor(cursor, team, grain=1) if threads > 1 else cursor
+        for start in range(0, got.size, chunk):
+            assert cursor.fill(got[start : start + chunk]) == min(chunk, got.size - start)
+    assert_same(got, expected[offset:].copy())
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Uniform((2003, 2003), diag=Diagonal(2003, 2003), seed=1),
+        Uniform(3_000_001, -5, 100, seed=1, dtype="int64"),
+        Normal(3_000_001, seed=1),
+        Randperm(3_000_001, seed=1),
+        Linspace(-1, 2, 3_000_001),
+    ],
+)
+def test_large_tensors_are_the_same_by_every_way(client, recipe):
+    expected = LocalClient(threads=1).fetch(recipe)
+    with LocalClient(threads=7) as many:
+        assert_same(many.fetch(recipe), expected)
+        for source in (client, many):
+            assert_same(np.concatenate(list(source.stream(recipe))), expected.reshape(-1))
+    assert_same(client.fetch(recipe), expected)
+
+
+@pytest.mark.parametrize("edge", [2**31, 2**32, 2**34, 2**63 - 1500])
+@pytest.mark.parametrize("start", [-1028, -1027])
+def test_selections_across_the_edges_of_32_bits(client, edge, start):
+    top, part = 2**63 - 1, [edge + start, edge + 1024, 1]
+    common = {"seed": 1, "select": [part]}
+    for recipe, vector in (
+        (Uniform(top, seed=1), {"op": "uniform", "dtype": "float32", "shape": [top]}),
+        (Randperm(top, seed=1), {"op": "randperm", "dtype": "int64", "n": top}),
+        (
+            Linspace(0, 1, top, dtype="float64"),
+            {"op": "linspace", "dtype": "float64", "start": 0, "stop": 1, "num": top},
+        ),
+    ):
+        assert_same(client.fetch(recipe, select=slice(*part)), specification.elements(vector | common))

@@ -1,0 +1,100 @@
+"""Clients in forked and spawned processes, and behind proxy variables."""
+
+import socket
+import sys
+
+import pytest
+
+from tests.support.processes import run
+
+IN_WORKERS = """
+import multiprocessing, sys
+{first_import}
+import tensorgen, tensorgen_server
+
+def work(seed):
+    try:
+        return client.uniform(1_200_000, seed=seed).tobytes() == expected[seed], client.uniform(3).shape
+    except tensorgen.TensorgenError as error:
+        return str(error)
+
+def adopt(*given):
+    global client, expected
+    client, expected = given
+
+if __name__ == "__main__":
+    client = tensorgen.Client(sys.argv[1]) if sys.argv[1] else tensorgen_server.LocalClient(threads=2)
+    expected = [client.uniform(1_200_000, seed=seed).tobytes() for seed in range(4)]
+    for _ in range(3):
+        with multiprocessing.get_context(sys.argv[2]).Pool(2, adopt, (client, expected)) as pool:
+            print(*set(pool.map_async(work, range(4)).get(120)), sep="\\n")
+        assert work(0) == (True, (3,))
+"""
+
+IN_A_DATA_LOADER = """
+import sys, torch, tensorgen
+
+class Noise(torch.utils.data.Dataset):
+    def __init__(self, client):
+        self.client = client
+
+    def __getitem__(self, index):
+        return index, tensorgen.to_torch(self.client.normal(4, seed=index))
+
+if __name__ == "__main__":
+    client = tensorgen.Client(sys.argv[1])
+    def make():
+        sampler = tensorgen.Sampler(client, 100, seed=1)
+        return sampler, torch.utils.data.DataLoader(
+            Noise(client), 10, sampler=sampler, num_workers=2, multiprocessing_context=sys.argv[2], timeout=120
+        )
+    seen, (sampler, loader) = [], make()
+    client.devices()
+    for indices, noise in loader:
+        seen += indices.tolist()
+        assert noise[0].tolist() == client.normal(4, seed=indices[0]).tolist()
+        if len(seen) == 30:
+            break
+    assert int(sampler.state_dict()["position"]) > 30
+    state, (sampler, loader) = sampler.state_dict(consumed=30), make()
+    sampler.load_state_dict(state)
+    sampler.set_epoch(0)
+    assert len(loader) == 7
+    seen += [index for indices, _ in loader for index in indices.tolist()]
+    print(seen == client.randperm(100, seed=1).tolist())
+"""
+
+
+def run_script(tmp_path, source, *arguments, env=None):
+    (tmp_path / "script.py").write_text(source)
+    return run(sys.executable, tmp_path / "script.py", *arguments, env=env).stdout.splitlines()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("is_remote", [True, False])
+def test_a_used_client_works_in_workers_and_still_in_the_parent(server, tmp_path, method, is_remote):
+    lines = run_script(tmp_path, IN_WORKERS.format(first_import=""), server.address * is_remote, method)
+    assert lines == ["(True, (3,))"] * 3
+
+
+def test_without_fork_support_a_worker_gets_an_error_and_does_not_hang(server, tmp_path):
+    script = IN_WORKERS.format(first_import="import grpc")
+    lines = run_script(tmp_path, script, server.address, "fork", env={"GRPC_ENABLE_FORK_SUPPORT": "0"})
+    assert len(lines) == 3
+    assert all("GRPC_ENABLE_FORK_SUPPORT=1" in line for line in lines)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_data_loader_with_workers_resumes(server, tmp_path, method):
+    assert run_script(tmp_path, IN_A_DATA_LOADER, server.address, method) == ["True"]
+
+
+def test_a_proxy_variable_is_ignored_for_loopback(server, tmp_path):
+    script = "import sys, tensorgen\nfor t in sys.argv[1:]: print(tensorgen.Client(t, timeout=30).linspace(0, 1, 3))"
+    with socket.create_server(("127.0.0.1", 0)) as silent_proxy:
+        url = f"http://127.0.0.1:{silent_proxy.getsockname()[1]}"
+        env = {"http_proxy": url, "https_proxy": url, "grpc_proxy": url, "no_proxy": "", "no_grpc_proxy": ""}
+        assert (
+            run_script(tmp_path, script, server.address, f"localhost:{server.port}", env=env) == ["[0.  0.5 1. ]"] * 2
+        )

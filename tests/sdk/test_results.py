@@ -1,0 +1,150 @@
+"""The arrays that come back, `out=`, streams and batches."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import tensorgen
+from tensorgen import DType, InvalidArgument, Linspace, Normal, Randperm, Uniform
+from tests.support.strategies import assert_same
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (5, 7), (1500, 1500)])
+def test_results_are_writable_contiguous_and_aligned(either, shape):
+    got = either.uniform(shape, dtype="bfloat16")
+    assert (type(got), got.shape, got.dtype.name) == (np.ndarray, shape, "bfloat16")
+    assert got.flags.c_contiguous
+    assert got.size == 0 or got.ctypes.data % 64 == 0
+    got[...] = 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [np.empty, lambda shape: np.empty(shape, order="F"), lambda shape: np.empty((shape[0], 2 * shape[1]))[:, ::2]],
+)
+def test_out_is_filled_and_returned(either, local, make):
+    out = make((900, 700))
+    assert either.uniform((900, 700), seed=1, dtype="float64", out=out) is out
+    np.testing.assert_array_equal(out, local.uniform((900, 700), seed=1, dtype="float64"))
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        (np.empty(5, "f4"), "out.shape"),
+        (np.empty(4, "f8"), "out.dtype"),
+        (np.empty(4, ">f4"), "out.dtype"),
+        (np.frombuffer(bytes(16), "f4"), "writable"),
+        ([0.0] * 4, "a NumPy array"),
+    ],
+)
+def test_a_wrong_out_is_refused(either, out, message):
+    with pytest.raises(InvalidArgument, match=message):
+        either.uniform(4, out=out)
+
+
+def test_a_result_too_large_for_memory_is_refused_before_any_call(local):
+    for client in (local, tensorgen.Client("127.0.0.1:1")):
+        for shape in (10**12, 2**63 - 1):
+            with pytest.raises(tensorgen.ResourceExhausted, match="select="):
+                client.uniform(shape)
+
+
+@pytest.mark.slow
+def test_a_tensor_over_2_gib_arrives(client, local):
+    recipe = Uniform(2**29 + 1000, seed=1)
+    got = client.fetch(recipe)
+    for part in (np.s_[2**29 - 9 :], np.s_[::4099]):
+        np.testing.assert_array_equal(got[part], local.fetch(recipe, select=part))
+
+
+def test_a_stream_has_its_header_first_and_flat_writable_chunks(either, local):
+    recipe = Normal((3, 500_000))
+    with either.stream(recipe, select=np.s_[1:]) as stream:
+        assert stream.header == tensorgen.Header(np.dtype("float32"), (2, 500_000), recipe.seed, "cpu")
+        chunks = list(stream)
+    assert len(chunks) == 2
+    assert all(chunk.flags.writeable for chunk in chunks)
+    assert_same(np.concatenate(chunks), local.fetch(recipe)[1:].reshape(-1))
+    empty = either.stream(Linspace(0, 1, 0))
+    assert (empty.header.shape, empty.header.seed, list(empty)) == ((0,), None, [])
+
+
+@pytest.mark.parametrize(
+    "recipes",
+    [
+        [],
+        [Uniform(1024, seed=seed, stream=seed % 3) for seed in range(100)],
+        [
+            Linspace(0, 1, 5),
+            Uniform((), dtype="float16"),
+            Uniform(0),
+            Randperm(9, dtype="int8"),
+            Normal((2, 3)),
+            Normal((2, 3)),
+        ],
+        [
+            Uniform(3, profile="torch"),
+            Uniform(3, profile="torch"),
+            Uniform(700_001),
+            Randperm(300_000, profile="numpy"),
+        ],
+        [Uniform(2, 0, 1 + seed // 2) for seed in range(5000)],
+    ],
+)
+def test_a_batch_equals_its_calls(either, local, recipes):
+    for got, recipe in zip(either.batch(iter(recipes)), recipes, strict=True):
+        assert_same(got, local.fetch(recipe))
+        assert got.flags.writeable
+
+
+@pytest.mark.parametrize("position", [0, 57, 4500])
+@pytest.mark.parametrize(
+    ("member", "kind", "field"),
+    [
+        (Uniform(3, 2, 1), InvalidArgument, "high"),
+        (Normal(3, profile="jax"), tensorgen.Unsupported, "profile"),
+        (7, InvalidArgument, "recipe"),
+    ],
+)
+def test_an_invalid_member_is_named_by_its_position(either, position, member, kind, field):
+    with pytest.raises(kind, match=rf"^batch\[{position}\]: {field}=") as caught:
+        either.batch([*(Uniform(3, seed=seed) for seed in range(position)), member, Uniform(3)])
+    assert caught.value.field == f"batch[{position}].{field}"
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("dtype", DType)
+def test_torch_shares_the_memory_and_can_be_filled(either, dtype):
+    import torch
+
+    their_dtype = getattr(torch, dtype)
+    array = either.uniform(
+        torch.Size([4, 5]), torch.tensor(0), 100, seed=1, dtype=their_dtype, device=torch.device("cpu")
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        tensor = tensorgen.to_torch(array)
+    assert (tensor.dtype, tensor.data_ptr(), tensor.tolist()) == (their_dtype, array.ctypes.data, array.tolist())
+    for out in (
+        torch.empty(4, 5, dtype=their_dtype, requires_grad=dtype.is_float),
+        torch.empty(5, 4, dtype=their_dtype).T,
+    ):
+        assert either.uniform((4, 5), 0, 100, seed=1, dtype=dtype, out=out) is out
+        assert torch.equal(out, tensor)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("dtype", DType)
+def test_jax_shares_the_memory(client, dtype):
+    import jax
+
+    array = client.uniform((40, 50), 0, 100, dtype=dtype)
+    if dtype.itemsize == 8:
+        with pytest.raises(InvalidArgument, match="jax_enable_x64"):
+            tensorgen.to_jax(array)
+    with jax.enable_x64(True):
+        shared = tensorgen.to_jax(array)
+    assert shared.unsafe_buffer_pointer() == array.ctypes.data
+    assert_same(np.asarray(shared), array)

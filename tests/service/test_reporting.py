@@ -1,0 +1,68 @@
+"""Metrics, logs and traces."""
+
+import http.server
+import json
+import threading
+
+import grpc
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+import tensorgen
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen_server import Server
+from tests.support.processes import ServerProcess, metric, scrape, wait_until
+from tests.support.raw import raw_stub
+
+NASTY = 'x"}\n{"level": "error", "message": "forged"} \x1b[31m %s'
+
+
+def send_nasty_call(address):
+    with raw_stub(address) as stub, pytest.raises(grpc.RpcError) as caught:
+        list(stub.Uniform(pb.UniformRequest(device=NASTY), metadata=[("x-request-id", 'mine "1"')]))
+    assert dict(caught.value.trailing_metadata())["x-request-id"] == 'mine "1"'
+
+
+def test_calls_are_counted_and_logged_and_callers_text_stays_text():
+    with ServerProcess("--log-level=debug") as server, tensorgen.Client(server.address) as client:
+        client.uniform(10**6)
+        client.uniform(10)
+        client.randperm(10)
+        send_nasty_call(server.address)
+        address = server.metrics_address
+        wait_until(lambda: len(server.logged('"call"')) == 4 == metric(address, "calls_total"))
+        assert metric(address, "calls_total", operation="uniform", device="cpu", code="OK") == 2
+        assert metric(address, "calls_total", operation="uniform", device="", code="INVALID_ARGUMENT") == 1
+        assert metric(address, "call_seconds_count", operation="randperm") == 1
+        assert 4_000_040 < metric(address, "sent_bytes_total", operation="uniform") < 4_000_400
+        assert "forged" not in scrape(address)
+        assert "mine" not in scrape(address)
+    lines = [json.loads(line) for line in server.lines]
+    assert "forged" not in {line["message"] for line in lines}
+    assert len({line["request_id"] for line in lines if line["message"] == "call"}) == 4
+    assert (lines[-1]["request_id"], lines[-1]["code"], lines[-1]["level"]) == ('mine "1"', "INVALID_ARGUMENT", "info")
+
+
+def test_a_span_continues_the_callers_trace():
+    spans = []
+
+    class Collector(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
+            spans.extend((self.path, span) for span in export.resource_spans[0].scope_spans[0].spans)
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Collector) as collector:
+        threading.Thread(target=collector.serve_forever).start()
+        try:
+            endpoint = f"http://127.0.0.1:{collector.server_port}"
+            with Server(backends="cpu", otlp_endpoint=endpoint) as server, raw_stub(server.address) as stub:
+                list(stub.Normal(pb.NormalRequest(), metadata=[("traceparent", f"00-{'ab' * 16}-{'cd' * 8}-01")]))
+                send_nasty_call(server.address)
+        finally:
+            collector.shutdown()
+    (path, good), (_, bad) = spans
+    assert (path, good.name) == ("/v1/traces", "tensorgen.v1.TensorService/Normal")
+    assert (good.trace_id.hex(), good.parent_span_id.hex(), good.status.code) == ("ab" * 16, "cd" * 8, 0)
+    assert bad.status.message == "INVALID_ARGUMENT"

@@ -1,0 +1,25 @@
+"""gRPC as a caller in another language sees it: the generated stubs and default options."""
+
+import contextlib
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tensorgen.v1 import tensor_service_pb2_grpc
+
+
+@contextlib.contextmanager
+def raw_stub(address, options=()):
+    """A stub on a connection of its own."""
+    with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), *options]) as channel:
+        yield tensor_service_pb2_grpc.TensorServiceStub(channel)
+
+
+def health(address, service=""):
+    with grpc.insecure_channel(address) as channel:
+        answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service), timeout=60)
+    return answer.ServingStatus.Name(answer.status)
+
+
+def joined(responses):
+    return b"".join(response.data for response in responses)

@@ -1,0 +1,62 @@
+"""Hypothesis strategies for recipes and selections."""
+
+import math
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
+
+from tensorgen import Diagonal, DType, Linspace, Normal, Randperm, Uniform
+from tensorgen.values.dtypes import FLOATS
+
+seeds = st.integers(0, 2**64 - 1)
+dtypes = st.sampled_from(list(DType))
+shapes = st.lists(st.sampled_from([0, 1, 2, 3, 7, 33, 70]), max_size=3).map(tuple) | st.tuples(st.integers(0, 9000))
+
+
+def numbers(dtype):
+    """Anything that the dtype has room for, from subnormal to greatest, as floats and as integers."""
+    integers = st.integers(max(dtype.min, -(2**70)), min(dtype.max, 2**70))
+    return integers | st.floats(float(dtype.min), math.nextafter(dtype.max, 0)) | st.floats(0, 100)
+
+
+def values(dtype):
+    """The dtype's own finite values."""
+    if not dtype.is_float:
+        return st.integers(dtype.min, dtype.max)
+    patterns = st.binary(min_size=dtype.itemsize, max_size=dtype.itemsize)
+    return patterns.map(lambda raw: np.frombuffer(raw, dtype.dtype)[0].item()).filter(math.isfinite) | st.integers(
+        -9, 9
+    )
+
+
+@st.composite
+def native_recipes(draw):
+    dtype, shape, source = draw(dtypes), draw(shapes), {"seed": draw(seeds), "stream": draw(seeds)}
+    size, kind = math.prod(shape), draw(st.sampled_from([Linspace, Uniform, Randperm, Normal]))
+    if kind is Linspace:
+        return Linspace(draw(numbers(dtype)), draw(numbers(dtype)), size, endpoint=draw(st.booleans()), dtype=dtype)
+    if kind is Randperm:
+        return Randperm(min(size, dtype.largest_shuffle), dtype=dtype, **source)
+    if kind is Normal:
+        low, high = draw(st.none() | st.floats(-9, 3)), draw(st.none() | st.floats(4, 9))
+        mean, std = draw(st.floats(-5, 5)), draw(st.floats(0.1, 9))
+        return Normal(shape, mean, std, low=low, high=high, dtype=draw(st.sampled_from(FLOATS)), **source)
+    low, high = sorted(draw(st.tuples(values(dtype), values(dtype))))
+    step = draw(st.integers(0, 80))
+    diag = draw(st.none() | st.builds(Diagonal, st.integers(0, -(-size // (step + 1))), st.just(step), values(dtype)))
+    return Uniform(shape, low, high + (not dtype.is_float), diag=diag, dtype=dtype, **source)
+
+
+def selections(shape):
+    basic = basic_indices(shape, allow_newaxis=True).map(lambda key: key if isinstance(key, tuple) else (key,))
+    if len(shape) != 1 or not shape[0]:
+        return basic
+    return basic | st.lists(st.integers(-shape[0], shape[0] - 1), max_size=40).map(lambda at: np.array(at, np.int64))
+
+
+def assert_same(got, expected):
+    """Equal to the bit, and in dtype and shape."""
+    expected = np.asarray(expected)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(got.view(f"u{got.itemsize}"), expected.view(f"u{got.itemsize}"))
