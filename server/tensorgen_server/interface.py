@@ -12,7 +12,26 @@ from tensorgen.values.errors import Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.selection import Selection
-from tensorgen_server.kernels.parameters import Key, Overlay, Parameters
+from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Key, Overlay, Parameters, Segments
+
+__all__ = [
+    "Array",
+    "Bell",
+    "Cursor",
+    "Device",
+    "DeviceArray",
+    "FloatGrid",
+    "Grid",
+    "IndexedCursor",
+    "IntegerRange",
+    "Job",
+    "Kernels",
+    "Key",
+    "Overlay",
+    "Plan",
+    "Segments",
+    "Selection",
+]
 
 Kernels: TypeAlias = Mapping[tuple[str, Profile], tuple[DType, ...]]
 """The dtypes of each (operation, profile)."""

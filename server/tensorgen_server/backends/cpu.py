@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
+from tensorgen.values.recipes import Recipe
 from tensorgen.values.selection import Selection
 from tensorgen_server.backends.threads import SharedCursor, Team, usable_cores
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Plan
@@ -17,7 +18,7 @@ from tensorgen_server.kernels.compiler.loops import DTYPE_CODES
 from tensorgen_server.kernels.native import linspace, normal, randperm, uniform
 from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Key, Segments
 from tensorgen_server.profiles.catalog import FRAMEWORKS
-from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+from tensorgen_server.profiles.native.plan import NATIVE_KERNELS, key_of, plan_of
 
 _QUICK, _SLOW = 2**19, 2**17
 """The fewest elements worth a thread of their own: some tenths of a millisecond of work."""
@@ -37,7 +38,7 @@ _DECLARED = dict(NATIVE_KERNELS) | {
 }
 
 
-class NativeKernel:
+class _NativeKernel:
     """A plan's kernel, with all its arguments but the key."""
 
     def __init__(self, plan: Plan, selection: Selection, dtype: DType) -> None:
@@ -52,8 +53,20 @@ class NativeKernel:
             walk.overlay(self._walk, position, self._overlay, self._itemsize, out)
 
 
+class Reseedable(_NativeKernel):
+    """A checked native tensor that can be written for one seed after another, with no more checks."""
+
+    def __init__(self, recipe: Recipe, selection: Selection) -> None:
+        super().__init__(plan_of(recipe), selection, recipe.dtype)
+        self._operation = recipe.operation
+
+    def write(self, seed: int, stream: int, out: Bytes) -> None:
+        """Fills `out` with the whole result."""
+        self.run(key_of(self._operation, seed, stream), 0, out)
+
+
 class _NativeCursor(IndexedCursor):
-    def __init__(self, job: Job, kernel: NativeKernel) -> None:
+    def __init__(self, job: Job, kernel: _NativeKernel) -> None:
         super().__init__(job)
         self._kernel, self._key = kernel, job.native_plan.key
 
@@ -78,7 +91,7 @@ class CpuDevice(Device):
         if plan is None:
             cursor, grain = FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job), _SLOW
         else:
-            kernel = NativeKernel(plan, job.selection, recipe.dtype)
+            kernel = _NativeKernel(plan, job.selection, recipe.dtype)
             cursor, grain = _NativeCursor(job, kernel), kernel.grain
         if job.selection.size >= 2 * grain and self._team.size > 1 and isinstance(cursor, IndexedCursor):
             return SharedCursor(cursor, self._team, grain)

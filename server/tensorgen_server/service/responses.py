@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.arguments import Array
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire import frames
-from tensorgen_server.kernels.arrays import Bytes
 from tensorgen_server.workers.production import Production
 from tensorgen_server.workers.worker import Turn, Worker
 
@@ -32,7 +32,7 @@ class Responses:
     ) -> None:
         self._production, self._headers, self._workers, self._turn = production, headers, workers, turn
         self._message = b""
-        self._unwritten: Bytes = np.empty(0, np.uint8)
+        self._unwritten: Array = np.empty(0, np.uint8)
         if not production.is_quick:
             workers[production.device.name].check_room()
 

@@ -19,9 +19,8 @@ from tensorgen.values.profiles import Profile
 from tensorgen.values.requests import padded
 from tensorgen.wire import decode, encode, frames
 from tensorgen.wire.schema import REQUESTS
-from tensorgen_server.backends.cpu import NativeKernel
+from tensorgen_server.backends.cpu import Reseedable
 from tensorgen_server.backends.registry import Registry
-from tensorgen_server.profiles.native.plan import key_of, plan_of
 from tensorgen_server.settings import Settings
 from tensorgen_server.workers.production import QUICK_BYTES, QUICK_TENSORS
 
@@ -32,7 +31,7 @@ _PLANNING_SECONDS = 0.005
 class _Template(NamedTuple):
     nbytes: int
     header: pb.TensorHeader
-    kernel: NativeKernel
+    tensor: Reseedable
 
     def header_for(self, seed: int) -> bytes:
         if self.header.HasField("seed"):
@@ -53,11 +52,11 @@ class Shortcut:
             return None
         operation, template, seed, stream = found
         data = np.empty(template.nbytes, np.uint8)
-        template.kernel.run(key_of(operation, seed, stream), 0, data)
+        template.tensor.write(seed, stream, data)
         return operation, frames.whole((template.header_for(seed),), data.data)
 
     def batch(self, message: pb.BatchRequest) -> tuple[str, bytes] | None:
-        members: list[tuple[str, _Template, int, int, int]] = []
+        members: list[tuple[_Template, int, int, int]] = []
         headers, total, deadline = [], 0, time.monotonic() + _PLANNING_SECONDS
         for item in message.items:
             if (found := self._look_up(item)) is None or time.monotonic() > deadline:
@@ -69,13 +68,13 @@ class Shortcut:
                 return None
             headers.append(template.header_for(seeds[0] if seeds else seed))
             for pair in zip(seeds, streams, strict=True) if seeds else ((seed, stream),):
-                members.append((operation, template, total, *pair))
+                members.append((template, total, *pair))
                 total += room
         if message.offset or total > self._most:
             return None
         data = np.zeros(total, np.uint8)
-        for operation, (nbytes, _, kernel), start, seed, stream in members:
-            kernel.run(key_of(operation, seed, stream), 0, data[start : start + nbytes])
+        for (nbytes, _, tensor), start, seed, stream in members:
+            tensor.write(seed, stream, data[start : start + nbytes])
         return "batch", frames.whole(headers, data.data)
 
     def _look_up(self, holder: pb.FetchRequest | pb.BatchItem) -> tuple[str, _Template, int, int] | None:
@@ -106,8 +105,8 @@ class Shortcut:
                 and request.nbytes <= self._most
                 and self._registry.find(request.device or self._default) is host
             ):
-                kernel = NativeKernel(plan_of(request.recipe), request.selection, request.recipe.dtype)
-                return _Template(request.nbytes, encode.header(request, host.name), kernel)
+                tensor = Reseedable(request.recipe, request.selection)
+                return _Template(request.nbytes, encode.header(request, host.name), tensor)
         except TensorgenError:
             pass
         return None

@@ -1,0 +1,41 @@
+# docker build -t tensorgen .                       the CPU image
+# docker build -t tensorgen:cuda --target cuda .    with CuPy and NVRTC; the NVIDIA runtime brings the driver
+
+# Any Debian-like image with python3 (3.10 to 3.13) and its venv module.
+ARG BASE_IMAGE=python:3.12-slim
+
+FROM ${BASE_IMAGE} AS build
+ENV PIP_NO_CACHE_DIR=1 TENSORGEN_CACHE_DIR=/opt/tensorgen/kernels
+RUN python3 -m venv /opt/tensorgen
+COPY LICENSE README.md pyproject.toml /src/
+COPY client/tensorgen /src/client/tensorgen
+COPY server/tensorgen_server /src/server/tensorgen_server
+RUN /opt/tensorgen/bin/pip install "/src[tracing]"
+# The kernels are cached for any x86 processor with AVX2. Any other processor compiles its own at start.
+RUN /opt/tensorgen/bin/tensorgen serve --check --cpu-target portable --listen 127.0.0.1:0
+
+FROM build AS build-cuda
+ARG CUDA_EXTRA=cuda12
+RUN /opt/tensorgen/bin/pip install "/src[${CUDA_EXTRA}]"
+
+FROM ${BASE_IMAGE} AS runtime
+ENV PATH=/opt/tensorgen/bin:$PATH \
+    TENSORGEN_LISTEN=[::]:50051 \
+    TENSORGEN_METRICS_LISTEN=0.0.0.0:9090 \
+    TENSORGEN_CACHE_DIR=/opt/tensorgen/kernels \
+    TENSORGEN_CPU_TARGET=portable
+USER 10001:10001
+EXPOSE 50051 9090
+HEALTHCHECK --interval=10s --timeout=10s --start-period=120s CMD ["tensorgen", "health"]
+ENTRYPOINT ["tensorgen"]
+CMD ["serve"]
+
+FROM runtime AS cuda
+COPY --from=build-cuda /opt/tensorgen /opt/tensorgen
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    CUPY_CACHE_IN_MEMORY=1 \
+    TENSORGEN_DEVICE=cuda
+
+FROM runtime AS cpu
+COPY --from=build /opt/tensorgen /opt/tensorgen

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test test-rest lint stubs bench
+
+run: $(VENV)/has-server
+	$(BIN)/tensorgen serve $(ARGS)
+
+test: $(VENV)/has-test
+	$(BIN)/pytest $(ARGS)
+
+# What `test` leaves out. It needs the programs that .ci/setup installs.
+test-rest: $(VENV)/has-test $(VENV)/has-frameworks $(VENV)/has-nvrtc
+	$(BIN)/pytest -m 'slow or frameworks or system' $(ARGS)
+
+lint: $(VENV)/has-test $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs:
+	PYTHON=$(PYTHON) scripts/generate-stubs.sh
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# $(VENV)/has-NAME marks that the extra NAME is installed.
+$(VENV)/has-server: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)

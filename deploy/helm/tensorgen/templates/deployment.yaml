@@ -1,0 +1,94 @@
+{{- if and .Values.tls.clientCaSecretName (not .Values.tls.secretName) }}
+{{- fail "tls.clientCaSecretName needs tls.secretName" }}
+{{- end }}
+{{- $secrets := dict }}
+{{- range $name, $secret := dict "tls" .Values.tls.secretName "client-ca" .Values.tls.clientCaSecretName "tokens" .Values.tokens.secretName }}
+{{- if $secret }}{{ $_ := set $secrets $name $secret }}{{ end }}
+{{- end }}
+{{- $resources := deepCopy .Values.resources }}
+{{- if .Values.gpu.enabled }}
+{{- $resources = merge (dict "limits" (dict .Values.gpu.resource .Values.gpu.count)) $resources }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tensorgen.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "tensorgen.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tensorgen.selector" . | nindent 8 }}
+      annotations:
+        {{- merge (deepCopy .Values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") | toYaml | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.graceSeconds 5 }}
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: tensorgen
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (printf "%s%s" .Chart.AppVersion (.Values.gpu.enabled | ternary "-cuda" "")) }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --grace={{ .Values.graceSeconds }}
+            {{- if .Values.gpu.enabled }}
+            - --device=cuda
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/etc/tensorgen/tls/tls.crt
+            - --tls-key=/etc/tensorgen/tls/tls.key
+            {{- end }}
+            {{- if .Values.tls.clientCaSecretName }}
+            - --tls-client-ca=/etc/tensorgen/client-ca/ca.crt
+            {{- end }}
+            {{- if .Values.tokens.secretName }}
+            - --token-file=/etc/tensorgen/tokens/{{ .Values.tokens.key }}
+            {{- end }}
+            {{- range $flag, $value := .Values.settings }}
+            - {{ printf "--%s=%v" $flag $value | quote }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            {{- include "tensorgen.probe" (list .Values "") | nindent 12 }}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            {{- include "tensorgen.probe" (list .Values "") | nindent 12 }}
+            periodSeconds: 5
+          livenessProbe:
+            {{- include "tensorgen.probe" (list .Values (.Values.gpu.enabled | ternary "tensorgen.device.cuda:0" "")) | nindent 12 }}
+            periodSeconds: 10
+          resources:
+            {{- toYaml $resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- range $name, $_ := $secrets }}
+            - {name: {{ $name }}, mountPath: /etc/tensorgen/{{ $name }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {sizeLimit: 256Mi}}
+        {{- range $name, $secret := $secrets }}
+        - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}, defaultMode: 288}}
+        {{- end }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with index $.Values $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
