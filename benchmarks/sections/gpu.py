@@ -60,5 +60,5 @@ def rows() -> Iterator[Row]:
     )
     yield _on_card("randperm, 10^8", ours, "`torch.randperm`", theirs, 8)
     host = np.empty(_N, np.float32)
-    ours, theirs = partial(uniform, out=host), lambda: torch.from_numpy(host).copy_(floats.uniform_())
-    yield compare("float32 uniform, 2^28, into host memory", ours, "`uniform_` and `copy_`", theirs)
+    case, target = "float32 uniform, 2^28, into host memory", torch.from_numpy(host)
+    yield compare(case, partial(uniform, out=host), "`uniform_`, `copy_`", lambda: target.copy_(floats.uniform_()))

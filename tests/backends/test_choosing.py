@@ -53,7 +53,7 @@ def test_a_device_that_fails_mid_stream_takes_no_other_call_with_it(local):
     ):
         bystander = client.stream(recipe)
         device.fail_after = len(device.fills) + 100
-        with pytest.raises(tensorgen.Unavailable, match="fake:0 failed and is out of service.*fell off the bus"):
+        with pytest.raises(tensorgen.Unavailable, match=r"fake:0 failed and is out of service.*fell off the bus"):
             thread.submit(client.fetch, recipe, device="fake:0").result()
         assert np.array_equal(np.concatenate(list(bystander)), local.fetch(recipe))
         wait_until(lambda: health(server.address, "tensorgen.device.fake:0") == "NOT_SERVING")

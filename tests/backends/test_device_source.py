@@ -19,12 +19,14 @@ def test_nvrtc_compiles_it_with_nothing_fused_and_the_last_steps_unflushed(archi
     _, handle = nvrtc.nvrtcCreateProgram(program().encode(), b"native.cu", 0, [], [])
     options = [option.encode() for option in (*NVRTC_OPTIONS, "--ftz=true", f"--gpu-architecture={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(handle)[1]
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(handle)[1])
     nvrtc.nvrtcGetProgramLog(handle, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    ptx = b" " * nvrtc.nvrtcGetPTXSize(handle)[1]
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(handle)[1])
     nvrtc.nvrtcGetPTX(handle, ptx)
-    assert {b"linspace", b"randperm", b"normal_2", b"uniform_quads_scaled"} < set(re.findall(rb"\.entry (\w+)", ptx))
+    assert {b"linspace", b"randperm", b"normal_2", b"uniform_quads_scaled"} < set(
+        re.findall(rb"\.entry (\w+)", bytes(ptx))
+    )
     assert b"fma." not in ptx
     assert b"cvt.rn.f32.f64" in ptx
 

@@ -148,10 +148,10 @@ def test_a_terminal_shows_progress_and_an_interrupted_export_keeps_the_old_file(
 
 
 def test_an_export_takes_constant_memory():
-    script = "import resource, sys, tensorgen_server.cli.main as m; m.main(sys.argv[1:]); print(resource.getrusage(0).ru_maxrss)"
-    *report, kibibytes = run(sys.executable, "-c", script, "uniform", "1e9", "-o", os.devnull).stdout.splitlines()
-    assert "wrote 4,000,000,000 bytes" in report[-1]
-    assert int(kibibytes) < 400 * 1024
+    script = "import tensorgen_server.cli.main as cli; cli.main(); print(open('/proc/self/status').read())"
+    report = run(sys.executable, "-c", script, "uniform", "1e9", "-o", os.devnull).stdout
+    assert "wrote 4,000,000,000 bytes" in report
+    assert int(report.partition("VmHWM:")[2].split()[0]) < 400 * 1024
 
 
 def test_help_imports_nothing_heavy():

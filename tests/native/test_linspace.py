@@ -33,7 +33,7 @@ def test_every_element_is_the_exact_value_rounded_once(local, dtype, data, endpo
 @pytest.mark.parametrize("dtype", [DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64, DType.INT64])
 @pytest.mark.parametrize("nudge", [0, 5e-324, -5e-324, 1e-30, -1e-30])
 def test_ties_go_to_even_unless_the_smallest_start_breaks_them(either, dtype, nudge):
-    stop = min(2 ** (dtype.precision + 2), 2**60)
+    stop = min(2 ** (dtype.precision + 3), 2**60)
     indices = range(stop - 1500, stop + 1)
     got = either.linspace(nudge, stop, stop + 1, dtype=dtype, select=np.s_[-1501:])
     assert_same(got, exact(nudge, stop, stop + 1, dtype, indices))

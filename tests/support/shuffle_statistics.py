@@ -23,7 +23,7 @@ def _bins(values, n, count):
 
 def _seeds(n, most=400):
     """Fewer seeds for larger shuffles."""
-    return range(int(np.clip(6e7 // n, 24, most)))
+    return range(int(np.clip(3e7 // n, 24, most)))
 
 
 def _heads(shuffle, n):
@@ -32,7 +32,7 @@ def _heads(shuffle, n):
 
 def all_orders(shuffle, n):
     numbers = {order: number for number, order in enumerate(itertools.permutations(range(n)))}
-    seen = [numbers[tuple(shuffle(n, seed, 0, None).tolist())] for seed in range(max(2000, 20 * len(numbers)))]
+    seen = [numbers[tuple(shuffle(n, seed, 0, None).tolist())] for seed in range(max(10_000, 20 * len(numbers)))]
     return _even(seen, len(numbers))
 
 

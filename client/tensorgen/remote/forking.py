@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from grpc._cython import cygrpc
+from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from tensorgen.values.errors import Unavailable
 

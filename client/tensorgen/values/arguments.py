@@ -33,9 +33,7 @@ def _unwrap(value: Any) -> Number | None:
             return None
     if isinstance(value, numbers.Integral):
         return int(value)
-    if isinstance(value, float) or (
-        isinstance(value, numbers.Real) and abs(value) <= sys.float_info.max and float(value) == value
-    ):
+    if isinstance(value, float) or (isinstance(value, np.longdouble) and float(value) == value):
         return float(value)
     return None
 

@@ -33,7 +33,7 @@ class DType(str, enum.Enum):
         member.itemsize = member.dtype.itemsize
         member.is_float = "float" in name
         if member.is_float:
-            info = ml_dtypes.finfo(member.dtype)
+            info = ml_dtypes.finfo(member.dtype)  # type: ignore[no-untyped-call, unused-ignore]
             member.precision, member.tiny_exponent = int(info.nmant) + 1, int(info.minexp) - int(info.nmant)
             member.max = int(float(info.max))
             member.min = -member.max
@@ -53,7 +53,7 @@ class DType(str, enum.Enum):
     INT64 = "int64"
 
     def __str__(self) -> str:
-        return self._value_
+        return str.__str__(self)
 
     @property
     def largest_shuffle(self) -> int:

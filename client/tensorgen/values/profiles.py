@@ -26,7 +26,7 @@ class Profile(str, enum.Enum):
     JAX = "jax"
 
     def __str__(self) -> str:
-        return self._value_
+        return str.__str__(self)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     if key is None:
         return _whole(shape)
     parts = key if isinstance(key, tuple) else (key,)
-    lists = [part for part in parts if isinstance(part, (list, range)) or getattr(part, "ndim", 0)]
+    lists = [part for part in parts if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
     if not lists:
         return _strided(shape, _resolve(shape, parts, key))
     if len(parts) != 1 or len(shape) != 1:

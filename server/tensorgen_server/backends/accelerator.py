@@ -67,7 +67,7 @@ class Launcher:
             walk = queue.upload(np.concatenate(([0], selection.indices[position : position + count])))
         position += selection.first * contiguous
         # A kernel does not read a buffer that it has no use for, so `out` stands in.
-        buffers = out, *(out if buffer is None else buffer for buffer in (walk, self._table))
+        buffers = out, out if walk is None else walk, out if self._table is None else self._table
         kernel, tasks = call.kernel, count
         if call.quad_kernel and contiguous and is_aligned and position % 4 == count % 4 == 0:
             kernel, tasks = call.quad_kernel, count // 4

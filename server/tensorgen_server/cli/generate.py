@@ -47,7 +47,8 @@ def run(options: Namespace) -> int:
 
 
 def _recipe_of(options: Namespace) -> Recipe:
-    kind, given = RECIPES[options.command], vars(options) | {"endpoint": not getattr(options, "no_endpoint", False)}
+    kind = RECIPES[options.command]
+    given: dict[str, Any] = vars(options) | {"endpoint": not getattr(options, "no_endpoint", False)}
     arguments = {name: given[name] for name in inspect.signature(kind).parameters if given[name] is not None}
     return kind(**arguments | {name: make(*arguments[name]) for name, make in _COMPOUND.items() if name in arguments})
 

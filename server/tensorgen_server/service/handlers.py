@@ -16,7 +16,7 @@ from tensorgen.wire import decode, encode
 from tensorgen.wire.schema import REQUESTS, SERVICE, UNARY
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.responses import Responses
+from tensorgen_server.service.responses import OneResponse, Responses
 from tensorgen_server.service.shortcut import Shortcut
 from tensorgen_server.service.stalls import StallWatch
 from tensorgen_server.settings import Settings
@@ -67,18 +67,18 @@ class TensorService:
             if call.method == "Fetch":  # over before any other call could want its slot
                 call.sent = len(message)
                 return message
-        turn, responses = Turn(), None
+        turn = Turn()
         self._limits.streams.take(1)
         try:
-            if answer is None:
-                responses = await self._plan(request, len(raw), turn, call)
-                responses.begin()
-                message = await responses.take()
-            if call.method == "Fetch":
-                call.sent = len(message)
-                return message
-            await self._stream(message, responses, context, call)
-            return None
+            responses = await self._plan(request, len(raw), turn, call) if answer is None else OneResponse(message)
+            del request  # a long list of indices is in the selection by now
+            responses.begin()
+            if call.method != "Fetch":
+                await self._stream(responses, context, call)
+                return None
+            message = await responses.take()
+            call.sent = len(message)
+            return message
         finally:
             turn.end(lambda: self._limits.streams.give_back(1))
 
@@ -112,18 +112,16 @@ class TensorService:
         headers = [encode.header(family[0], production.device_of(at).name) for family, at in leaders]
         return Responses(production, headers, self.workers, turn)
 
-    async def _stream(self, message: bytes, rest: Responses | None, context: _Context, call: Call) -> None:
+    async def _stream(self, responses: Responses | OneResponse, context: _Context, call: Call) -> None:
         """Makes each message while the one before it is on the wire."""
         with StallWatch(self._settings.stall_timeout) as watch:
-            while True:
-                following = None if rest is None or rest.is_complete else rest
-                if following is not None:
-                    following.begin()
+            is_last = False
+            while not is_last:
+                message, is_last = await responses.take(), responses.is_complete
+                if not is_last:
+                    responses.begin()
                 await watch.write(context, message)
                 call.sent += len(message)
-                if following is None:
-                    return
-                message = await following.take()
 
 
 def _parse(method: str, raw: bytes) -> Any:

@@ -70,3 +70,19 @@ class Responses:
             production.step_to_state()
         has_more = self._unwritten.size or (production.position == production.total and not production.is_complete)
         return self._workers[production.device.name] if has_more else None
+
+
+class OneResponse:
+    """Stands in for `Responses` where the only message is already made."""
+
+    is_complete = True
+
+    def __init__(self, message: bytes) -> None:
+        self._message = message
+
+    def begin(self) -> None:
+        """There is nothing to make."""
+
+    async def take(self) -> bytes:
+        """The message."""
+        return self._message

@@ -44,7 +44,12 @@ class LocalClient(BaseClient):
         max_memory: int | None = None,
         max_skip: int = Settings.max_skip,
     ) -> None:
-        self._options = {"device": device, "threads": threads, "max_memory": max_memory, "max_skip": max_skip}
+        self._options: dict[str, Any] = {
+            "device": device,
+            "threads": threads,
+            "max_memory": max_memory,
+            "max_skip": max_skip,
+        }
         settings = Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options)
         self._default, self._limits = settings.device, Limits(settings)
         self._registry = Registry(settings.threads)

@@ -83,7 +83,7 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
     for at in range(count):
         while not 0 <= values[at] < grid.n:
             rows[0], columns[0] = divmod(np.uint64(values[at]), np.uint64(grid.columns))
-            _permute(rows, columns, np.int64(1), keys, grid, again)
+            _permute(rows, columns, min(count, 1), keys, grid, again)
             values[at] = again[0]
 
 

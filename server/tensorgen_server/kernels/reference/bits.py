@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tensorgen_server.kernels.parameters import PHILOX_INCREMENTS, PHILOX_MULTIPLIERS, PHILOX_ROUNDS, Key
 
-U64: TypeAlias = NDArray[np.uint64]
+U64: TypeAlias = NDArray[Any]
+"""An array of uint64. NumPy's own types take its product with a Python integer for signed."""
 
 LOW = 0xFFFFFFFF
 
