@@ -57,8 +57,7 @@ def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
         offset = _multiply_high(bits, grid.span.view(np.uint64))
     else:
         offset = bits.scaled((grid.span >> 32).spread(bits), grid.span.spread(bits))
-    point: Vector = offset.view(signed)
-    point += grid.base.spread(point)
+    point: Vector = offset.view(signed) + grid.base.spread(offset.view(signed))
     return point
 
 

@@ -1,0 +1,75 @@
+"""The documentation's Python runs, its links lead somewhere, and its tables are the code's."""
+
+import contextlib
+import io
+import re
+
+import pytest
+
+from tensorgen import DType
+from tensorgen.values.dtypes import FLOATS
+from tensorgen_server import Server
+from tensorgen_server.cli.main import main
+from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tests.support.devices import require
+from tests.support.processes import ROOT, scrape
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(<!-- needs a GPU -->\n)?```python\n(.*?)```", re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "needs_gpu"),
+    sorted({(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(page.read_text())}),
+    ids=lambda value: getattr(value, "name", "gpu" * bool(value)),
+)
+def test_python_blocks_run(server, local, page, needs_gpu):
+    if needs_gpu:
+        require(local, "cuda")
+    names = {}
+    for marker, code in BLOCK.findall(page.read_text()):
+        if bool(marker) == needs_gpu:
+            exec(compile(code.replace("localhost:50051", server.address), page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path
+        assert target.exists(), path
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+
+
+def profile_table():
+    def described(name, operation):
+        dtypes = {tuple(DType): "all", FLOATS: "floats"}.get(operation.dtypes) or ", ".join(operation.dtypes)
+        return f"{name}{''.join(f' with `{option}`' for option in operation.options)}: {dtypes}"
+
+    rows = [
+        f"| `{profile}` | {it.version} | {'<br>'.join(described(*pair) for pair in it.operations.items())} | {it.quirks} |"
+        for profile, it in FRAMEWORKS.items()
+    ]
+    return "\n".join(["| Profile | Version | Operations and dtypes | Quirks |", "| --- | --- | --- | --- |", *rows])
+
+
+def settings_table():
+    with contextlib.redirect_stdout(io.StringIO()) as text, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "999")
+        patch.setenv("NO_COLOR", "1")
+        with pytest.raises(SystemExit):
+            main(["serve", "--help"])
+    flags = re.findall(r"^  (--\S+)(?: \S+)?\s+(.*?)(?: Default: (.*)\.)?$", text.getvalue(), re.MULTILINE)
+    rows = [f"| `{flag}` | {default} | {meaning} |" for flag, meaning, default in flags]
+    return "\n".join(["| Flag | Default | Meaning |", "| --- | --- | --- |", *rows])
+
+
+@pytest.mark.parametrize(("page", "table"), [("reproducibility.md", profile_table), ("operations.md", settings_table)])
+def test_a_table_is_what_the_code_declares(page, table):
+    assert table().count("\n") >= 10
+    assert f"\n\n{table()}\n\n" in (ROOT / "docs" / page).read_text(), f"the table should be:\n{table()}"
+
+
+def test_every_metric_is_listed():
+    with Server(backends="cpu", metrics_listen="127.0.0.1:0") as server:
+        served = set(re.findall(r"# TYPE (tensorgen_\w+)(?<!_created) ", scrape(server.metrics_address)))
+    assert served == set(re.findall(r"^\| `(tensorgen_\w+)`", (ROOT / "docs/operations.md").read_text(), re.MULTILINE))
