@@ -32,9 +32,11 @@ CMD ["serve"]
 
 FROM runtime AS cuda
 COPY --from=build-cuda /opt/tensorgen /opt/tensorgen
+# CuPy writes nothing to its cache folder, but needs one that exists.
 ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     CUPY_CACHE_IN_MEMORY=1 \
+    CUPY_CACHE_DIR=/tmp \
     TENSORGEN_DEVICE=cuda
 
 FROM runtime AS cpu

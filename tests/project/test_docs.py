@@ -34,10 +34,12 @@ def test_python_blocks_run(server, local, page, needs_gpu):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(
+        r"\]\(([^)#]+)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`QUANTILE.*?`", "", page.read_text())
+    ):
         target = page.parent / path
         assert target.exists(), path
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), anchor
+        assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-"), anchor
 
 
 def profile_table():

@@ -55,7 +55,7 @@ def test_a_wheel_serves_with_the_lowest_versions_that_it_claims(tmp_path, local)
 
 
 def test_a_git_url_serves_and_so_does_a_plug_in_installed_beside_it(tmp_path, local):
-    programs = environment(tmp_path, f"tensorgen[conformance] @ git+file://{ROOT}")
+    programs = environment(tmp_path, f"git+file://{ROOT}", "pytest")
     check_serves(programs, local)
     run(programs / "pip", "install", ROOT / "examples/plugin")
     with ServerProcess("--device=xpu", command=[programs / "tensorgen"], cwd=tmp_path, backends="xpu") as server:

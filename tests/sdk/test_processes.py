@@ -31,6 +31,26 @@ if __name__ == "__main__":
         assert work(0) == (True, (3,))
 """
 
+WHILE_IN_USE = """
+import multiprocessing, sys
+from concurrent.futures import ThreadPoolExecutor
+import tensorgen
+
+def work(seed):
+    return client.uniform(10**6, seed=seed).tobytes()
+
+client = tensorgen.Client(sys.argv[1])
+expected, recipe = work(1), tensorgen.Uniform(10**7)
+stream, chunks = client.stream(recipe), []
+with ThreadPoolExecutor(1) as thread:
+    busy = thread.submit(lambda: all(work(1) == expected for _ in range(100)))
+    for _ in range(4):
+        chunks.append(next(stream).tobytes())
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(work, (1,)).get(120) == expected
+    print(busy.result(), b"".join([*chunks, *stream]) == client.fetch(recipe).tobytes())
+"""
+
 IN_A_DATA_LOADER = """
 import sys, torch, tensorgen
 
@@ -75,6 +95,10 @@ def run_script(tmp_path, source, *arguments, env=None):
 def test_a_used_client_works_in_workers_and_still_in_the_parent(server, tmp_path, method, is_remote):
     lines = run_script(tmp_path, IN_WORKERS.format(first_import=""), server.address * is_remote, method)
     assert lines == ["(True, (3,))"] * 3
+
+
+def test_a_fork_amid_open_calls_harms_neither_side(server, tmp_path):
+    assert run_script(tmp_path, WHILE_IN_USE, server.address) == ["True True"]
 
 
 def test_without_fork_support_a_worker_gets_an_error_and_does_not_hang(server, tmp_path):

@@ -40,6 +40,7 @@ def serving(**settings):
 @pytest.mark.parametrize(
     ("limit", "most", "allowed", "refused"),
     [
+        ("max_memory", 8_000_000, {"shape": 9, "select": [0] * 300_000}, {"shape": 9, "select": [0] * 400_000}),
         ("max_response_bytes", 4000, {"shape": 1000}, {"shape": 1001}),
         ("max_request_bytes", 9000, {"shape": 9, "select": [0] * 1000}, {"shape": 9, "select": [0] * 1200}),
         ("max_request_bytes", 9000, {"shape": 9}, {"shape": 9, "select": np.zeros(10**6, int)}),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import grpc
@@ -14,6 +14,7 @@ from tensorgen.api.blocking import BaseClient
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.remote.attempts import Attempts
+from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.replicas import Replicas
 from tensorgen.remote.transfer import Transfer, batch_transfers, renumbered
@@ -45,7 +46,8 @@ class Client(BaseClient):
         attempts = Attempts(self._replicas, "ListDevices")
         while True:
             try:
-                return decode.devices(attempts.call(b""))
+                with fork_gate:
+                    return decode.devices(attempts.call(b""))
             except grpc.RpcError as failure:
                 time.sleep(attempts.delay_after(failure))
 
@@ -77,15 +79,21 @@ class Client(BaseClient):
         attempts = Attempts(self._replicas, transfer.method)
         while True:
             try:
-                answer = attempts.call(transfer.begin_attempt())
+                with fork_gate:
+                    answer = attempts.call(transfer.begin_attempt())
                 if transfer.is_unary:
                     yield transfer.accept(answer)
                 else:
                     try:
-                        for raw in answer:
+                        while (raw := _next_message(answer)) is not None:
                             yield transfer.accept(raw)
                     finally:
                         answer.cancel()
                 return transfer.check_whole()
             except grpc.RpcError as failure:
                 time.sleep(attempts.delay_after(failure, transfer.received))
+
+
+def _next_message(answer: Iterator[bytes]) -> bytes | None:
+    with fork_gate:
+        return next(answer, None)

@@ -1,26 +1,82 @@
-"""Using gRPC in a process that was forked from one that had used it."""
+"""Using gRPC in a process that was forked from one that had used it.
+
+gRPC survives a fork only with its fork support on, and only with no call open: otherwise the child hangs. So just
+before a fork the blocking clients disconnect. Their calls resume afterwards, as after any broken stream.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+import threading
+import time
+import weakref
+from typing import Any, Protocol
 
 from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from tensorgen.values.errors import Unavailable
 
+_PATIENCE = 0.5
+
 inherited: list[Any] = []
 """Channels of the parent process. They are kept for ever, since closing one could touch the parent's connection."""
 
-_first_user: int | None = None
+
+class Connected(Protocol):
+    """What has channels."""
+
+    def disconnect(self) -> None: ...
 
 
-def check_fork_support() -> None:
-    """Raises where a call would hang. To be called before a channel is opened."""
-    global _first_user
-    _first_user = _first_user or os.getpid()
-    if _first_user != os.getpid() and not cygrpc.is_fork_support_enabled():
-        raise Unavailable(
-            "this process was forked from one that had used gRPC, and gRPC's fork support is off: set "
-            "GRPC_ENABLE_FORK_SUPPORT=1 before grpc is imported, or start workers with 'spawn'"
-        )
+class _ForkGate:
+    """Threads hold this, in a `with` block, while they are inside gRPC."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._inside: set[int] = set()
+        self.clients: weakref.WeakSet[Connected] = weakref.WeakSet()
+        self._has_connected = False
+        self._is_doomed = False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside.add(threading.get_ident())
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._inside.discard(threading.get_ident())
+
+    def check(self) -> None:
+        """Raises where a call would hang. To be called before a channel is opened."""
+        if self._is_doomed:
+            raise Unavailable(
+                "this process was forked from one that had used gRPC, with gRPC's fork support off: set "
+                "GRPC_ENABLE_FORK_SUPPORT=1 before grpc is imported, or start workers with 'spawn'"
+            )
+        self._has_connected = True
+
+    def before_fork(self) -> None:
+        self._lock.acquire()
+        self._wait_for_threads()
+        for client in list(self.clients):
+            client.disconnect()
+        self._wait_for_threads()
+
+    def _wait_for_threads(self) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while self._inside and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def in_parent(self) -> None:
+        self._lock.release()
+
+    def in_child(self) -> None:
+        self._is_doomed = self._has_connected and not cygrpc.is_fork_support_enabled()
+        self._lock, self._inside = threading.RLock(), set()
+
+
+fork_gate = _ForkGate()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=fork_gate.before_fork, after_in_parent=fork_gate.in_parent, after_in_child=fork_gate.in_child
+    )

@@ -15,7 +15,7 @@ from typing import Any
 import grpc
 
 from tensorgen.arrays.memory import keep_freed_buffers
-from tensorgen.remote.forking import check_fork_support, inherited
+from tensorgen.remote.forking import fork_gate, inherited
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.values.arguments import as_number
 from tensorgen.values.errors import InvalidArgument, TensorgenError
@@ -118,21 +118,31 @@ class Replicas:
                 method = self._methods[target, name] = make(f"/{service}/{name}", _registered_method=True)
         return method
 
+    def disconnect(self) -> None:
+        """Closes blocking channels. They open again when needed."""
+        for channel in self._take_channels():
+            channel.close()
+
     def release(self) -> list[Any]:
         """Refuses further calls, and hands over the channels to be closed."""
+        self._closed = True
+        return self._take_channels()
+
+    def _take_channels(self) -> list[Any]:
         if self._pid != os.getpid():
             self._start_in_this_process()
         with self._lock:
             channels = list(self._channels.values())
-            self._closed, self._channels, self._methods = True, {}, {}
+            self._channels, self._methods = {}, {}
         return channels
 
     def _connect(self, target: str) -> Any:
-        check_fork_support()
+        fork_gate.check()
         options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
         if is_loopback(target):
             options.append(("grpc.enable_http_proxy", 0))
         if not self._asynchronous:
+            fork_gate.clients.add(self)
             options.append(("SingleThreadedUnaryStream", 1))  # reads in the caller's thread, with no hand-over
         api: Any = grpc.aio if self._asynchronous else grpc
         if self._tls is None:

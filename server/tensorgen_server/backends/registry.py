@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import threading
 from collections.abc import Callable, Iterable
@@ -21,6 +22,11 @@ _EXTRAS = {"cupy": "cuda12 or cuda13", "pyopencl": "opencl"}
 _log = logging.getLogger(__name__)
 
 
+@functools.cache
+def _entry_points() -> dict[str, metadata.EntryPoint]:
+    return {entry.name: entry for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+
+
 def _reason(error: BaseException) -> str:
     first_line = (str(error).strip().splitlines() or [""])[0]
     return f"{type(error).__name__}: {first_line[:300]}"
@@ -30,7 +36,7 @@ class Registry:
     """The devices of one server or LocalClient. Backends load when first needed, or all at once in `warm_up`."""
 
     def __init__(self, threads: int | None = None, backends: Iterable[str] = (), extra: Iterable[Device] = ()) -> None:
-        self._entry_points = {entry.name: entry for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+        self._entry_points = _entry_points()
         if "cpu" not in self._entry_points:
             raise Unavailable("the cpu backend is not registered: install the package, rather than put it on the path")
         if unknown := set(backends) - set(self._entry_points):

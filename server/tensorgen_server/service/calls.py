@@ -70,7 +70,8 @@ class Calls:
                     raise Unavailable("the server is stopping")
                 return await serve(request, context, call)
             except TensorgenError as error:
-                failure = error
+                # Without the frames that hold its messages: the status may wait long behind an unread one.
+                failure, error.__context__ = error.with_traceback(None), None
             except asyncio.CancelledError:
                 _note_abandoned(call, context)
                 raise

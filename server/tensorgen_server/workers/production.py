@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
-from tensorgen.values.requests import ALIGNMENT, Request, padded
+from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, Request, padded
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.interface import Cursor, Device
 from tensorgen_server.kernels.arrays import Bytes
@@ -53,6 +53,7 @@ class Production:
         try:
             self._open(requests, default, is_batch)
             skip, memory = sum(m.cursor.skip for m in self._members), sum(m.cursor.memory for m in self._members)
+            memory += sum(_index_memory(request) for request in requests)
             limits.check("max_skip", skip, "this profile would have to draw and discard {:,} numbers")
             self._memory.take(memory)
         except BaseException:
@@ -148,3 +149,9 @@ class Production:
         finally:
             self._memory.give_back(self._reserved)
             self._reserved = 0
+
+
+def _index_memory(request: Request) -> int:
+    """What a long list of indices holds: the request, the selection and the kernel's copy."""
+    indices = request.selection.indices
+    return 0 if indices is None or indices.nbytes <= CHUNK_BYTES else 3 * indices.nbytes
