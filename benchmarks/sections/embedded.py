@@ -27,8 +27,14 @@ def rows() -> Iterator[Row]:
     yield compare("float32 normal", partial(client.normal, _N, seed=1), "`torch.randn`", partial(torch.randn, _N), 2)
     ours, theirs = partial(client.linspace, -0.1, 1, _N), partial(torch.linspace, -0.1, 1, _N)
     yield compare("float32 linspace, correctly rounded", ours, "`torch.linspace`", theirs, 1)
-    native, profiled, peer = medians(randperm, partial(randperm, profile="torch"), partial(torch.randperm, _SHUFFLE))
+    # Memory that has lain free during torch's two seconds can cost a virtual machine far more to touch again.
+    shuffle, ours = partial(torch.randperm, _SHUFFLE), partial(randperm, profile="torch")
+    native, again, profiled, _, limit, peer = medians(
+        randperm, randperm, ours, shuffle, partial(np.full, _SHUFFLE, 1), shuffle
+    )
     yield ratio_row("randperm", native, "`torch.randperm`", peer, 15)
+    yield ratio_row("the same, into memory just freed", again, "`torch.randperm`", peer)
+    yield ratio_row("randperm", native, "`np.full`, also after torch", limit)
     yield ratio_row("`torch` profile, randperm", profiled, "`torch.randperm`", peer, 2.5)
     yield compare(
         "`torch` profile, uniform", partial(uniform, profile="torch"), "`torch.rand`", partial(torch.rand, _N), 5

@@ -25,6 +25,13 @@ def test_shapes(given):
     assert repr(Uniform(given).shape) == "(3, 4)"
 
 
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_float])
+def test_the_facts_about_a_float_dtype(dtype):
+    info = ml_dtypes.finfo(dtype.dtype)
+    assert (dtype.max, 2.0**dtype.tiny_exponent) == (float(info.max), float(info.smallest_subnormal))
+    assert (dtype.precision, 8 * dtype.itemsize) == (info.nmant + 1, info.bits)
+
+
 def test_scalars():
     recipe = Linspace(ml_dtypes.bfloat16(1.5), np.array([2**63 + 1], np.uint64), 1e6, dtype=ml_dtypes.bfloat16)
     assert (recipe.start, recipe.stop, repr(recipe.num), recipe.dtype) == (1.5, 2**63 + 1, "1000000", "bfloat16")

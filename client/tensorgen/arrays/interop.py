@@ -10,14 +10,12 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 
-_BFLOAT16 = DType.BFLOAT16.dtype
-
 
 def to_torch(array: Array) -> Any:
     """A torch tensor that shares the array's memory, in any of the nine dtypes."""
     import torch
 
-    if array.dtype == _BFLOAT16:  # torch does not know ml_dtypes, so the bits cross as integers
+    if array.dtype.name == "bfloat16":  # torch does not know ml_dtypes, so the bits cross as integers
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
@@ -28,7 +26,8 @@ def from_torch(tensor: Any) -> Array:
 
     data = tensor.detach()
     try:
-        array: Array = data.view(torch.int16).numpy().view(_BFLOAT16) if data.dtype == torch.bfloat16 else data.numpy()
+        is_bfloat16 = data.dtype == torch.bfloat16
+        array: Array = data.view(torch.int16).numpy().view(DType.BFLOAT16.dtype) if is_bfloat16 else data.numpy()
     except (TypeError, RuntimeError) as error:
         raise InvalidArgument.about("out", data.type(), f"a dense CPU tensor ({error})") from None
     return array

@@ -120,7 +120,9 @@ class Transfer:
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
         """Copies the data just accepted to its place in the result."""
         sent, wanted, start = self._leaders[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
-        if sent is wanted:
+        if self.is_unary:
+            buffer.data[start : self.received] = data
+        elif sent is wanted:  # NumPy lets other threads run meanwhile
             buffer[start : self.received] = np.frombuffer(data, np.uint8)
         else:
             place = slice(start // sent.itemsize, self.received // sent.itemsize)
@@ -136,7 +138,7 @@ class Transfer:
             raise ProtocolError(f"the server sent {len(headers)} headers where {len(self._leaders)} were due")
         for header, request in zip(headers, self._leaders, strict=True):
             recipe = request.recipe
-            got = (header.dtype, tuple(header.shape), header.seed, header.total_bytes)
+            got = (header.dtype, tuple(header.shape[:]), header.seed, header.total_bytes)
             due = (DTYPES[recipe.dtype], request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
             if got != due:
                 raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes) {got} where {due} was due")

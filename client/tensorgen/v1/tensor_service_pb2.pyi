@@ -385,7 +385,7 @@ class LinspaceRequest(google.protobuf.message.Message):
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
     @property
     def gpu(self) -> global___Gpu:
-        """Default none. Required in PROFILE_TORCH_CUDA and INVALID_ARGUMENT in the others."""
+        """Default none. Allowed in PROFILE_TORCH_CUDA, where it changes nothing, and INVALID_ARGUMENT in the others."""
 
     @property
     def selection(self) -> global___Selection:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tensorgen.values.errors import InvalidArgument, one_of
+
+_FLOAT_BITS = {"float16": (5, 11), "bfloat16": (8, 8), "float32": (8, 24), "float64": (11, 53)}
+"""Exponent bits and significant bits."""
 
 
 class DType(str, enum.Enum):
     """An element type, with the facts about it that checks and kernels need."""
 
-    dtype: np.dtype[Any]
-    """The NumPy dtype of results."""
     itemsize: int
     is_float: bool
     precision: int
@@ -29,15 +30,15 @@ class DType(str, enum.Enum):
     def __new__(cls, name: str) -> DType:
         member = str.__new__(cls, name)
         member._value_ = name
-        member.dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
-        member.itemsize = member.dtype.itemsize
-        member.is_float = "float" in name
+        member.is_float = name in _FLOAT_BITS
         if member.is_float:
-            info = ml_dtypes.finfo(member.dtype)  # type: ignore[no-untyped-call, unused-ignore]
-            member.precision, member.tiny_exponent = int(info.nmant) + 1, int(info.minexp) - int(info.nmant)
-            member.max = int(float(info.max))
+            exponent_bits, member.precision = _FLOAT_BITS[name]
+            member.itemsize, bias = (exponent_bits + member.precision) // 8, 2 ** (exponent_bits - 1) - 1
+            member.tiny_exponent = 2 - bias - member.precision
+            member.max = (2**member.precision - 1) << (bias + 1 - member.precision)
             member.min = -member.max
         else:
+            member.itemsize = np.dtype(name).itemsize
             member.min, member.max = int(np.iinfo(name).min), int(np.iinfo(name).max)
             member.precision, member.tiny_exponent = member.max.bit_length(), 0
         return member
@@ -54,6 +55,15 @@ class DType(str, enum.Enum):
 
     def __str__(self) -> str:
         return str.__str__(self)
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of results."""
+        if self is not DType.BFLOAT16:
+            return np.dtype(str(self))
+        import ml_dtypes  # only now, since it can take a second to load
+
+        return np.dtype(ml_dtypes.bfloat16)
 
     @property
     def largest_shuffle(self) -> int:

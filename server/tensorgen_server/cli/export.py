@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tensorgen import DType, Header, InvalidArgument, ResourceExhausted
+from tensorgen import Header, InvalidArgument, ResourceExhausted
 from tensorgen.values.arguments import Array
 
 STDOUT = "-"
@@ -27,7 +27,7 @@ def _nbytes(header: Header) -> int:
 
 
 def _npy_preamble(header: Header, _: str) -> bytes:
-    if header.dtype == DType.BFLOAT16.dtype:
+    if header.dtype.name == "bfloat16":
         raise InvalidArgument.about("dtype", "bfloat16", "one that .npy has; write .safetensors or raw bytes instead")
     preamble = io.BytesIO()
     fields = {"descr": header.dtype.str, "fortran_order": False, "shape": header.shape}
@@ -38,7 +38,7 @@ def _npy_preamble(header: Header, _: str) -> bytes:
 def _safetensors_preamble(header: Header, name: str) -> bytes:
     if name == "__metadata__":
         raise InvalidArgument.about("name", name, "one that the format does not reserve")
-    kind = "BF" if header.dtype == DType.BFLOAT16.dtype else header.dtype.kind.upper()
+    kind = "BF" if header.dtype.name == "bfloat16" else header.dtype.kind.upper()
     entry = {"dtype": f"{kind}{8 * header.dtype.itemsize}", "shape": header.shape, "data_offsets": [0, _nbytes(header)]}
     text = json.dumps({name: entry}).encode()
     text += b" " * (-len(text) % 8)

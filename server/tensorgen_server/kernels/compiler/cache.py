@@ -54,7 +54,7 @@ class KernelCache:
         return Path(self.cache_path, f"{self._name}-{key.hexdigest()[:16]}")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba would first refresh the context, which imports its whole library. Kernels link to none of that.
         try:
             stored = self._entry(signature, context.codegen()).read_bytes()
         except OSError:
