@@ -47,10 +47,10 @@ def profile_table():
         dtypes = {tuple(DType): "all", FLOATS: "floats"}.get(operation.dtypes) or ", ".join(operation.dtypes)
         return f"{name}{''.join(f' with `{option}`' for option in operation.options)}: {dtypes}"
 
-    rows = [
-        f"| `{profile}` | {it.version} | {'<br>'.join(described(*pair) for pair in it.operations.items())} | {it.quirks} |"
-        for profile, it in FRAMEWORKS.items()
-    ]
+    rows = []
+    for profile, framework in FRAMEWORKS.items():
+        operations = "<br>".join(described(*pair) for pair in framework.operations.items())
+        rows.append(f"| `{profile}` | {framework.version} | {operations} | {framework.quirks} |")
     return "\n".join(["| Profile | Version | Operations and dtypes | Quirks |", "| --- | --- | --- | --- |", *rows])
 
 
