@@ -63,7 +63,8 @@ class DType(str, enum.Enum):
             return np.dtype(str(self))
         import ml_dtypes  # only now, since it can take a second to load
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
 
     @property
     def largest_shuffle(self) -> int:
