@@ -138,9 +138,9 @@ def test_a_terminal_shows_progress_and_an_interrupted_export_keeps_the_old_file(
     (tmp_path / "a.npy").write_text("old")
     terminal, its_end = pty.openpty()
     subprocess.run(["stty", "rows", "24", "cols", "80"], stdin=its_end, check=True)
-    with subprocess.Popen(
-        [*TENSORGEN, "normal", "1e9", "--device=numpy", "-o", tmp_path / "a.npy"], stderr=its_end
-    ) as process:
+    # A background job, as a test run may be, inherits an ignored SIGINT.
+    command = ["env", "--default-signal=INT", *TENSORGEN, "normal", "1e9", "--device=numpy", "-o", tmp_path / "a.npy"]
+    with subprocess.Popen(command, stderr=its_end) as process:
         wait_until(lambda: b"B/s" in os.read(terminal, 4096))
         process.send_signal(number)
     assert process.returncode == 130
