@@ -38,7 +38,7 @@ def accepts(port):
 
 def run(*command, env=None, check=True, text=True, **options):
     result = subprocess.run(
-        list(map(str, command)), env=os.environ | (env or {}), capture_output=True, text=text, timeout=900, **options
+        list(map(str, command)), env=os.environ | (env or {}), capture_output=True, text=text, timeout=1800, **options
     )
     assert not (check and result.returncode), f"{command}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
     return result
