@@ -106,40 +106,24 @@ RANDOM_KERNEL(uniform_floats_2, 2, uniform_float)
 RANDOM_KERNEL(uniform_integers_2, 2, uniform_integer)
 RANDOM_KERNEL(uniform_integers_4, 4, uniform_wide_integer)
 
-// A kernel for one-word elements in whole, aligned blocks, each written by one store. `value` gives an element's bits.
-#define QUAD_KERNEL(name, value)                                                                        \
+// float32 in whole, aligned blocks with no subnormal values, one 16-byte store at a time. The offset is a shift where
+// the span is a power of two (p[3]), since the multiplier is what Philox waits for.
+#define QUAD_KERNEL(name, offset)                                                                       \
   KERNEL name(ARGUMENTS) {                                                                              \
+    const float step = bits_float((u32)(127 + launch.p[2]) << 23);                                      \
+    const int base = (int)launch.p[0];                                                                  \
     for (u64 task = THREAD; task < launch.count / 4; task += THREADS) {                                 \
       const Block x = philox(&launch, launch.position / 4 + task);                                      \
-      const u32 a = value(&launch, x.a), b = value(&launch, x.b);                                       \
-      const u32 c = value(&launch, x.c), d = value(&launch, x.d);                                       \
-      if (launch.itemsize == 4) ((GLOBAL uint4*)out)[task] = four_words(a, b, c, d);                    \
-      else ((GLOBAL u64*)out)[task] = (a | b << 16) | (u64)(c | d << 16) << 32;                         \
+      ((GLOBAL float4*)out)[task] = four_floats(                                                        \
+          float_below(base + (int)offset(x.a)) * step, float_below(base + (int)offset(x.b)) * step,     \
+          float_below(base + (int)offset(x.c)) * step, float_below(base + (int)offset(x.d)) * step);    \
     }                                                                                                   \
   }
+#define SHIFTED(word) (word >> (u32)launch.p[3])
+#define SCALED(word) (((u64)word * (u32)(launch.p[1] >> 32) + multiply_high32(word, (u32)launch.p[1])) >> 32)
 
-// These need a grid whose step is a normal float32.
-FUNCTION u32 single_at(const Launch* launch, u32 offset) {
-  return float_bits(float_below((int)launch->p[0] + (int)offset) * bits_float((u32)(127 + launch->p[2]) << 23));
-}
-
-FUNCTION u32 single_scaled(const Launch* launch, u32 word) {
-  return single_at(launch, ((u64)word * (u32)(launch->p[1] >> 32) + multiply_high32(word, (u32)launch->p[1])) >> 32);
-}
-
-// For a span that is a power of two (p[3] is the shift), since the multiplier is what Philox waits for.
-FUNCTION u32 single_shifted(const Launch* launch, u32 word) { return single_at(launch, word >> (u32)launch->p[3]); }
-
-FUNCTION u32 half_scaled(const Launch* launch, u32 word) {
-  const u32 bits = single_scaled(launch, word), negative = (int)bits >> 31, magnitude = bits & 0x7FFFFFFF;
-  if (launch->precision == 8) return (bits + (negative & 0xFFFF)) >> 16;
-  const u32 subnormal = float_bits(bits_float(magnitude) + 0.5f) - 0x3F000000;
-  return (magnitude < 113 << 23 ? subnormal : (magnitude - (112 << 23) + (negative & 0x1FFF)) >> 13) | (negative & 0x8000);
-}
-
-QUAD_KERNEL(uniform_quads_shifted, single_shifted)
-QUAD_KERNEL(uniform_quads_scaled, single_scaled)
-QUAD_KERNEL(uniform_quads_half, half_scaled)
+QUAD_KERNEL(uniform_quads_shifted, SHIFTED)
+QUAD_KERNEL(uniform_quads_scaled, SCALED)
 
 // The diagonal: p is (stride, last, pattern).
 KERNEL overlay(ARGUMENTS) {
@@ -241,14 +225,12 @@ FUNCTION u32 narrow(const Launch* launch, float value) {
 QUANTILE_RATIO(ratio32, float, int, 23, float_bits, bits_float, ROOT_HALF_32, LOG_32, QUANTILE_32)
 QUANTILE_RATIO(ratio64, double, i64, 52, double_bits, bits_double, ROOT_HALF_64, LOG_64, QUANTILE_64)
 
-FUNCTION u32 normal_word(const Launch* launch, u32 bits) {
+FUNCTION u64 normal_single(const Launch* launch, u64 bits, u64 unused) {
   const int word = (int)bits, k = word ^ word >> 31;
   const float x = ((float)k + 0.5f) * 0x1p-31f, rest = ((float)(0x7FFFFFFF - k) + 0.5f) * 0x1p-31f;
   const float z = x * ratio32(rest * (2 - rest), 0);
   return narrow(launch, scale_float(word < 0 ? -z : z, bits_float(launch->p[STD32]), bits_float(launch->p[MEAN32])));
 }
-
-FUNCTION u64 normal_single(const Launch* launch, u64 bits, u64 unused) { return normal_word(launch, (u32)bits); }
 
 FUNCTION double fraction_of(u64 bits) { return (double)(u32)(bits >> 32) * 0x1p-32 + ((double)(u32)bits + 0.5) * 0x1p-64; }
 
@@ -262,7 +244,6 @@ FUNCTION u64 normal_double(const Launch* launch, u64 bits, u64 unused) {
   return launch->itemsize == 8 ? double_bits(value) : narrow(launch, double_to_float(value));
 }
 
-QUAD_KERNEL(normal_quads, normal_word)
 RANDOM_KERNEL(normal_1, 1, normal_single)
 RANDOM_KERNEL(normal_2, 2, normal_double)
 

@@ -66,12 +66,12 @@ def _linspace(segments: Segments, *_: object) -> Call:
 
 
 def _uniform_floats(grid: FloatGrid, _: Key, dtype: DType) -> Call:
-    if dtype is DType.FLOAT64:
-        return Call("uniform_floats_2", grid)
     span = grid.span % 2**64
-    quads = "half" if dtype.itemsize == 2 else "shifted" if span >> 33 and span.bit_count() == 1 else "scaled"
-    quad_kernel = f"uniform_quads_{quads}" if grid.exponent >= -126 else None
-    return Call("uniform_floats_1", (*grid, 65 - span.bit_length()), None, quad_kernel)
+    is_shift = span >> 33 and span.bit_count() == 1
+    quads = "uniform_quads_shifted" if is_shift else "uniform_quads_scaled"
+    fields = *grid, 65 - span.bit_length()
+    has_quads = dtype is DType.FLOAT32 and grid.exponent >= -126
+    return Call(f"uniform_floats_{1 + (dtype is DType.FLOAT64)}", fields, None, quads if has_quads else None)
 
 
 def _uniform_integers(bounds: IntegerRange, *_: object) -> Call:
@@ -86,8 +86,7 @@ def _randperm(grid: Grid, key: Key, _: DType) -> Call:
 
 def _normal(bell: Bell, *_: object) -> Call:
     singles = (bell.mean, bell.std) if bell.words == 1 else (0.0, 0.0)
-    fields = struct.unpack(f"<{_FIELDS}q", _BELL.pack(*bell, *singles))
-    return Call(f"normal_{bell.words}", fields, None, "normal_quads" if bell.words == 1 else None)
+    return Call(f"normal_{bell.words}", struct.unpack(f"<{_FIELDS}q", _BELL.pack(*bell, *singles)))
 
 
 _CALLS: dict[type, Callable[[Any, Key, DType], Call]] = {
