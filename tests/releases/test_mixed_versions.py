@@ -1,0 +1,74 @@
+"""A release's own code, taken from git, beside today's: either the client or the server may be the older one."""
+
+import os
+import re
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT, ServerProcess, run
+from tests.support.releases import RELEASES
+
+pytestmark = pytest.mark.system
+
+SDK_TESTS = [f"tests/sdk/test_{name}.py" for name in ("results", "generator", "sampler")] + [
+    "tests/profiles/test_refusals.py"
+]
+RECORDED_RECIPES = """
+import sys, tensorgen
+from tests.releases.cases import differing
+from tests.support.releases import recorded
+print(differing(tensorgen.Client(sys.argv[1]), recorded("recipes", sys.argv[2:])))
+"""
+USING_THIS_SERVER = """
+import os, types, pytest, tensorgen
+
+@pytest.fixture(scope="session")
+def server():
+    address = os.environ["SERVER_UNDER_TEST"]
+    return types.SimpleNamespace(address=address, client=lambda **options: tensorgen.Client(address, **options))
+"""
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param, numbered=False)
+    run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", request.param)
+    run("tar", "-xf", "source.tar", cwd=folder)
+    return folder
+
+
+def importing(release):
+    env = {"PYTHONPATH": os.pathsep.join(str(release / part) for part in ("client", "server"))}
+    script = "import tensorgen, tensorgen_server; print(tensorgen.__file__, tensorgen_server.__file__)"
+    assert run(sys.executable, "-c", script, env=env).stdout.count(str(release)) == 2
+    return env
+
+
+def check(release, address, tmp_path, sdk):
+    """Fetches the recorded recipes, and runs the release's own tests of the SDK with their server swapped."""
+    assert run(sys.executable, "-c", RECORDED_RECIPES, address, release.name, cwd=ROOT, env=sdk).stdout == "[]\n"
+    for name in ("tests", "pyproject.toml"):
+        run("cp", "-r", release / name, tmp_path)
+    with (tmp_path / "tests/conftest.py").open("a") as conftest:
+        conftest.write(USING_THIS_SERVER)
+    command = sys.executable, "-m", "pytest", "-q", "-k", "not local", *SDK_TESTS
+    report = run(*command, cwd=tmp_path, env=sdk | {"SERVER_UNDER_TEST": address})
+    assert int(re.search(r"(\d+) passed", report.stdout)[1]) > 100
+
+
+def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
+    check(release, server.address, tmp_path, importing(release))
+
+
+def test_this_sdk_works_with_the_released_server(release, tmp_path):
+    with ServerProcess(env=importing(release), backends="numpy") as server:
+        check(release, server.address, tmp_path, {})
+
+
+def test_the_released_plug_in_passes_todays_conformance_suite(release, tmp_path):
+    plugin = release / "examples/plugin"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, plugin)
+    suite = "-m", "pytest", "-q", "-c", os.devnull, "-p", "no:cacheprovider", plugin / "test_conformance.py"
+    report = run(sys.executable, *suite, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert re.search(r"^\d{3} passed in", report.stdout, re.MULTILINE)

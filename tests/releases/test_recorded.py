@@ -1,0 +1,82 @@
+"""What users stored with a release opens, and the names that their programs use are still there."""
+
+import base64
+import json
+import pickle
+
+import pytest
+
+import tensorgen
+from tests.releases.cases import differing, loader_of, outcome_of, recipe_of
+from tests.releases.surface import surface
+from tests.support.devices import require
+from tests.support.releases import RECORDS, RELEASES, recorded
+
+
+@pytest.mark.parametrize("profile", sorted({case["profile"] for case in recorded("recipes")}))
+def test_a_recipes_bytes_never_change(either, profile):
+    assert differing(either, [case for case in recorded("recipes") if case["profile"] == profile]) == []
+
+
+@pytest.mark.parametrize("backend", ["numpy", "opencl", "cuda"])
+def test_nor_on_another_device(local, backend):
+    cases = [case for case in recorded("recipes") if case["profile"] == "native"]
+    assert differing(local, cases, device=require(local, backend)) == []
+
+
+def test_nor_in_a_batch(either):
+    cases = [case for case in recorded("recipes") if not {"select", "indices"} & set(case)]
+    arrays = iter(either.batch(map(recipe_of, cases)))
+
+    class FromTheBatch:
+        def fetch(self, *_, **__):
+            return next(arrays)
+
+    assert len(cases) > 300
+    assert differing(FromTheBatch(), cases) == []
+
+
+@pytest.mark.parametrize("case", recorded("pickles"), ids=lambda case: case["name"])
+def test_a_pickle_opens_and_works_as_it_did(case):
+    assert outcome_of(base64.b64decode(case["pickle"])) == case["outcome"]
+
+
+@pytest.mark.parametrize("case", recorded("states"), ids=lambda case: "{kind}-{profile}".format(**case["state"]))
+def test_a_saved_state_goes_on_as_it_did(either, case):
+    state = case["state"]
+    if state["kind"] == "tensorgen.Sampler":
+        sampler = tensorgen.Sampler(either, 101, seed=7, rank=1, world_size=3, profile=state["profile"])
+        sampler.load_state_dict(state)
+        assert list(sampler) == case["next"]
+    else:
+        rng = either.generator(profile=state["profile"], gpu=state["gpu"] and tensorgen.Gpu(**state["gpu"]))
+        rng.load_state_dict(state)
+        assert rng.randperm(12).tolist() == case["next"]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("case", recorded("checkpoints"), ids=lambda case: f"{case['workers']} workers")
+def test_a_loaders_checkpoint_resumes(local, case):
+    loader = loader_of(local, case["workers"])
+    loader.load_state_dict(pickle.loads(base64.b64decode(case["pickle"])))
+    loader.sampler.set_epoch(1)
+    assert [batch.tolist() for batch in loader] == case["rest"]
+
+
+def accepts_the_same_calls(then, now):
+    """Old parameters keep their place, kind and default, and new ones have a default."""
+    positional = [parameter for parameter in then if parameter.startswith("POSITIONAL")]
+    added = set(now) - set(then)
+    return now[: len(positional)] == positional and set(then) <= set(now) and all("=" in new for new in added)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_public_names_signatures_flags_and_metrics_stay(release):
+    then, now = json.loads((RECORDS / release / "surface.json").read_text()), surface()
+    assert sorted(set(then) - set(now)) == []
+    changed = {name: (was, now[name]) for name, was in then.items() if was != now[name]}
+    assert not {
+        name: pair
+        for name, pair in changed.items()
+        if not (all(isinstance(side, list) for side in pair) and accepts_the_same_calls(*pair))
+    }
