@@ -1,4 +1,4 @@
-"""Prints server/tensorgen_server/kernels/polynomials.json: how its numbers were made.
+"""Prints server/tensorgen_server/operations/normal/polynomials.json: how its numbers were made.
 
 They are part of the native normal stream, and so can never change.
 """

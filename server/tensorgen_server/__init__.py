@@ -6,12 +6,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tensorgen_server.engine.local import LocalClient
     from tensorgen_server.service.server import Server
-    from tensorgen_server.workers.local import LocalClient
 
 __all__ = ["LocalClient", "Server"]
 
-_HOMES = {"LocalClient": "workers.local", "Server": "service.server"}
+_HOMES = {"LocalClient": "engine.local", "Server": "service.server"}
 
 
 def __getattr__(name: str) -> Any:

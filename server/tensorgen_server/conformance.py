@@ -11,7 +11,6 @@ Every case goes through a real server, and is compared with the frozen vectors o
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,9 +18,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tensorgen import Client, Diagonal, DType, Linspace, Normal, Randperm, Recipe, Uniform
-from tensorgen.values.dtypes import FLOATS
+from tensorgen import Client, Diagonal, DType, Normal, Randperm, Recipe, Uniform
 from tensorgen_server.backends.known_answers import KnownAnswer, native_answers
+from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.service.server import Server
 
 _HUGE = 2**63 - 1
@@ -30,20 +29,9 @@ _LONG = 1_300_003  # several chunks, and no multiple of any vector
 
 def _recipes(size: int) -> Iterator[Recipe]:
     """Every operation and dtype, by each of its paths, as near this size as the dtype allows."""
-    for dtype in DType:
-        yield Linspace(100, 0.1 if dtype is DType.UINT8 else -3.3, size, dtype=dtype)
-        yield Randperm(min(size, dtype.largest_shuffle), seed=1, dtype=dtype)
-        yield Uniform(size, 3, 100, diag=Diagonal(size // 8, 6, 127), seed=2, dtype=dtype)
-        yield Uniform(size, dtype.min, dtype.max + (not dtype.is_float), seed=3, stream=4, dtype=dtype)
-    for dtype in FLOATS:
-        tiny = math.ldexp(1, dtype.tiny_exponent)
-        yield Uniform(size, seed=5, dtype=dtype)
-        yield Uniform(size, -700 * tiny, 3000 * tiny, seed=6, dtype=dtype)
-        yield Normal(size, 0.5, 2, seed=7, dtype=dtype)
-        yield Normal(size, 0, 50 * tiny, seed=8, dtype=dtype)
-        yield Normal(size, 0, 50 * tiny, low=0, seed=9, dtype=dtype)
-        yield Normal(size, low=40, high=41, seed=10, dtype=dtype)
-    yield Uniform(size, -5, 2**50 + 1, seed=11, dtype="int64")
+    for operation in OPERATIONS.values():
+        for dtype in operation.dtypes:
+            yield from operation.cases.recipes(size, DType(dtype))
 
 
 def _name(value: Any) -> str:

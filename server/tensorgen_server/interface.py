@@ -12,7 +12,12 @@ from tensorgen.values.errors import Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.selection import Selection
-from tensorgen_server.kernels.parameters import Bell, FloatGrid, Grid, IntegerRange, Key, Overlay, Parameters, Segments
+from tensorgen_server.operations.common.constants import Overlay
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.linspace.plan import Segments
+from tensorgen_server.operations.normal.plan import Bell
+from tensorgen_server.operations.randperm.plan import Grid
+from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
 __all__ = [
     "Array",
@@ -41,7 +46,8 @@ class Plan(NamedTuple):
     """A native recipe, checked and reduced to the constants that docs/streams.md defines."""
 
     key: Key
-    parameters: Parameters
+    parameters: Segments | FloatGrid | IntegerRange | Grid | Bell
+    """Unsigned 64-bit fields are held as their two's complement."""
     overlay: Overlay | None
     """To be applied last, by the backend."""
 

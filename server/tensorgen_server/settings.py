@@ -72,11 +72,18 @@ class Settings:
     max_request_bytes: int = _setting(2**25, quantity, "SIZE", "The largest request; an index takes 8 bytes.", "32MiB")
     max_streams: int = _setting(256, quantity, "N", "Calls in progress at once; each holds up to about 6 MiB.")
     max_memory: int | None = _setting(
-        None, quantity, "SIZE", "Memory for all the shuffles and selections held whole.", "half the memory limit"
+        None,
+        quantity,
+        "SIZE",
+        "Memory for large requests, and for work that is held whole.",
+        "half the memory limit",
     )
     max_skip: int = _setting(2**35, quantity, "N", "Draws that one call of a sequential profile may discard.", "32Gi")
     stall_timeout: float = _setting(
         600.0, seconds, "SECONDS", "How long a reader may leave a message unread; 0 is for ever."
+    )
+    give_way_after: float = _setting(
+        10.0, seconds, "SECONDS", "The same, once another call needs its slot or memory. The SDK then resumes it."
     )
     grace: float = _setting(25.0, seconds, "SECONDS", "How long running calls may go on after SIGTERM.")
     tls_cert: str | None = _setting(None, os.fspath, "FILE", "The server's PEM certificate chain; turns TLS on.")

@@ -7,7 +7,8 @@ import pytest
 
 from tensorgen import Normal, Uniform
 from tensorgen_server import Server
-from tensorgen_server.kernels.device.source import NVRTC_OPTIONS, program
+from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
+from tensorgen_server.operations.catalog import OPERATIONS
 from tests.support.devices import require
 
 
@@ -16,7 +17,7 @@ from tests.support.devices import require
 def test_nvrtc_compiles_it_with_nothing_fused_and_the_last_steps_unflushed(architecture):
     from cuda.bindings import nvrtc
 
-    _, handle = nvrtc.nvrtcCreateProgram(program().encode(), b"native.cu", 0, [], [])
+    _, handle = nvrtc.nvrtcCreateProgram(program(OPERATIONS.values()).encode(), b"native.cu", 0, [], [])
     options = [option.encode() for option in (*NVRTC_OPTIONS, "--ftz=true", f"--gpu-architecture={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(handle)[1])
@@ -35,9 +36,9 @@ def test_an_opencl_device_without_float64_declares_only_what_it_can_do(local):
     require(local, "opencl")
     from tensorgen_server.backends import opencl
 
-    assert not opencl.computes_normal(SimpleNamespace(extensions="cl_khr_icd", single_fp_config=-1))
-    assert not opencl.computes_normal(SimpleNamespace(extensions="cl_khr_fp64", single_fp_config=0))
-    limited = opencl.OpenClDevice(9, opencl.devices()[0].handle, has_normal=False)
+    assert not opencl.has_exact_floats(SimpleNamespace(extensions="cl_khr_icd", single_fp_config=-1))
+    assert not opencl.has_exact_floats(SimpleNamespace(extensions="cl_khr_fp64", single_fp_config=0))
+    limited = opencl.OpenClDevice(9, opencl.devices()[0].handle, has_floats=False)
     assert not [name for name in limited.compiled if "normal" in name]
     with Server(backends="cpu", devices=[limited], device="opencl:9") as server, server.client() as client:
         for recipe, device in ((Uniform(99, dtype="float64"), "opencl:9"), (Normal(99), "cpu")):

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tensorgen_server.backends.known_answers import NATIVE_VECTORS
-from tensorgen_server.kernels.reference.bits import philox
+from tensorgen_server.operations.common.reference import philox
 from tests.support import specification
 
 ONES = 0xFFFFFFFF

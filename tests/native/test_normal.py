@@ -7,18 +7,18 @@ from scipy import special, stats
 
 from tensorgen import DType, InvalidArgument, Normal
 from tensorgen.values.dtypes import FLOATS
-from tensorgen_server.kernels.reference import operations
-from tensorgen_server.profiles.native.plan import plan_of
+from tensorgen_server.operations.normal import reference
 from tests.support import specification
+from tests.support.plans import plan_of
 
 
 def from_bits(monkeypatch, bits, recipe):
     """What the reference makes of chosen bits, which reach further into the tails than any sample."""
     bits = np.array(bits, np.uint64)
     for source in ("words", "double_words"):
-        monkeypatch.setattr(operations, source, lambda *_: [bits])
+        monkeypatch.setattr(reference, source, lambda *_: [bits])
     key, bell, _ = plan_of(recipe)
-    return operations.normal(bits, key, bell, recipe.dtype)
+    return reference.elements(bits, key, bell, recipe.dtype)
 
 
 def test_float32_is_the_quantile_of_its_word_out_to_six_sigma(monkeypatch):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tensorgen import DType, InvalidArgument, Randperm
-from tensorgen_server.kernels.reference import operations
-from tensorgen_server.profiles.native.plan import plan_of
+from tensorgen_server.operations.randperm import reference
 from tests.support import shuffle_statistics as statistics
+from tests.support.plans import plan_of
 
 # Both sides of each threshold: 4096 (Fisher-Yates) and 2**20 (fewer rounds). 4096 and 2**20 fill their grids exactly.
 WHOLE_SIZES = [1000, 4096, 4097, 66 * 66, 2**16, 2**16 + 1, 2**20, 2**20 + 1, 1026 * 1026]
@@ -76,7 +76,7 @@ def _biased_swaps(n, seed, *_):
 
 def _our_network(n, seed, stream, select, **changes):
     key, grid, _ = plan_of(Randperm(n, seed=seed, stream=stream))
-    return operations.randperm(np.arange(n, dtype=np.uint64)[select or ...], key, grid._replace(**changes), DType.INT64)
+    return reference.elements(np.arange(n, dtype=np.uint64)[select or ...], key, grid._replace(**changes), DType.INT64)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from tensorgen import Diagonal, Linspace, Normal, Randperm, Uniform
 from tensorgen.values.requests import Request
 from tensorgen_server import LocalClient
 from tensorgen_server.backends import cpu
+from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.backends.threads import SharedCursor, Team
-from tensorgen_server.profiles.catalog import job_of
 from tests.support import specification
 from tests.support.strategies import assert_same, native_recipes, selections
 
@@ -37,7 +37,7 @@ def test_offsets_chunks_and_threads_change_nothing(local, recipe, data, threads,
     got = np.empty(expected.size - offset, expected.dtype)
     with contextlib.closing(Team(threads)) as team:
         cursor = cpu.CpuDevice(1).open(job_of(Request.of(recipe, select=key), offset))
-        cursor = SharedCursor(cursor, team, grain=1) if threads > 1 else cursor
+        cursor = SharedCursor(cursor, team, grain=1, longest=chunk) if threads > 1 else cursor
         for start in range(0, got.size, chunk):
             assert cursor.fill(got[start : start + chunk]) == min(chunk, got.size - start)
     assert_same(got, expected[offset:].copy())

@@ -9,8 +9,9 @@ from tensorgen import Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Unifor
 from tensorgen.values.profiles import CONVENTIONS
 from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import CpuDevice
-from tensorgen_server.profiles.catalog import FRAMEWORKS, job_of
-from tensorgen_server.profiles.declaration import DIAG
+from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.operations.uniform import DIAG
+from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tests.support.strategies import assert_same, selections, shapes
 
 OPERATIONS = [(profile, name) for profile, framework in FRAMEWORKS.items() for name in framework.operations]

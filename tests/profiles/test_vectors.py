@@ -7,7 +7,7 @@ import pytest
 
 import tensorgen
 from tensorgen_server.backends.known_answers import read_vector
-from tensorgen_server.kernels.compiler.jit import KERNELS
+from tensorgen_server.compiler.jit import KERNELS
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tests.support.processes import ROOT
 

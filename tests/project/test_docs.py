@@ -45,7 +45,7 @@ def test_links(page):
 def profile_table():
     def described(name, operation):
         dtypes = {tuple(DType): "all", FLOATS: "floats"}.get(operation.dtypes) or ", ".join(operation.dtypes)
-        return f"{name}{''.join(f' with `{option}`' for option in operation.options)}: {dtypes}"
+        return f"{name}{''.join(f' with `{option.name}`' for option in operation.options)}: {dtypes}"
 
     rows = []
     for profile, framework in FRAMEWORKS.items():

@@ -166,7 +166,7 @@ def test_the_frame_parser_agrees_with_protobuf_on_any_bytes(raw):
 
 @given(offset=st.integers(0, 2**63 - 1), nbytes=st.integers(0, 20_000), device=st.text(max_size=200))
 def test_frames_are_valid_protobuf_with_aligned_data(offset, nbytes, device):
-    prefix = frames.prefix([header(device=device)], offset, nbytes)
+    prefix = frames.prefix([header(device=device).SerializeToString()], offset, nbytes)
     assert len(prefix) % 8 == 0
     expected = pb.UniformResponse(header=header(device=device), offset=offset, data=DATA[:nbytes])
     assert pb.UniformResponse.FromString(prefix + DATA[:nbytes]) == expected

@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import pytest
 
 import tensorgen
@@ -142,7 +143,7 @@ def test_streams_resume_through_a_proxy_that_cuts_them(replicas, local, tmp_path
                     carrier = replicas.busy()
                     nginx.send_signal(signal.SIGHUP)
                     wait_until_idle(carrier)
-            assert client.randperm(10**9, select=range(10**6)).size == 10**6  # a request of 8 MB gets through
+            assert client.randperm(10**9, select=np.arange(10**6)).size == 10**6  # a request of 8 MB gets through
         finally:
             nginx.terminate()
     assert got.hexdigest() == digest(local.fetch(recipe))

@@ -79,7 +79,7 @@ def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_p
 
     expected = np.linspace(0, 1, 5, dtype="f4").tobytes()
     assert make(tmp_path) == expected
-    (entry,) = tmp_path.glob("*/native.linspace*")
+    (entry,) = tmp_path.glob("*/operations.linspace.*")
     written = entry.stat().st_ino
     assert (make(tmp_path), entry.stat().st_ino) == (expected, written)
     entry.write_bytes(entry.read_bytes()[:1000])

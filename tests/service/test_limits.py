@@ -11,10 +11,8 @@ from google.rpc import error_details_pb2, status_pb2
 
 import tensorgen
 from tensorgen import ResourceExhausted, Uniform
-from tensorgen.arrays.memory import memory_limit
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen_server import LocalClient, Server
-from tensorgen_server.backends.threads import usable_cores
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import health, raw_stub
@@ -166,26 +164,3 @@ def test_a_stalled_reader_loses_its_slot_and_is_told_why():
         wait_until_idle(server)
         with pytest.raises(ResourceExhausted, match=r"--stall-timeout=0\.3"):
             list(itertools.islice(stream, 1000))
-
-
-@pytest.mark.parametrize(
-    ("files", "cores", "memory"),
-    [
-        ({"cpu.max": "50000 100000\n", "memory.max": "1000000\n"}, 1, 10**6),
-        (
-            {"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000", "memory/memory.limit_in_bytes": "7"},
-            1,
-            7,
-        ),
-        ({"cpu.max": "150000 100000"}, 2, None),
-        ({"cpu.max": "max 100000", "memory.max": "max"}, None, None),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None, None),
-    ],
-)
-def test_defaults_follow_the_container(tmp_path, monkeypatch, files, cores, memory):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
-    machine = memory_limit(tmp_path)
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert (usable_cores(tmp_path), memory_limit(tmp_path)) == (cores or 64, memory or machine)

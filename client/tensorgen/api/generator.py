@@ -132,6 +132,8 @@ class Generator(_Sequence[Array]):
 class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
     """A sequence of calls, from `AsyncClient.generator`. Tasks that share one take turns."""
 
+    _loop: asyncio.AbstractEventLoop | None = None
+
     def __init__(
         self,
         fetch: Callable[[Request, Any], Awaitable[tuple[Array, bytes | None]]],
@@ -143,7 +145,12 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
         self._fetch = fetch
         self._turn = asyncio.Lock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loop": None, "_turn": asyncio.Lock()}
+
     async def _draw(self, request: Request, out: Any) -> Array:
+        if (loop := asyncio.get_running_loop()) is not self._loop and not self._turn.locked():
+            self._loop, self._turn = loop, asyncio.Lock()  # a lock serves only the loop that first waited for it
         async with self._turn:
             array, position = await self._fetch(request._replace(state=self._position), out)
             self._position = position or b""

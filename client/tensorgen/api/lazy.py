@@ -50,6 +50,8 @@ class LazyTensor(Lazy[Array]):
         import dask.array
         import dask.base
 
+        # Dask takes equal names for equal blocks, and what "auto" means depends on its settings.
+        chunks = dask.array.core.normalize_chunks(chunks, self.shape, dtype=self.dtype)
         return dask.array.from_array(
             self,
             chunks=chunks,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from tensorgen.api.background import Helpers
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.saved_state import check_state, read_decimal
 from tensorgen.values.arguments import Array, ScalarLike, as_flag, as_uint64, as_whole
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
 from tensorgen.values.profiles import Profile, as_profile
 from tensorgen.values.recipes import Randperm
@@ -70,10 +72,10 @@ class Sampler:
         # A generator, so that nothing changes before the first index is drawn: loaders make spare iterators.
         self._start, self._drawn, self._resuming = self._start if self._resuming else 0, 0, False
         blocks = self._blocks(self._recipe(), self._start)
-        with ThreadPoolExecutor(1, "tensorgen-sampler") as prefetcher:
+        with contextlib.closing(Helpers(1, "tensorgen-sampler")) as prefetcher:
             block = next(blocks, None)
             while block is not None:
-                following = prefetcher.submit(next, blocks, None)
+                following = prefetcher.submit(lambda: next(blocks, None))
                 for at in range(0, block.size, _LIST):
                     for index in block[at : at + _LIST].tolist():
                         self._drawn += 1
@@ -110,7 +112,7 @@ class Sampler:
 
     def _turns(self, start: int) -> int:
         left = self.n - start
-        return left // self.world_size if self.drop_last else -(-left // self.world_size)
+        return left // self.world_size if self.drop_last else ceil_div(left, self.world_size)
 
     def _recipe(self) -> Randperm:
         if self.profile is Profile.TORCH:

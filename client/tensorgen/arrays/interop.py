@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,20 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 
 
+def is_torch(value: object) -> bool:
+    """Whether the value is a torch tensor."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def note_write(out: object) -> None:
+    """Tells autograd that a tensor is about to change, so that a backward pass which needs its old values raises."""
+    if is_torch(out):
+        sys.modules["torch"].autograd.graph.increment_version(out)
+
+
 def to_torch(array: Array) -> Any:
-    """A torch tensor that shares the array's memory, in any of the nine dtypes."""
+    """A torch tensor that shares the array's memory, in any dtype."""
     import torch
 
     if array.dtype.name == "bfloat16":  # torch does not know ml_dtypes, so the bits cross as integers

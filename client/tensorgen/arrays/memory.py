@@ -7,28 +7,25 @@ import os
 import sys
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")
+from tensorgen.arrays import cgroups
 
 
-def memory_limit(cgroup: Path = CGROUP) -> int:
-    """The machine's memory or the container's limit, whichever is less."""
-    limits = [sys.maxsize]
+def memory_limit(proc: Path = cgroups.PROC) -> int:
+    """The machine's memory or the limit of the process's control groups, whichever is less."""
+    machine = sys.maxsize
     with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int((cgroup / name).read_text()))
-    return min(limits)
+        machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([machine, *(group.limit for group in cgroups.memory(proc))])
 
 
-def available_memory() -> int:
+def available_memory(proc: Path = cgroups.PROC) -> int:
     """What a new array could take now. Allocating more may succeed, and the process be killed when it is filled."""
     try:
-        lines = Path("/proc/meminfo").read_text().splitlines()
+        lines = (proc / "meminfo").read_text().splitlines()
     except OSError:
-        return memory_limit()
+        return memory_limit(proc)
     kibibytes = sum(int(line.split()[1]) for line in lines if line.startswith(("MemAvailable:", "SwapFree:")))
-    return min(kibibytes * 1024 or sys.maxsize, memory_limit())
+    return min([kibibytes * 1024 or sys.maxsize, *(max(limit - used, 0) for limit, used in cgroups.memory(proc))])
 
 
 def keep_freed_buffers() -> None:

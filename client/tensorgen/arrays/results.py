@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.arrays.interop import from_torch
+from tensorgen.arrays.interop import from_torch, is_torch, note_write
 from tensorgen.arrays.memory import available_memory
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
@@ -46,7 +45,13 @@ def _shaped(request: Request, buffer: NDArray[np.uint8], offset: int = 0) -> Arr
 
 def is_on_device(out: Any) -> bool:
     """Whether the array lives on an accelerator."""
-    return out is not None and hasattr(out, "__dlpack_device__") and out.__dlpack_device__()[0] not in _DLPACK_HOST
+    if out is None or isinstance(out, np.ndarray) or not hasattr(out, "__dlpack_device__"):
+        return False
+    try:
+        return out.__dlpack_device__()[0] not in _DLPACK_HOST
+    except (ValueError, RuntimeError, BufferError):  # such as torch's meta device, which has no memory
+        place = str(getattr(out, "device", type(out)))
+        raise InvalidArgument.about("out.device", place, "one whose arrays have memory to fill") from None
 
 
 def check_out(request: Request, shape: Sequence[int], dtype: object) -> None:
@@ -68,6 +73,9 @@ class Result:
             return
         array = _as_host_array(out)
         check_out(request, array.shape, array.dtype)
+        if _overlaps_itself(array):
+            raise InvalidArgument.about("out.strides", array.strides, "elements that do not share memory")
+        note_write(out)
         self._value = out
         if array.flags.c_contiguous and array.flags.aligned:
             self.buffer = array.reshape(-1).view(np.uint8)
@@ -81,11 +89,18 @@ class Result:
         return self._value
 
 
+def _overlaps_itself(array: Array) -> bool:
+    """If two elements share memory, so do two that first differ at some axis, where one of them is at 0."""
+    if array.flags.forc:
+        return False
+    blocks = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(np.shares_memory(block[:1], block[1:]) for block in blocks)
+
+
 def _as_host_array(out: Any) -> Array:
-    torch = sys.modules.get("torch")
-    if not isinstance(out, np.ndarray) and is_on_device(out):
+    if is_on_device(out):
         raise InvalidArgument.about("out", type(out), "an array in host memory: only LocalClient fills one on a GPU")
-    if torch is not None and isinstance(out, torch.Tensor):
+    if is_torch(out):
         return from_torch(out)
     if not isinstance(out, np.ndarray):
         raise InvalidArgument.about("out", type(out), "a NumPy array or a torch tensor")

@@ -20,7 +20,7 @@ from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.remote.attempts import Attempts
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.replicas import Replicas
-from tensorgen.remote.transfer import Transfer, batch_transfers, renumbered
+from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array, ScalarLike
 from tensorgen.values.errors import TensorgenError
 from tensorgen.values.profiles import Gpu
@@ -30,7 +30,7 @@ from tensorgen.wire import decode
 
 
 class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
-    """`Client` for asyncio: the same methods and arguments, to be awaited. It belongs to one event loop."""
+    """`Client` for asyncio: the same methods and arguments, to be awaited. Each event loop gets its own connections."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
             try:
                 await self._fill(transfer, buffer)
             except TensorgenError as error:
-                raise renumbered(error, first) from None
+                raise (error if error.position is None else error.in_batch(first + error.position)) from None
         return result.arrays
 
     def lazy(self, recipe: Recipe, *, device: str | None = None) -> Lazy[Coroutine[Any, Any, Array]]:
@@ -73,7 +73,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
 
     async def devices(self) -> list[DeviceInfo]:
         """The devices, and the backends that did not load."""
-        attempts = Attempts(self._replicas, "ListDevices")
+        attempts = await self._attempts("ListDevices")
         while True:
             try:
                 return decode.devices(await attempts.call(b""))
@@ -91,6 +91,11 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
+    async def _attempts(self, method: str) -> Attempts:
+        for channel in self._replicas.release_stale():
+            await channel.close()
+        return Attempts(self._replicas, method)
+
     async def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         result, transfer = Result(request, out), Transfer.of(request)
         await self._fill(transfer, result.buffer)
@@ -106,7 +111,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
                 yield transfer.chunk(data)
 
     async def _receive(self, transfer: Transfer) -> abc.AsyncGenerator[memoryview, None]:
-        attempts = Attempts(self._replicas, transfer.method)
+        attempts = await self._attempts(transfer.method)
         while True:
             call = attempts.call(transfer.begin_attempt())
             try:

@@ -45,12 +45,19 @@ class Attempts:
         if within_round or not rounds:
             return 0.0
         retry = self._replicas.retry
-        if not isinstance(error, Unavailable):  # every replica is busy: waiting is the caller's choice
-            raise error from None
+        if error.retry_after is not None and not isinstance(error, Unavailable):  # every replica is busy
+            # To wait is the caller's choice; but a stream that gave up its slot while unread waits to get one back.
+            if not received or retry.rounds == 1 or self._is_too_late(error.retry_after):
+                raise error from None
+            self._failures = 0
+            return error.retry_after * _jitter.uniform(0.75, 1)
         if rounds >= retry.rounds:
             targets = ", ".join(self._replicas.targets)
             raise Unavailable(f"gave up on {targets} after {self._failures} attempts: {error}", field=error.field)
         delay = min(retry.first_delay * 2.0 ** min(rounds - 1, 64), retry.max_delay) * _jitter.uniform(0.75, 1.25)
-        if self._deadline is not None and time.monotonic() + delay >= self._deadline:
+        if self._is_too_late(delay):
             raise Unavailable(f"no time left of timeout={self._replicas.timeout} to try again: {error}") from None
         return delay
+
+    def _is_too_late(self, delay: float) -> bool:
+        return self._deadline is not None and time.monotonic() + delay >= self._deadline

@@ -17,7 +17,7 @@ from tensorgen.remote.attempts import Attempts
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.replicas import Replicas
-from tensorgen.remote.transfer import Transfer, batch_transfers, renumbered
+from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import DeviceInfo, Request
@@ -69,7 +69,7 @@ class Client(BaseClient):
             try:
                 self._fill(transfer, buffer)
             except TensorgenError as error:
-                raise renumbered(error, first) from None
+                raise (error if error.position is None else error.in_batch(first + error.position)) from None
 
     def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> None:
         for data in self._receive(transfer):

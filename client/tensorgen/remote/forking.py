@@ -6,13 +6,12 @@ before a fork the blocking clients disconnect. Their calls resume afterwards, as
 
 from __future__ import annotations
 
+import importlib
 import os
 import threading
 import time
 import weakref
 from typing import Any, Protocol
-
-from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from tensorgen.values.errors import Unavailable
 
@@ -20,6 +19,14 @@ _PATIENCE = 0.5
 
 inherited: list[Any] = []
 """Channels of the parent process. They are kept for ever, since closing one could touch the parent's connection."""
+
+
+def _has_fork_support() -> bool:
+    """Only a private name of grpcio tells what the variable was when grpc was imported."""
+    try:
+        return bool(importlib.import_module("grpc._cython.cygrpc").is_fork_support_enabled())
+    except (ImportError, AttributeError):
+        return os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower() in ("1", "true", "yes", "t", "y")
 
 
 class Connected(Protocol):
@@ -70,7 +77,7 @@ class _ForkGate:
         self._lock.release()
 
     def in_child(self) -> None:
-        self._is_doomed = self._has_connected and not cygrpc.is_fork_support_enabled()
+        self._is_doomed = self._has_connected and not _has_fork_support()
         self._lock, self._inside = threading.RLock(), set()
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import grpc
 
-from tensorgen.values.arguments import as_number, as_whole
+from tensorgen.values.arguments import as_seconds, as_whole
 from tensorgen.values.errors import InvalidArgument
 
 Pem: TypeAlias = str | os.PathLike[str] | bytes
@@ -61,7 +61,8 @@ class Retry:
     """The longest wait, in seconds."""
 
     def __post_init__(self) -> None:
-        as_whole("retry.rounds", self.rounds, 1)
-        for name in ("first_delay", "max_delay"):
-            if as_number(f"retry.{name}", getattr(self, name)) < 0:
-                raise InvalidArgument.about(f"retry.{name}", getattr(self, name), "0 or more seconds")
+        vars(self).update(
+            rounds=as_whole("retry.rounds", self.rounds, 1),
+            first_delay=as_seconds("retry.first_delay", self.first_delay),
+            max_delay=as_seconds("retry.max_delay", self.max_delay),
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ipaddress
 import itertools
 import json
@@ -10,16 +11,18 @@ import random
 import re
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 
 from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.remote.forking import fork_gate, inherited
 from tensorgen.remote.options import Retry, Tls
-from tensorgen.values.arguments import as_number
+from tensorgen.values.arguments import as_number, as_seconds
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.wire.schema import SERVICE, UNARY
+
+_Loop: TypeAlias = asyncio.AbstractEventLoop | None
 
 _CHANNEL_OPTIONS = (
     # Spreads calls over the addresses of a DNS name.
@@ -48,7 +51,7 @@ def is_loopback(address: str) -> bool:
 
 
 class Replicas:
-    """A client's settings, and channels that are opened on first use in each process."""
+    """A client's settings, and channels that are opened on first use in each process and event loop."""
 
     def __init__(
         self,
@@ -73,14 +76,14 @@ class Replicas:
         if not isinstance(retry, (Retry, type(None))):
             raise InvalidArgument.about("retry", retry, "tensorgen.Retry(...) or None")
         self.targets = tuple(targets)
-        self.timeout = timeout
+        self.timeout = None if timeout is None else as_seconds("timeout", timeout)
         self.retry = retry or Retry()
         self.metadata = None if token is None else (("authorization", f"Bearer {token.strip()}"),)
         self._tls = Tls() if tls is True else tls or None
         self._arguments = (self.targets, timeout, token, tls, retry, asynchronous)
         self._asynchronous = asynchronous
         self._closed = False
-        self._channels: dict[str, Any] = {}
+        self._channels: dict[tuple[_Loop, str], Any] = {}
         self._start_in_this_process()
         if self._tls:
             self._tls.credentials()  # so that an unreadable file is reported here
@@ -94,7 +97,7 @@ class Replicas:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._channels = {}
-        self._methods: dict[tuple[str, str], Callable[..., Any]] = {}
+        self._methods: dict[tuple[_Loop, str, str], Callable[..., Any]] = {}
         self._turns = itertools.count(random.SystemRandom().randrange(len(self.targets)))
 
     def next_turn(self) -> int:
@@ -106,16 +109,17 @@ class Replicas:
         if self._pid != os.getpid():
             self._start_in_this_process()
         target = self.targets[turn % len(self.targets)]
-        method = self._methods.get((target, name))
+        loop = asyncio.get_running_loop() if self._asynchronous else None
+        method = self._methods.get((loop, target, name))
         if method is None:
             with self._lock:
                 if self._closed:
                     raise TensorgenError("this client is closed")
-                if target not in self._channels:
-                    self._channels[target] = self._connect(target)
-                channel = self._channels[target]
+                if (loop, target) not in self._channels:
+                    self._channels[loop, target] = self._connect(target)
+                channel = self._channels[loop, target]
                 make = channel.unary_unary if name in UNARY or service != SERVICE else channel.unary_stream
-                method = self._methods[target, name] = make(f"/{service}/{name}", _registered_method=True)
+                method = self._methods[loop, target, name] = make(f"/{service}/{name}", _registered_method=True)
         return method
 
     def disconnect(self) -> None:
@@ -127,6 +131,16 @@ class Replicas:
         """Refuses further calls, and hands over the channels to be closed."""
         self._closed = True
         return self._take_channels()
+
+    def release_stale(self) -> list[Any]:
+        """Hands over, to be closed, the channels of event loops that have ended."""
+        if self._pid != os.getpid():
+            self._start_in_this_process()
+        with self._lock:
+            stale = [(loop, target) for loop, target in self._channels if loop is not None and loop.is_closed()]
+            if stale:
+                self._methods = {}
+            return [self._channels.pop(key) for key in stale]
 
     def _take_channels(self) -> list[Any]:
         if self._pid != os.getpid():

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from tensorgen.arrays.results import BatchResult
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import Array, Number
+from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import ProtocolError, TensorgenError
+from tensorgen.values.errors import ProtocolError
 from tensorgen.values.profiles import Profile
-from tensorgen.values.recipes import Randperm, Recipe, Uniform
+from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
-from tensorgen.wire.schema import DTYPES
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
@@ -30,15 +29,10 @@ def _narrowest(recipe: Recipe) -> Recipe:
     """The recipe in the smallest dtype that gives the same integers. They are widened as they are copied into place."""
     if recipe.profile is not Profile.NATIVE or recipe.dtype.is_float:
         return recipe
-    if isinstance(recipe, Randperm):
-        values: list[Number] = [recipe.n - 1]
-    elif isinstance(recipe, Uniform) and recipe.low < recipe.high:
-        values = [recipe.low, recipe.high - 1, *([] if recipe.diag is None else [recipe.diag.value])]
-    else:
-        return recipe
+    values = recipe.extremes()
     for dtype in _NARROW_INTEGERS:
         fits = all(dtype.min <= value <= dtype.max and not value % 1 for value in values)
-        if fits and dtype.itemsize < recipe.dtype.itemsize:
+        if values and fits and dtype.itemsize < recipe.dtype.itemsize:
             twin = copy.copy(recipe)
             vars(twin).update(dtype=dtype)
             return twin
@@ -53,7 +47,7 @@ class Transfer:
         method: str,
         message: Any,
         resumable: Any,
-        leaders: Sequence[Request],
+        described: Sequence[Request],
         total: int,
         wanted: Request | None = None,
     ) -> None:
@@ -63,10 +57,10 @@ class Transfer:
         self.next_state: bytes | None = None
         self._message = message
         self._resumable = resumable  # the part of the message that has the offset
-        self._leaders = leaders  # the request that each header must describe
+        self._described = described  # the request that each header must describe
         self._total = total
-        self._wanted = wanted or leaders[0]
-        self._unit = leaders[0].recipe.dtype.itemsize if wanted else ALIGNMENT
+        self._wanted = wanted or described[0]
+        self._unit = described[0].recipe.dtype.itemsize if wanted else ALIGNMENT
         self._device: str | None = None  # known once this attempt's header has come
 
     @classmethod
@@ -77,7 +71,7 @@ class Transfer:
             return cls("Fetch", holder, encode.write_request(holder, request), (request,), nbytes, request)
         sent = request._replace(recipe=_narrowest(request.recipe))
         message = encode.write_request(holder, sent)
-        return cls(sent.recipe.operation.capitalize(), message, message, (sent,), sent.nbytes, request)
+        return cls(sent.recipe.rpc, message, message, (sent,), sent.nbytes, request)
 
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
@@ -114,12 +108,12 @@ class Transfer:
             raise ProtocolError("the server ended the call without a header")
         if self.received != self._total:
             raise ProtocolError(f"the server ended the call after {self.received} of {self._total} bytes")
-        if self._leaders[0].state is not None and not self.next_state:
+        if self._described[0].state is not None and not self.next_state:
             raise ProtocolError("the server ended a generator's call without its next state")
 
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
         """Copies the data just accepted to its place in the result."""
-        sent, wanted, start = self._leaders[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
+        sent, wanted, start = self._described[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
         if self.is_unary:
             buffer.data[start : self.received] = data
         elif sent is wanted:  # NumPy lets other threads run meanwhile
@@ -131,15 +125,15 @@ class Transfer:
     def chunk(self, data: memoryview) -> tuple[Header, Array]:
         """The data just accepted, as an array of its own."""
         header = Header.of(self._wanted, self._device or "")
-        return header, np.frombuffer(data, self._leaders[0].recipe.dtype.dtype).astype(header.dtype)
+        return header, np.frombuffer(data, self._described[0].recipe.dtype.dtype).astype(header.dtype)
 
     def _check_headers(self, headers: Sequence[pb.TensorHeader]) -> None:
-        if len(headers) != len(self._leaders):
-            raise ProtocolError(f"the server sent {len(headers)} headers where {len(self._leaders)} were due")
-        for header, request in zip(headers, self._leaders, strict=True):
+        if len(headers) != len(self._described):
+            raise ProtocolError(f"the server sent {len(headers)} headers where {len(self._described)} were due")
+        for header, request in zip(headers, self._described, strict=True):
             recipe = request.recipe
             got = (header.dtype, tuple(header.shape[:]), header.seed, header.total_bytes)
-            due = (DTYPES[recipe.dtype], request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
+            due = (recipe.dtype.code, request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
             if got != due:
                 raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes) {got} where {due} was due")
 
@@ -151,15 +145,5 @@ def batch_transfers(
     for first in range(0, len(requests), MAX_BATCH):
         part = requests[first : first + MAX_BATCH]
         buffer = result.buffer[result.offsets[first] : result.offsets[first + len(part)]]
-        message, leaders = encode.batch_request(part)
-        yield first, Transfer("Batch", message, message, leaders, buffer.size), buffer
-
-
-def renumbered(error: TensorgenError, first: int) -> TensorgenError:
-    """An error from one call of a long batch, with its member counted from the start of the whole batch."""
-    member, _, field = (error.field or "").partition(".")
-    position = member.removeprefix("batch[").removesuffix("]")
-    if not position.isdecimal():
-        return error
-    bare = type(error)(str(error).removeprefix(f"{member}: "), field=field, retry_after=error.retry_after)
-    return bare.in_batch(first + int(position))
+        message, described = encode.batch_request(part)
+        yield first, Transfer("Batch", message, message, described, buffer.size), buffer

@@ -21,6 +21,8 @@ ShapeLike: TypeAlias = ScalarLike | Sequence[ScalarLike] | Array
 MAX_ELEMENTS = 2**63 - 1
 MAX_RANK = 32
 
+_FOR_EVER = 10**8  # seconds: over three years
+
 
 def _unwrap(value: Any) -> Number | None:
     """The int or float that a scalar or one-element array holds exactly, if any."""
@@ -44,6 +46,14 @@ def as_number(field: str, value: object) -> Number:
     if number is None or not abs(number) <= sys.float_info.max:
         raise InvalidArgument.about(field, value, "one finite integer or float")
     return number
+
+
+def as_seconds(field: str, value: object) -> float:
+    """A time that is not negative, as a Python number that gRPC's and the system's clocks have room for."""
+    number = as_number(field, value)
+    if number < 0:
+        raise InvalidArgument.about(field, value, "0 or more seconds")
+    return min(number, _FOR_EVER)
 
 
 def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS) -> int:
@@ -76,7 +86,7 @@ def as_shape(value: Any) -> tuple[int, ...]:
     lengths = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(lengths, (tuple, list, range)):
         lengths = (lengths,)
-    if len(lengths) > MAX_RANK:
+    if len(lengths[: MAX_RANK + 1]) > MAX_RANK:  # a range may be too long for len()
         raise InvalidArgument.about("shape", value, f"at most {MAX_RANK} axes")
     try:
         shape = tuple([as_whole("shape", length) for length in lengths])

@@ -4,19 +4,42 @@ from __future__ import annotations
 
 import enum
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorgen.values.errors import InvalidArgument, one_of
 
-_FLOAT_BITS = {"float16": (5, 11), "bfloat16": (8, 8), "float32": (8, 24), "float64": (11, 53)}
-"""Exponent bits and significant bits."""
+
+class _Row(NamedTuple):
+    code: int
+    itemsize: int
+    exponent_bits: int = 0
+    """0 for an integer."""
+    is_signed: bool = True
+
+
+_ROWS = {
+    "float16": _Row(code=1, itemsize=2, exponent_bits=5),
+    "bfloat16": _Row(code=2, itemsize=2, exponent_bits=8),
+    "float32": _Row(code=3, itemsize=4, exponent_bits=8),
+    "float64": _Row(code=4, itemsize=8, exponent_bits=11),
+    "int8": _Row(code=5, itemsize=1),
+    "uint8": _Row(code=6, itemsize=1, is_signed=False),
+    "int16": _Row(code=7, itemsize=2),
+    "int32": _Row(code=8, itemsize=4),
+    "int64": _Row(code=9, itemsize=8),
+}
 
 
 class DType(str, enum.Enum):
-    """An element type, with the facts about it that checks and kernels need."""
+    """An element type, with the facts about it that checks and kernels need.
 
+    A new one changes nothing by being here: each operation and profile lists the dtypes that it has.
+    """
+
+    code: int
+    """Its number in the contract and in kernels, for good."""
     itemsize: int
     is_float: bool
     precision: int
@@ -28,19 +51,19 @@ class DType(str, enum.Enum):
     """The greatest finite value, exactly."""
 
     def __new__(cls, name: str) -> DType:
-        member = str.__new__(cls, name)
+        member, row = str.__new__(cls, name), _ROWS[name]
         member._value_ = name
-        member.is_float = name in _FLOAT_BITS
+        member.code, member.itemsize, member.is_float = row.code, row.itemsize, row.exponent_bits > 0
         if member.is_float:
-            exponent_bits, member.precision = _FLOAT_BITS[name]
-            member.itemsize, bias = (exponent_bits + member.precision) // 8, 2 ** (exponent_bits - 1) - 1
+            bias = 2 ** (row.exponent_bits - 1) - 1
+            member.precision = 8 * row.itemsize - row.exponent_bits
             member.tiny_exponent = 2 - bias - member.precision
             member.max = (2**member.precision - 1) << (bias + 1 - member.precision)
             member.min = -member.max
         else:
-            member.itemsize = np.dtype(name).itemsize
-            member.min, member.max = int(np.iinfo(name).min), int(np.iinfo(name).max)
-            member.precision, member.tiny_exponent = member.max.bit_length(), 0
+            member.precision, member.tiny_exponent = 8 * row.itemsize - row.is_signed, 0
+            member.max = 2**member.precision - 1
+            member.min = -member.max - 1 if row.is_signed else 0
         return member
 
     FLOAT16 = "float16"
@@ -72,7 +95,9 @@ class DType(str, enum.Enum):
         return (1 << self.precision) + self.is_float
 
 
-FLOATS = tuple(dtype for dtype in DType if dtype.is_float)
+FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64
+INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32, DType.INT64
+"""These two groups never grow, so a kernel that lists one has been written for each of its members."""
 
 _BY_NAME = {dtype.value: dtype for dtype in DType}
 

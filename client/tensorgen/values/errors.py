@@ -15,6 +15,10 @@ _brief.maxstring = _brief.maxother = _brief.maxlong = 60
 class TensorgenError(Exception):
     """The base of every error of tensorgen. Errors survive pickling."""
 
+    position: int | None = None
+    """In a batch, the member that the error is about."""
+    _alone: tuple[str, str | None]  # then also its message and field without the position
+
     def __init__(self, message: str, *, field: str | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.field = field
@@ -31,9 +35,13 @@ class TensorgenError(Exception):
 
     def in_batch(self: _E, position: int) -> _E:
         """The same error, said of one member of a batch."""
+        message, field = (str(self), self.field) if self.position is None else self._alone
         member = f"batch[{position}]"
-        field = f"{member}.{self.field}" if self.field else member
-        return type(self)(f"{member}: {self}", field=field, retry_after=self.retry_after)
+        error = type(self)(
+            f"{member}: {message}", field=f"{member}.{field}" if field else member, retry_after=self.retry_after
+        )
+        error.position, error._alone = position, (message, field)
+        return error
 
 
 class InvalidArgument(TensorgenError, ValueError):

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, fields
-from typing import ClassVar, TypeAlias, TypeVar
+from typing import ClassVar, TypeAlias, TypeVar, get_args
 
 from tensorgen.values.arguments import (
     Number,
@@ -20,9 +20,10 @@ from tensorgen.values.arguments import (
     as_whole,
     is_infinity,
 )
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType, as_dtype
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
-from tensorgen.values.profiles import CONVENTIONS, Gpu, Profile, as_gpu, as_profile, as_seed
+from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile, as_seed
 
 _R = TypeVar("_R", bound="RandomRecipe")
 
@@ -48,11 +49,10 @@ class Diagonal:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _types(operation: str, dtype: object, profile: object, gpu: object) -> dict[str, object]:
-    profile = as_profile(profile)
+    kind, profile = RECIPES[operation], as_profile(profile)
     if dtype is None:
-        conventions = CONVENTIONS[profile]
-        dtype = conventions.shuffle_dtype if operation == "randperm" else conventions.value_dtype
-    if gpu is not None or operation != "linspace":  # a linspace is the same on every card
+        dtype = kind._default_dtype(CONVENTIONS[profile])
+    if gpu is not None or kind._depends_on_card:
         gpu = as_gpu(gpu, profile)
     return {"dtype": as_dtype(dtype), "profile": profile, "gpu": gpu}
 
@@ -61,6 +61,9 @@ class BaseRecipe:
     """What all recipes have. What depends on a profile's arithmetic is checked when the tensor is asked for."""
 
     operation: ClassVar[str]
+    rpc: ClassVar[str]
+    """The method of the service that streams it."""
+    _depends_on_card: ClassVar[bool] = True
     shape: tuple[int, ...]
     dtype: DType
     profile: Profile
@@ -70,6 +73,18 @@ class BaseRecipe:
     def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)
+
+    def family(self) -> Hashable:
+        """Equal for recipes that differ only in seed and stream."""
+        return self.operation, _UNSEEDED[self.operation](self)
+
+    def extremes(self) -> tuple[Number, ...]:
+        """For a native recipe whose integers are the same in every dtype that holds them: the outermost."""
+        return ()
+
+    @staticmethod
+    def _default_dtype(conventions: Conventions) -> DType:
+        return conventions.value_dtype
 
     def _set_types(self, dtype: object, profile: object, gpu: object) -> None:
         try:
@@ -88,13 +103,12 @@ class RandomRecipe(BaseRecipe):
     def with_seed(self: _R, seed: ScalarLike | None, stream: ScalarLike = 0) -> _R:
         """This recipe with another seed and stream."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin._set_seed(seed, stream)
+        if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
+            vars(twin).update(vars(self), seed=seed, stream=stream)  # a batch does this for every tensor
+        else:
+            vars(twin).update(vars(self))
+            twin._set_seed(seed, stream)
         return twin
-
-    def family(self) -> Hashable:
-        """Equal for recipes that differ only in seed and stream."""
-        return self.operation, _UNSEEDED[self.operation](self)
 
     def _set_seed(self, seed: object, stream: object) -> None:
         vars(self).update(seed=as_seed(seed, self.profile), stream=as_uint64("stream", stream))
@@ -102,11 +116,13 @@ class RandomRecipe(BaseRecipe):
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class Linspace(BaseRecipe):
     """`num` evenly spaced values from `start` to `stop`."""
 
     operation: ClassVar[str] = "linspace"
+    rpc: ClassVar[str] = "Linspace"
+    _depends_on_card: ClassVar[bool] = False
     start: Number
     stop: Number
     num: int
@@ -136,12 +152,23 @@ class Linspace(BaseRecipe):
             endpoint=as_flag("endpoint", endpoint),
         )
 
+    def family(self) -> Hashable:
+        """All its fields, and the signs of its ends: the frameworks tell -0.0 from 0.0, and Python's == does not."""
+        return super().family(), math.copysign(1, self.start), math.copysign(1, self.stop)
+
+    def __eq__(self, other: object) -> bool:
+        return self.family() == other.family() if isinstance(other, Linspace) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.family())
+
 
 @dataclass(frozen=True, init=False)
 class Uniform(RandomRecipe):
     """Floats or integers in `[low, high)`, with an optional diagonal overlay."""
 
     operation: ClassVar[str] = "uniform"
+    rpc: ClassVar[str] = "Uniform"
     shape: tuple[int, ...]
     low: Number
     high: Number
@@ -173,8 +200,13 @@ class Uniform(RandomRecipe):
         if not isinstance(diag, Diagonal):
             raise InvalidArgument.about("diag", diag, "Diagonal(num, step, value) or None")
         if (diag.num - 1) * (diag.step + 1) >= self.size:
-            most = -(-self.size // (diag.step + 1))
+            most = ceil_div(self.size, diag.step + 1)
             raise InvalidArgument.about("diag.num", diag.num, f"at most {most} at step {diag.step} in {self.shape}")
+
+    def extremes(self) -> tuple[Number, ...]:
+        if self.low >= self.high:
+            return ()
+        return self.low, self.high - 1, *([] if self.diag is None else [self.diag.value])
 
 
 @dataclass(frozen=True, init=False)
@@ -182,6 +214,7 @@ class Randperm(RandomRecipe):
     """A shuffle of `0..n-1`."""
 
     operation: ClassVar[str] = "randperm"
+    rpc: ClassVar[str] = "Randperm"
     n: int
     seed: int
     stream: int
@@ -207,12 +240,20 @@ class Randperm(RandomRecipe):
             expected = f"at most {self.dtype.largest_shuffle} in {self.dtype}, which would repeat values beyond that"
             raise InvalidArgument.about("n", n, expected)
 
+    def extremes(self) -> tuple[Number, ...]:
+        return 0, self.n - 1
+
+    @staticmethod
+    def _default_dtype(conventions: Conventions) -> DType:
+        return conventions.shuffle_dtype
+
 
 @dataclass(frozen=True, init=False)
 class Normal(RandomRecipe):
     """Normal values. `low` and `high` confine them to `[low, high]`, and are absolute, not multiples of `std`."""
 
     operation: ClassVar[str] = "normal"
+    rpc: ClassVar[str] = "Normal"
     shape: tuple[int, ...]
     mean: float
     std: float
@@ -257,7 +298,7 @@ class Normal(RandomRecipe):
 
 Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal
 
-RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in (Linspace, Uniform, Randperm, Normal)}
+RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
 """The recipe of each operation."""
 
 _UNSEEDED = {
@@ -269,5 +310,5 @@ _UNSEEDED = {
 def as_recipe(value: object) -> Recipe:
     """Checks that the value is a recipe."""
     if not isinstance(value, Recipe):
-        raise InvalidArgument.about("recipe", value, "a Linspace, Uniform, Randperm or Normal")
+        raise InvalidArgument.about("recipe", value, one_of(kind.__name__ for kind in RECIPES.values()))
     return value

@@ -5,19 +5,24 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.values.arguments import MAX_RANK
-from tensorgen.values.errors import InvalidArgument, InvalidIndex
+from tensorgen.values.arguments import MAX_RANK, Array
+from tensorgen.values.errors import InvalidArgument, InvalidIndex, ResourceExhausted
+from tensorgen.values.steps import Steps, finish, parts
 
 Axis: TypeAlias = int | range | None
 """One position, several, or a new axis of length 1."""
 
 _ACCEPTED = "integers, slices, ... and None, or one 1-D integer array on a 1-D tensor"
+
+_LONGEST_WRAPPED_RANGE = 2**28
+"""A range that passes from negative to positive is no slice, and is written out as indices."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,20 @@ class Selection:
         """Whether position p is simply index `first + p`."""
         return self.indices is None and len(self.steps) == 1 and self.steps[0][1] == 1
 
+    @functools.cached_property
+    def is_rising(self) -> bool:
+        """Whether no position's flat index is below the one before."""
+        if self.indices is not None:
+            return bool((self.indices[1:] >= self.indices[:-1]).all())
+        return all(stride > 0 for _, stride in self.steps)
+
+    @functools.cached_property
+    def greatest(self) -> int:
+        """The greatest flat index."""
+        if self.indices is not None:
+            return int(self.indices.max(initial=0))
+        return self.first + sum((count - 1) * stride for count, stride in self.steps if stride > 0)
+
     def flat_indices(self, position: int, count: int) -> NDArray[np.int64]:
         """The flat indices of `count` successive positions."""
         if self.indices is not None:
@@ -57,13 +76,13 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     """What `tensor[key]` takes from a tensor of this shape. None takes all of it."""
     if key is None:
         return _whole(shape)
-    parts = key if isinstance(key, tuple) else (key,)
-    lists = [part for part in parts if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
+    keys = key if isinstance(key, tuple) else (key,)
+    lists = [part for part in keys if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
     if not lists:
-        return _strided(shape, _resolve(shape, parts, key))
-    if len(parts) != 1 or len(shape) != 1:
+        return _strided(shape, _resolve(shape, keys, key))
+    if len(keys) != 1:
         raise InvalidArgument.about("select", key, _ACCEPTED)
-    return _gathered(shape[0], lists[0])
+    return _ranged(shape, lists[0]) if isinstance(lists[0], range) else _listed(shape, lists[0])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -72,16 +91,16 @@ def _whole(shape: tuple[int, ...]) -> Selection:
     return Selection(shape, size, 0, ((size or 1, 1),))
 
 
-def _resolve(shape: tuple[int, ...], parts: tuple[Any, ...], key: object) -> tuple[Axis, ...]:
+def _resolve(shape: tuple[int, ...], keys: tuple[Any, ...], key: object) -> tuple[Axis, ...]:
     """One entry for each axis and new axis, with the ellipsis spelled out and negative positions resolved."""
-    ellipses = [at for at, part in enumerate(parts) if part is Ellipsis]
-    spare = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
+    ellipses = [at for at, part in enumerate(keys) if part is Ellipsis]
+    spare = len(shape) - sum(part is not None and part is not Ellipsis for part in keys)
     if len(ellipses) > 1 or spare < 0:
         raise InvalidArgument.about("select", key, f"at most {len(shape)} indices and one ... for shape {shape}")
-    at = ellipses[0] if ellipses else len(parts)
-    parts = (*parts[:at], *[slice(None)] * spare, *parts[at + 1 :])
+    at = ellipses[0] if ellipses else len(keys)
+    keys = (*keys[:at], *[slice(None)] * spare, *keys[at + 1 :])
     lengths = iter(shape)
-    return tuple(None if part is None else _resolve_axis(next(lengths), part) for part in parts)
+    return tuple(None if part is None else _resolve_axis(next(lengths), part) for part in keys)
 
 
 def _resolve_axis(length: int, part: Any) -> int | range:
@@ -129,16 +148,62 @@ def _strided(shape: tuple[int, ...], axes: tuple[Axis, ...]) -> Selection:
     return Selection(result, size, first, tuple(reversed(steps)) or ((1, 1),), axes)
 
 
-def _gathered(length: int, key: Any) -> Selection:
+def _length_of(shape: tuple[int, ...], key: object) -> int:
+    if len(shape) != 1:
+        raise InvalidArgument.about("select", key, _ACCEPTED)
+    return shape[0]
+
+
+def _ranged(shape: tuple[int, ...], key: range) -> Selection:
+    """A range means what a list of its numbers would, and where it can costs only what a slice does."""
+    length = _length_of(shape, key)
+    if not key:
+        return select(shape, slice(0))
+    first, last = key[0], key[-1]
+    _check_index(first, length)
+    _check_index(last, length)
+    if first == last:
+        return _listed(shape, [first])
+    if (first < 0) == (last < 0):
+        return _strided(shape, (range(first % length, (last % length) + (1 if key.step > 0 else -1), key.step),))
+    if key[_LONGEST_WRAPPED_RANGE:]:
+        expected = f"at most {_LONGEST_WRAPPED_RANGE:,} indices in a range that passes zero; or take two slices"
+        raise InvalidArgument.about("select", key, expected)
+    return finish(gather(shape, len(key), (np.fromiter(key[part], np.int64) for part in parts(len(key)))))
+
+
+def _listed(shape: tuple[int, ...], key: Any) -> Selection:
+    _length_of(shape, key)
     try:
         given = np.asarray(key)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError):
         raise InvalidArgument.about("select", key, _ACCEPTED) from None
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise InvalidArgument.about("select", key, _ACCEPTED)
-    if given.size:
-        _check_index(int(given.min()), length)
-        _check_index(int(given.max()), length)
-    indices = given.astype(np.int64)
-    indices[indices < 0] += length
-    return Selection((indices.size,), indices.size, 0, ((1, 1),), indices=indices)
+    return finish(gather(shape, given.size, (given[part] for part in parts(given.size))))
+
+
+def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[Selection]:
+    """The selection for a list of at most `most` indices, which comes in pieces. Each piece is one step."""
+    length = _length_of(shape, "a list of indices")
+    try:
+        indices = np.empty(most, np.int64)
+    except (MemoryError, ValueError):
+        raise ResourceExhausted(f"this process cannot hold {most:,} indices: use a slice", field="select") from None
+    size, greatest, is_rising = 0, 0, True
+    for piece in pieces:
+        if piece.size:
+            least, highest = int(piece.min()), int(piece.max())
+            _check_index(least, length)
+            _check_index(highest, length)
+            placed = indices[size : size + piece.size]
+            placed[:] = piece
+            if least < 0:
+                placed[placed < 0] += length
+                least, highest = int(placed.min()), int(placed.max())
+            is_rising = is_rising and least >= greatest and bool((placed[1:] >= placed[:-1]).all())
+            size, greatest = size + piece.size, max(greatest, highest)
+        yield
+    selection = Selection((size,), size, 0, ((1, 1),), indices=indices[:size])
+    vars(selection).update(is_rising=is_rising, greatest=greatest)  # so that they are not found later, in one go
+    return selection

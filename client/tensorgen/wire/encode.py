@@ -2,61 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import Number
-from tensorgen.values.recipes import Linspace, Normal, RandomRecipe, Randperm, Uniform
+from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis
 from tensorgen.wire.frames import length_delimited
+from tensorgen.wire.recipes import CODECS
 from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES
 
 _VALUES_TAG = 0x0A  # of IndexList.values, whose packed form is the array's own bytes
-
-
-def _set_number(message: Any, field: str, value: Number) -> None:
-    if isinstance(value, int) and abs(value) > 2**53:
-        setattr(message, f"{field}_integer", str(value))
-    else:
-        setattr(message, field, value)
-
-
-def _linspace(message: pb.LinspaceRequest, recipe: Linspace) -> None:
-    _set_number(message, "start", recipe.start)
-    _set_number(message, "stop", recipe.stop)
-    message.num, message.endpoint = recipe.num, recipe.endpoint
-
-
-def _uniform(message: pb.UniformRequest, recipe: Uniform) -> None:
-    message.shape.extend(recipe.shape)
-    _set_number(message, "low", recipe.low)
-    _set_number(message, "high", recipe.high)
-    if recipe.diag is not None:
-        message.diag.num, message.diag.step = recipe.diag.num, recipe.diag.step
-        _set_number(message.diag, "value", recipe.diag.value)
-
-
-def _randperm(message: pb.RandpermRequest, recipe: Randperm) -> None:
-    message.n = recipe.n
-
-
-def _normal(message: pb.NormalRequest, recipe: Normal) -> None:
-    message.shape.extend(recipe.shape)
-    message.mean, message.std = recipe.mean, recipe.std
-    if recipe.low is not None:
-        message.low = recipe.low
-    if recipe.high is not None:
-        message.high = recipe.high
-
-
-_WRITERS: dict[str, Callable[[Any, Any], None]] = {
-    "linspace": _linspace,
-    "uniform": _uniform,
-    "randperm": _randperm,
-    "normal": _normal,
-}
 
 
 def _axis(axis: Axis) -> pb.AxisSelection:
@@ -100,8 +57,8 @@ def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> A
 def _write_fields(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
     recipe, selection = request.recipe, request.selection
     message = getattr(holder, recipe.operation)
-    _WRITERS[recipe.operation](message, recipe)
-    message.dtype, message.profile = DTYPES[recipe.dtype], PROFILES[recipe.profile]
+    CODECS[recipe.operation].write(message, recipe)
+    message.dtype, message.profile = recipe.dtype.code, PROFILES[recipe.profile]
     if isinstance(recipe, RandomRecipe):
         message.seed, message.stream = recipe.seed, recipe.stream
     if recipe.gpu is not None:
@@ -140,17 +97,6 @@ def batch_request(requests: Sequence[Request]) -> tuple[pb.BatchRequest, list[Re
             item.seeds.extend([member.seed for member in members])
             item.streams.extend([member.stream for member in members])
     return message, [request for request, _ in families]
-
-
-def header(request: Request, device: str) -> pb.TensorHeader:
-    """The header that answers a request."""
-    return pb.TensorHeader(
-        dtype=DTYPES[request.recipe.dtype],
-        shape=request.selection.shape,
-        seed=getattr(request.recipe, "seed", None),
-        device=device,
-        total_bytes=request.nbytes,
-    )
 
 
 def device(info: DeviceInfo) -> pb.Device:

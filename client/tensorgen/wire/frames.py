@@ -33,7 +33,7 @@ def _varint(value: int, width: int = 1) -> bytes:
         return b"%c" % value
     groups = bytearray()
     while value > 0x7F or len(groups) < width - 1:
-        groups.append(value & 0x7F | 0x80)
+        groups.append((value & 0x7F) | 0x80)
         value >>= 7
     groups.append(value)
     return bytes(groups)
@@ -41,23 +41,16 @@ def _varint(value: int, width: int = 1) -> bytes:
 
 def length_delimited(tag: int, payload: bytes) -> bytes:
     """A protobuf field that holds bytes, a message or packed numbers."""
-    return b"%c%b%b" % (tag, _varint(len(payload)), payload)
+    return b"%b%b%b" % (_varint(tag), _varint(len(payload)), payload)
 
 
-def prefix(headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> bytes:
+def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
     """What stands before `nbytes` of data. Its length is a multiple of 8, so kernels write aligned elements."""
-    head = b"".join([length_delimited(_HEADER, header.SerializeToString()) for header in headers])
+    head = b"".join([length_delimited(_HEADER, header) for header in headers])
     tail = b"%c%b%c%b" % (_OFFSET, _varint(offset), _DATA, _varint(nbytes))
     # The last of several offset fields counts, so a first one, of 2 to 9 bytes, serves as padding.
     padding = -(len(head) + len(tail) + 2) % 8 + 2
     return b"%b%c%b%b" % (head, _OFFSET, _varint(0, padding - 1), tail)
-
-
-def whole(headers: Sequence[bytes], data: memoryview) -> bytes:
-    """The one message of a small result, from serialised headers."""
-    return b"".join(
-        [*[length_delimited(_HEADER, header) for header in headers], b"%c" % _DATA, _varint(len(data)), data]
-    )
 
 
 def state_field(position: bytes) -> bytes:
@@ -67,9 +60,10 @@ def state_field(position: bytes) -> bytes:
     )
 
 
-def _read_varint(raw: bytes, at: int) -> tuple[int, int]:
+def read_varint(raw: bytes | memoryview, at: int, bits: int = 63) -> tuple[int, int]:
+    """A varint's value and end. IndexError if it is cut short, or is longer than these bits need."""
     value = 0
-    for shift in range(0, 63, 7):
+    for shift in range(0, bits, 7):
         byte = raw[at]
         at += 1
         value |= (byte & 0x7F) << shift
@@ -83,7 +77,7 @@ def _parse_usual(raw: bytes) -> Frame | None:
     state, offset, at = None, 0, 0
     while at < len(raw):
         tag = raw[at]
-        value, at = (raw[at + 1], at + 2) if raw[at + 1] < 0x80 else _read_varint(raw, at + 1)
+        value, at = (raw[at + 1], at + 2) if raw[at + 1] < 0x80 else read_varint(raw, at + 1)
         if tag == _OFFSET:
             offset = value
             continue

@@ -16,6 +16,6 @@ REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for
 UNARY = ("Fetch", "ListDevices")
 """The methods that answer with one message."""
 
-DTYPES = {dtype: pb.Dtype.Value(f"DTYPE_{dtype.name}") for dtype in DType}
+DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}
 OPERATIONS = {name.removeprefix("OPERATION_").lower(): number for name, number in pb.Operation.items() if number}

@@ -25,6 +25,7 @@ STATUSES: dict[type[TensorgenError], tuple[grpc.StatusCode, str]] = {
 REASON_KEY, FIELD_KEY, RETRY_KEY = "tensorgen-reason", "tensorgen-field", "tensorgen-retry-after-ms"
 
 _BY_CODE = {code: kind for kind, (code, _) in STATUSES.items()}
+_MEMBER = re.compile(r"batch\[(\d+)\]\.?(.*)")  # the path of a field of one member
 _TOO_LARGE = re.compile(r"larger than max", re.IGNORECASE)
 
 
@@ -54,4 +55,9 @@ def error_from(code: grpc.StatusCode, details: str, trailers: Iterable[tuple[str
         if kind is errors.ResourceExhausted and _TOO_LARGE.search(details):
             return kind(f"{details}: see the server's --max-request-bytes", field="max_request_bytes")
     wait = facts.get(RETRY_KEY, "")
-    return kind(details, field=facts.get(FIELD_KEY), retry_after=int(wait) / 1000 if wait.isdecimal() else None)
+    field, retry_after = facts.get(FIELD_KEY), int(wait) / 1000 if wait.isdecimal() else None
+    if (member := _MEMBER.fullmatch(field or "")) is None:
+        return kind(details, field=field, retry_after=retry_after)
+    position, own_field = int(member[1]), member[2]
+    alone = kind(details.removeprefix(f"batch[{position}]: "), field=own_field, retry_after=retry_after)
+    return alone.in_batch(position)

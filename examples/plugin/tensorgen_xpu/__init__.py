@@ -16,7 +16,7 @@ def _philox(blocks: Array, key: Key) -> tuple[Array, Array, Array, Array]:
     for number in range(10):
         p, q = a * 0xD2511F53, c * 0xCD9E8D57
         left, right = (k0 + number * 0x9E3779B9) & _LOW, (k1 + number * 0xBB67AE85) & _LOW
-        a, b, c, d = q >> 32 ^ b ^ left, q & _LOW, p >> 32 ^ d ^ right, p & _LOW
+        a, b, c, d = (q >> 32) ^ b ^ left, q & _LOW, (p >> 32) ^ d ^ right, p & _LOW
     return a, b, c, d
 
 
@@ -30,7 +30,7 @@ class _IntegerCursor(IndexedCursor):
         indices = self.job.selection.flat_indices(position, out.size)
         a, b, c, d = _philox(indices.view(np.uint64) >> 1, key)
         low, high = np.where(indices % 2, (c, d), (a, b))
-        out[:] = (high * bounds.span + (low * bounds.span >> 32) >> 32).astype(np.int64) + bounds.base
+        out[:] = ((high * bounds.span + ((low * bounds.span) >> 32)) >> 32).astype(np.int64) + bounds.base
         if overlay is not None:
             out.view(f"u{out.itemsize}")[(indices % overlay.stride == 0) & (indices <= overlay.last)] = overlay.pattern
 

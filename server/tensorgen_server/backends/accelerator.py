@@ -8,17 +8,16 @@ import contextlib
 import threading
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
 from tensorgen.values.arguments import Array
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.interface import Cursor, Device, Job
-from tensorgen_server.kernels.device.source import call_of, pack_launch
-from tensorgen_server.kernels.walk import walk_of
+from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.common.device import pack_launch
+from tensorgen_server.operations.common.walk import walk_of
 
 _BufferT = TypeVar("_BufferT")
 
-_LANES = 3
+_STAGES = 3
 """Staging buffers of a device: while one is read, the next is copied and the third computed."""
 
 
@@ -34,7 +33,7 @@ class Queue(abc.ABC, Generic[_BufferT]):
         """Launches a kernel that has work for about this many threads."""
 
 
-class Lane(Queue[_BufferT]):
+class Stage(Queue[_BufferT]):
     """A queue with a device buffer of CHUNK_BYTES, and pinned host memory as large."""
 
     buffer: _BufferT
@@ -54,9 +53,10 @@ class Launcher:
 
     def __init__(self, job: Job, queue: Queue[Any]) -> None:
         self._job, self._plan = job, job.native_plan
-        self._call = call_of(self._plan.parameters, self._plan.key, job.recipe.dtype)
+        operation = OPERATIONS[job.recipe.operation]
+        self._call = operation.device.call_of(self._plan.parameters, self._plan.key, job.recipe.dtype)
         is_strided = job.selection.indices is None and not job.selection.is_contiguous
-        self._walk = queue.upload(walk_of(job.selection)) if is_strided else None
+        self._walk = queue.upload(walk_of(job.selection, 0, 0)[0]) if is_strided else None
         self._table = None if self._call.table is None else queue.upload(self._call.table)
 
     def launch(self, queue: Queue[Any], position: int, count: int, out: Any, is_aligned: bool = True) -> Any:
@@ -64,7 +64,7 @@ class Launcher:
         (key, _, overlay), call, selection, dtype = self._plan, self._call, self._job.selection, self._job.recipe.dtype
         walk, contiguous = self._walk, selection.is_contiguous
         if selection.indices is not None:
-            walk = queue.upload(np.concatenate(([0], selection.indices[position : position + count])))
+            walk = queue.upload(walk_of(selection, position, count)[0])
         position += selection.first * contiguous
         # A kernel does not read a buffer that it has no use for, so `out` stands in.
         buffers = out, out if walk is None else walk, out if self._table is None else self._table
@@ -80,7 +80,7 @@ class Launcher:
 class _Piece(NamedTuple):
     start: int
     end: int
-    lane: Lane[Any]
+    stage: Stage[Any]
     buffers: Any
 
 
@@ -89,13 +89,13 @@ class Accelerator(Device):
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[Lane[Any]] = []
+        self._idle: list[Stage[Any]] = []
         self._pieces: collections.deque[_Piece] = collections.deque()  # in flight, all for one cursor
         self._owner: _StagedCursor | None = None
 
     @abc.abstractmethod
-    def new_lane(self) -> Lane[Any]:
-        """Allocates a lane."""
+    def new_stage(self) -> Stage[Any]:
+        """Allocates a stage."""
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         """Makes this the calling thread's device, where the API has such a notion."""
@@ -112,25 +112,25 @@ class Accelerator(Device):
     def _hand_to(self, cursor: _StagedCursor | None) -> None:
         """Drops what was computed ahead for another cursor."""
         while self._pieces:
-            self._pieces[0].lane.wait()
-            self._idle.append(self._pieces.popleft().lane)
+            self._pieces[0].stage.wait()
+            self._idle.append(self._pieces.popleft().stage)
         self._owner = cursor
 
     def read(self, cursor: _StagedCursor, out: Array) -> int:
-        """Copies the cursor's next elements out of a lane, and keeps the others busy with what follows."""
+        """Copies the cursor's next elements out of a stage, and keeps the others busy with what follows."""
         with self._lock, self.current():
             # While calls take turns, work done ahead would be dropped: the second turn in a row starts it.
-            depth = _LANES if self._owner is cursor else 1
+            depth = _STAGES if self._owner is cursor else 1
             if self._owner is not cursor:
                 self._hand_to(cursor)
             self._launch_ahead(cursor, depth)
-            start, end, lane, _ = self._pieces[0]
+            start, end, stage, _ = self._pieces[0]
             count = min(out.size, end - cursor.position)
-            lane.wait()
-            out[:count] = lane.host.view(out.dtype)[cursor.position - start :][:count]
+            stage.wait()
+            out[:count] = stage.host.view(out.dtype)[cursor.position - start :][:count]
             cursor.position += count
             if cursor.position == end:
-                self._idle.append(self._pieces.popleft().lane)
+                self._idle.append(self._pieces.popleft().stage)
                 self._launch_ahead(cursor, depth - 1)
             return count
 
@@ -138,12 +138,12 @@ class Accelerator(Device):
         job, itemsize = cursor.job, cursor.job.recipe.dtype.itemsize
         start = self._pieces[-1].end if self._pieces else cursor.position
         while len(self._pieces) < depth and start < job.selection.size:
-            lane = self._idle.pop() if self._idle else self.new_lane()
-            cursor.launcher = cursor.launcher or Launcher(job, lane)
+            stage = self._idle.pop() if self._idle else self.new_stage()
+            cursor.launcher = cursor.launcher or Launcher(job, stage)
             count = min(CHUNK_BYTES // itemsize, job.selection.size - start)
-            buffers = cursor.launcher.launch(lane, start, count, lane.buffer)
-            lane.download(count * itemsize)
-            self._pieces.append(_Piece(start, start + count, lane, buffers))
+            buffers = cursor.launcher.launch(stage, start, count, stage.buffer)
+            stage.download(count * itemsize)
+            self._pieces.append(_Piece(start, start + count, stage, buffers))
             start += count
 
 

@@ -12,13 +12,15 @@ import cupy
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import as_dtype
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.requests import CHUNK_BYTES
-from tensorgen_server.backends.accelerator import Accelerator, Lane, Launcher, Queue
+from tensorgen_server.backends.accelerator import Accelerator, Launcher, Queue, Stage
+from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
+from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.interface import Device, DeviceArray, Job
-from tensorgen_server.kernels.device.source import NVRTC_OPTIONS, program
-from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+from tensorgen_server.operations.catalog import OPERATIONS
 
 _BLOCK = 256
 _TASKS_PER_THREAD = 16  # in a large launch: enough to pay for a thread's round keys, few enough to end evenly
@@ -39,13 +41,13 @@ class _Stream(Queue[Any]):
         return copy
 
     def run(self, kernel: str, tasks: int, out: Any, walk: Any, table: Any, launch: bytes) -> None:
-        blocks = -(-tasks // _BLOCK)
+        blocks = ceil_div(tasks, _BLOCK)
         blocks = min(blocks, max(blocks // _TASKS_PER_THREAD, self._device.resident_blocks), 2**31 - 1)
         arguments = out, walk, table, np.frombuffer(launch, f"V{len(launch)}")
         self._device.function(kernel)((blocks,), (_BLOCK,), arguments, stream=self.stream)
 
 
-class _CudaLane(_Stream, Lane[Any]):
+class _CudaStage(_Stream, Stage[Any]):
     def __init__(self, device: CudaDevice) -> None:
         super().__init__(device, cupy.cuda.Stream(non_blocking=True))
         with self.stream:
@@ -54,7 +56,7 @@ class _CudaLane(_Stream, Lane[Any]):
 
     def upload(self, array: Array) -> Any:
         copy = super().upload(array)
-        self.wait()  # the other lanes read it too
+        self.wait()  # the other stages read it too
         return copy
 
     def download(self, nbytes: int) -> None:
@@ -116,7 +118,7 @@ def _torch_stream(handle: int, device: int) -> Any:
 class CudaDevice(Accelerator):
     """One NVIDIA card."""
 
-    kernels = NATIVE_KERNELS
+    kernels = native_kernels(OPERATIONS.values())
     priority = 20
 
     def __init__(self, number: int) -> None:
@@ -125,14 +127,15 @@ class CudaDevice(Accelerator):
         self.number, self.name, self.dlpack_device = number, f"cuda:{number}", (_DLPACK_CUDA, number)
         self.description = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
         self.resident_blocks = card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"] // _BLOCK
-        self.function = functools.cache(cupy.RawModule(code=program(), options=NVRTC_OPTIONS).get_function)
+        module = cupy.RawModule(code=program(OPERATIONS.values()), options=NVRTC_OPTIONS)
+        self.function = functools.cache(module.get_function)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         device: contextlib.AbstractContextManager[Any] = cupy.cuda.Device(self.number)
         return device
 
-    def new_lane(self) -> Lane[Any]:
-        return _CudaLane(self)
+    def new_stage(self) -> Stage[Any]:
+        return _CudaStage(self)
 
     def attach(self, out: Any) -> DeviceArray:
         return _CudaArray(self, out)

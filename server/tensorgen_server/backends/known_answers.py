@@ -14,8 +14,8 @@ import numpy as np
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import RECIPES, Diagonal, Recipe
 from tensorgen.values.requests import Request
-from tensorgen_server.interface import Device, Job
-from tensorgen_server.profiles.native.plan import plan_of
+from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.interface import Device
 
 NATIVE_VECTORS = Path(__file__).with_name("native_vectors.jsonl")
 
@@ -52,9 +52,9 @@ def self_test(device: Device) -> None:
     for recipe, select, sha256 in native_answers(self_test_only=True):
         if not device.has_kernel(recipe):
             continue
-        selection = Request.of(recipe, select=select).selection
-        out, done = np.zeros(selection.size, recipe.dtype.dtype), 0
-        cursor = device.open(Job(recipe, selection, 0, None, plan_of(recipe)))
+        request = Request.of(recipe, select=select)
+        out, done = np.zeros(request.selection.size, recipe.dtype.dtype), 0
+        cursor = device.open(job_of(request))
         try:
             while done < out.size:
                 done += cursor.fill(out[done:])

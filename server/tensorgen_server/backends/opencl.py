@@ -10,18 +10,20 @@ import numpy as np
 import pyopencl as cl
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.arithmetic import round_up
 from tensorgen.values.requests import CHUNK_BYTES
-from tensorgen_server.backends.accelerator import Accelerator, Lane
+from tensorgen_server.backends.accelerator import Accelerator, Stage
+from tensorgen_server.backends.device_source import program
+from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.interface import Device
-from tensorgen_server.kernels.device.source import program
-from tensorgen_server.profiles.native.plan import NATIVE_KERNELS
+from tensorgen_server.operations.catalog import OPERATIONS
 
 _GROUP = 64
 _MAX_THREADS = 64 * 1008
 """Just below the size at which PoCL compiles a second variant of each kernel."""
 
 
-class _OpenClLane(Lane[Any]):
+class _OpenClStage(Stage[Any]):
     def __init__(self, device: OpenClDevice) -> None:
         self._device, self._queue = device, cl.CommandQueue(device.context)
         self.buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, CHUNK_BYTES)
@@ -38,7 +40,7 @@ class _OpenClLane(Lane[Any]):
         compiled, group = self._device.compiled[kernel], min(_GROUP, self._device.handle.max_work_group_size)
         for index, argument in enumerate((out, walk, table, launch)):
             compiled.set_arg(index, argument)
-        threads = -(-min(tasks, _MAX_THREADS) // group) * group
+        threads = round_up(min(tasks, _MAX_THREADS), group)
         cl.enqueue_nd_range_kernel(self._queue, compiled, (threads,), (group,))
 
     def download(self, nbytes: int) -> None:
@@ -49,7 +51,7 @@ class _OpenClLane(Lane[Any]):
         self._queue.finish()
 
 
-def computes_normal(handle: Any) -> bool:
+def has_exact_floats(handle: Any) -> bool:
     """Whether a device has the float64 and the subnormal float32 that normal's exact bytes depend on."""
     return "cl_khr_fp64" in handle.extensions and bool(handle.single_fp_config & cl.device_fp_config.DENORM)
 
@@ -57,13 +59,14 @@ def computes_normal(handle: Any) -> bool:
 class OpenClDevice(Accelerator):
     """One device of any OpenCL platform."""
 
-    def __init__(self, number: int, handle: Any, has_normal: bool) -> None:
+    def __init__(self, number: int, handle: Any, has_floats: bool) -> None:
         super().__init__()
-        self.handle, self._has_normal = handle, has_normal
+        self.handle = handle
+        self._operations = [each for each in OPERATIONS.values() if has_floats or not each.needs_floats]
         self.name = f"opencl:{number}"
         self.description = f"{handle.name.strip()} ({handle.platform.name})"
         self.priority = 0 if handle.type & cl.device_type.CPU else 10
-        self.kernels = {key: dtypes for key, dtypes in NATIVE_KERNELS.items() if has_normal or key[0] != "normal"}
+        self.kernels = native_kernels(self._operations)
 
     @functools.cached_property
     def context(self) -> Any:
@@ -73,14 +76,14 @@ class OpenClDevice(Accelerator):
     def compiled(self) -> dict[str, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            built = cl.Program(self.context, program(self._has_normal)).build(cache_dir=False)
+            built = cl.Program(self.context, program(self._operations)).build(cache_dir=False)
         return {kernel.function_name: kernel for kernel in built.all_kernels()}
 
-    def new_lane(self) -> Lane[Any]:
-        return _OpenClLane(self)
+    def new_stage(self) -> Stage[Any]:
+        return _OpenClStage(self)
 
 
 def devices() -> list[Device]:
     """The entry point."""
     handles = [handle for platform in cl.get_platforms() for handle in platform.get_devices()]
-    return [OpenClDevice(number, handle, computes_normal(handle)) for number, handle in enumerate(handles)]
+    return [OpenClDevice(number, handle, has_exact_floats(handle)) for number, handle in enumerate(handles)]

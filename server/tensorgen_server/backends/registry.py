@@ -11,8 +11,8 @@ from importlib import metadata
 from tensorgen.values.errors import InvalidArgument, Unavailable, one_of
 from tensorgen.values.requests import DeviceInfo
 from tensorgen_server.backends.known_answers import self_test
+from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
-from tensorgen_server.kernels.compiler.jit import compile_kernels
 
 ENTRY_POINT_GROUP = "tensorgen.backends"
 
@@ -52,9 +52,11 @@ class Registry:
         """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
         self._devices["cpu"] = self.host
 
-    def warm_up(self) -> None:
+    def warm_up(self, compile_in_child: bool = False) -> None:
         """Compiles and tests the host's kernels, and loads every backend."""
-        compile_kernels()
+        if compile_in_child:
+            warm_up.compile_in_child()
+        warm_up.compile_kernels()
         try:
             self_test(self.host)
         except ValueError as error:

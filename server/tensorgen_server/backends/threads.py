@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tensorgen.arrays.memory import CGROUP
+from tensorgen.api.background import Helpers
+from tensorgen.arrays import cgroups
 from tensorgen.values.arguments import Array
+from tensorgen.values.arithmetic import ceil_div, round_up
 from tensorgen_server.interface import Cursor, IndexedCursor
+from tensorgen_server.operations.common.walk import TILE
+
+PARTS_PER_THREAD = 8
+"""More parts than threads, so that a thread which starts late or runs slowly holds up little."""
 
 
-def usable_cores(cgroup: Path = CGROUP) -> int:
-    """The cores that the process may run on, or its container's quota rounded up, whichever is less."""
+def usable_cores(proc: Path = cgroups.PROC) -> int:
+    """The cores that the process may run on, or its control groups' quota rounded up, whichever is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")):
-        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
+    return min([cores, *cgroups.cpu_quotas(proc)])
 
 
 class Team:
@@ -30,33 +28,36 @@ class Team:
     def __init__(self, size: int) -> None:
         self.size = size
         self._pid = 0
-        self._helpers: ThreadPoolExecutor | None = None
+        self._helpers: Helpers | None = None
 
-    def helpers(self) -> ThreadPoolExecutor:
+    def helpers(self) -> Helpers:
         """The pool, started anew after a fork, which threads do not survive."""
         if self._helpers is None or self._pid != os.getpid():
-            self._helpers, self._pid = ThreadPoolExecutor(self.size - 1, "tensorgen-cpu"), os.getpid()
+            self._helpers, self._pid = Helpers(self.size - 1, "tensorgen-cpu"), os.getpid()
         return self._helpers
 
     def close(self) -> None:
         """Ends the threads."""
         if self._helpers is not None and self._pid == os.getpid():
-            self._helpers.shutdown()
+            self._helpers.close()
         self._helpers = None
 
 
 class SharedCursor(Cursor):
-    """Cuts each fill into parts of at least `grain` elements, which the team's threads take one after another."""
+    """Cuts each fill into parts of at least `grain` elements, which the team's threads take one after another.
 
-    def __init__(self, cursor: IndexedCursor, team: Team, grain: int) -> None:
-        self._cursor, self._team, self._grain = cursor, team, grain
+    A fill writes at most `longest` elements.
+    """
+
+    def __init__(self, cursor: IndexedCursor, team: Team, grain: int, longest: int) -> None:
+        self._cursor, self._team, self._grain, self._longest = cursor, team, grain, longest
 
     def fill(self, out: Array) -> int:
-        cursor, team = self._cursor, self._team
-        parts = min(out.size // self._grain, 8 * team.size)
-        if parts < 2:
+        cursor, team, out = self._cursor, self._team, out[: self._longest]
+        parts = min(out.size // self._grain, PARTS_PER_THREAD * team.size)
+        if parts < 2 or team.size == 1:
             return cursor.fill(out)
-        length = -(-out.size // parts) + 1023 & -1024
+        length = round_up(ceil_div(out.size, parts), TILE)
         starts, position = iter(range(0, out.size, length)), cursor.position
 
         def work() -> None:

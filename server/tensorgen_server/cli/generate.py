@@ -1,4 +1,4 @@
-"""`tensorgen linspace`, `uniform`, `randperm` and `normal`."""
+"""The command of each operation, such as `tensorgen uniform`."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.recipes import RECIPES
 from tensorgen_server.cli import export, summary
 from tensorgen_server.cli.connect import client_of
+from tensorgen_server.operations.catalog import OPERATIONS
 
 _COMPOUND = {"diag": Diagonal, "gpu": Gpu}
 
@@ -48,7 +49,8 @@ def run(options: Namespace) -> int:
 
 def _recipe_of(options: Namespace) -> Recipe:
     kind = RECIPES[options.command]
-    given: dict[str, Any] = vars(options) | {"endpoint": not getattr(options, "no_endpoint", False)}
+    negations = (argument.name for argument in OPERATIONS[options.command].arguments if argument.kind == "negation")
+    given: dict[str, Any] = vars(options) | {name: not getattr(options, f"no_{name}") for name in negations}
     arguments = {name: given[name] for name in inspect.signature(kind).parameters if given[name] is not None}
     return kind(**arguments | {name: make(*arguments[name]) for name, make in _COMPOUND.items() if name in arguments})
 

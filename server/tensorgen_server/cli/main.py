@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 
 from tensorgen_server.cli.parser import parse
+from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.settings import flag_of
 
 _FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_POSITIONAL = ("start", "stop", "num", "shape", "n")
+_POSITIONAL = {argument.name for each in OPERATIONS.values() for argument in each.arguments if argument.is_positional}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
 from tensorgen_server.cli import values
+from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.declaration import Argument, NativeOperation
 from tensorgen_server.settings import Settings, flag_of, variable_of
 
 _NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
@@ -20,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
 
-    def option(self, name: str, text: str, *aliases: str, **options: Any) -> None:
+    def option(self, name: str, text: str | None, *aliases: str, **options: Any) -> None:
         """Adds a flag whose default is its environment variable."""
         if given := os.environ.get(variable_of(name)):
             is_switch = options.get("action") == "store_true"
@@ -69,11 +72,22 @@ def _health(parser: _Parser) -> None:
     _connection(parser, "where `tensorgen serve` would listen")
 
 
-def _tensor(parser: _Parser, is_random: bool = True) -> None:
-    if is_random:
+def _argument(parser: _Parser, argument: Argument) -> None:
+    if argument.kind == "negation":
+        parser.option(f"no_{argument.name}", argument.help, action="store_true")
+    elif argument.is_positional:
+        parser.add_argument(argument.name, type=getattr(values, argument.kind), help=argument.help)
+    else:
+        parser.option(argument.name, argument.help, type=getattr(values, argument.kind), metavar=argument.metavar)
+
+
+def _tensor(operation: NativeOperation, parser: _Parser) -> None:
+    for argument in operation.arguments:
+        _argument(parser, argument)
+    if operation.is_random:
         parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
         parser.option("stream", "One of the seed's independent streams. Default: 0.", type=values.whole)
-    parser.option("dtype", "float16, bfloat16, float32, float64, int8, uint8, int16, int32 or int64.")
+    parser.option("dtype", f"One of {', '.join(operation.dtypes)}.")
     parser.option("profile", "Whose numbers: native (the default), torch, paddle, numpy, jax and others.")
     parser.option("gpu", "The card, for profile torch-cuda.", type=values.gpu, metavar="SM_COUNT,THREADS_PER_SM")
     parser.option("device", "Where to compute: cpu, cuda:0, auto and so on.")
@@ -83,47 +97,10 @@ def _tensor(parser: _Parser, is_random: bool = True) -> None:
     _devices(parser)
 
 
-def _linspace(parser: _Parser) -> None:
-    parser.add_argument("start", type=values.number)
-    parser.add_argument("stop", type=values.number)
-    parser.add_argument("num", type=values.whole)
-    parser.option("no_endpoint", "Leave out the stop.", action="store_true")
-    _tensor(parser, is_random=False)
-
-
-def _shape(parser: _Parser) -> None:
-    parser.add_argument("shape", type=values.whole_numbers, help="3,4 or 3x4 or '(3, 4)' or 1e9")
-
-
-def _uniform(parser: _Parser) -> None:
-    _shape(parser)
-    parser.option("low", "The inclusive bound. Default: 0.", type=values.number)
-    parser.option("high", "The exclusive bound. Default: 1.", type=values.number)
-    parser.option("diag", "Set every (STEP+1)th element.", type=values.diagonal, metavar="NUM,STEP[,VALUE]")
-    _tensor(parser)
-
-
-def _randperm(parser: _Parser) -> None:
-    parser.add_argument("n", type=values.whole)
-    _tensor(parser)
-
-
-def _normal(parser: _Parser) -> None:
-    _shape(parser)
-    parser.option("mean", "Default: 0.", type=values.number)
-    parser.option("std", "Default: 1.", type=values.number)
-    parser.option("low", "Truncate below this value.", type=values.number)
-    parser.option("high", "Truncate above this value.", type=values.number)
-    _tensor(parser)
-
-
 # name: (what it does, its arguments, the module that runs it)
-_COMMANDS = {
+_COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
     "serve": ("Run the gRPC server.", _serve, "serve"),
-    "linspace": ("Make evenly spaced values.", _linspace, "generate"),
-    "uniform": ("Make uniform floats or integers.", _uniform, "generate"),
-    "randperm": ("Make a shuffle of 0..n-1.", _randperm, "generate"),
-    "normal": ("Make normal values.", _normal, "generate"),
+    **{name: (each.summary, functools.partial(_tensor, each), "generate") for name, each in OPERATIONS.items()},
     "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
     "health": ("Exit with 0 if a server is serving.", _health, "health"),
 }

@@ -51,7 +51,7 @@ async def _serve(settings: Settings, only_check: bool) -> None:
     from tensorgen_server.service.runtime import serving
 
     stop = asyncio.Event()
-    async with serving(settings):
+    async with serving(settings, compile_in_child=True):
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         gc.freeze()  # Numba's many objects would otherwise lengthen every full collection

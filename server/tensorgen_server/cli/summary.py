@@ -25,7 +25,7 @@ def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
     for chunk in chunks:
         sample[count : count + chunk.size] = chunk[: sample.size - count]
         count += chunk.size
-        if count >= sample.size < size:
+        if sample.size < size and count >= sample.size:  # a whole tensor is read to its end, which may be an error
             break
     exact = sample if sample.dtype.kind in "iu" else sample.astype(np.float64)
     return {

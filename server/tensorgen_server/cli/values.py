@@ -15,7 +15,8 @@ def number(text: str) -> int | float:
     try:
         exact = Decimal(text.strip())
         is_whole = exact.is_finite() and exact.adjusted() < 309 and exact == exact.to_integral_value()
-        return int(exact) if is_whole else float(exact)
+        is_negative_zero = exact.is_zero() and exact.is_signed() and "." in text  # which the frameworks keep
+        return int(exact) if is_whole and not is_negative_zero else float(exact)
     except (InvalidOperation, ValueError):
         raise ArgumentTypeError(f"{text.strip()!r} is not a number, such as -1, 0.5, 1e9 or 1_000") from None
 
@@ -23,9 +24,9 @@ def number(text: str) -> int | float:
 def whole(text: str) -> int:
     """A number with no fraction."""
     value = number(text)
-    if not isinstance(value, int):
+    if not (isinstance(value, int) or Decimal(text.strip()).is_zero()):
         raise ArgumentTypeError(f"{text.strip()!r} is not a whole number")
-    return value
+    return int(value)
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:

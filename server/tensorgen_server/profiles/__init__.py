@@ -1,1 +1,1 @@
-"""What each profile means: its checks, its constants, and for the frameworks their cursors."""
+"""The frameworks' profiles: one folder for each framework, with its kernels."""

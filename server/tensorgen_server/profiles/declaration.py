@@ -8,8 +8,7 @@ from typing import Any
 
 from tensorgen.values.dtypes import DType
 from tensorgen_server.interface import Cursor, Job
-
-DIAG, NO_ENDPOINT, TRUNCATION = "diag", "endpoint=False", "low and high"
+from tensorgen_server.operations.declaration import Option
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Operation:
     open: Callable[[Any, Job], Cursor]
     """Checks the recipe, given again with its own type, and returns the host's cursor for the job."""
     dtypes: tuple[DType, ...]
-    options: tuple[str, ...] = ()
+    options: tuple[Option, ...] = ()
 
 
 @dataclass(frozen=True)

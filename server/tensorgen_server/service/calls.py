@@ -59,16 +59,16 @@ class Calls:
         self.active = 0
         self._observers = observers
 
-    def serving(self, method: str, serve: Callable[[Any, Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
-        """A gRPC handler around `serve(request, context, call)`."""
+    def serving(self, method: str, serve: Callable[[Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
+        """A gRPC handler around `serve(context, call)`, which reads its own request."""
 
-        async def handle(request: Any, context: Any) -> Any:
+        async def handle(_: object, context: Any) -> Any:
             call = Call(method, method.lower(), context)
             self.active += 1
             try:
                 if self.is_draining:
                     raise Unavailable("the server is stopping")
-                return await serve(request, context, call)
+                return await serve(context, call)
             except TensorgenError as error:
                 # Without the frames that hold its messages: the status may wait long behind an unread one.
                 failure, error.__context__ = error.with_traceback(None), None
@@ -103,8 +103,9 @@ def _note_abandoned(call: Call, context: Any) -> None:
 async def _abort(context: Any, call: Call, error: TensorgenError) -> Any:
     call.code, reason = status_of(error)
     call.problem = message = str(error)[:1000]  # clients drop trailers over 8 KiB
+    facts = {"field": error.field or ""} | ({} if error.position is None else {"position": str(error.position)})
     details: list[Any] = [
-        error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata={"field": error.field or ""}),
+        error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata=facts),
         error_details_pb2.RequestInfo(request_id=call.request_id),
     ]
     if isinstance(error, InvalidArgument):
@@ -123,8 +124,10 @@ async def _abort(context: Any, call: Call, error: TensorgenError) -> Any:
     ]
     try:
         await context.abort(call.code, message, tuple(trailers))
-    except grpc.aio.AbortError:
-        raise
+    except grpc.aio.AbortError as aborted:
+        # gRPC keeps this, and raises it again itself. With our frames it would make a cycle that holds the whole call.
+        aborted.__traceback__ = None
+        return None
     except grpc.aio.BaseError:  # the caller has gone
         pass
     raise asyncio.CancelledError

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import prometheus_client as prometheus
 
-from tensorgen_server.backends.registry import Registry
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call
-from tensorgen_server.workers.limits import Limits
-from tensorgen_server.workers.worker import Worker
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600)
 
@@ -37,15 +35,17 @@ class Metrics:
         labels = operation, device
         return self._calls.labels(*labels, code), self._seconds.labels(*labels), self._bytes.labels(*labels)
 
-    def watch(self, limits: Limits, workers: Mapping[str, Worker], devices: Registry) -> None:
+    def watch(self, engine: Engine, workers: Workers) -> None:
         """Adds the gauges, which are read when they are scraped."""
+        limits, devices = engine.limits, engine.registry
         gauge = functools.partial(self._new, prometheus.Gauge)
         gauge("streams", "Calls in progress.").set_function(lambda: limits.streams.taken)
-        gauge("memory_reserved_bytes", "Memory reserved for work held whole.").set_function(lambda: limits.memory.taken)
+        reserved = gauge("memory_reserved_bytes", "Memory reserved for large requests, and for work held whole.")
+        reserved.set_function(lambda: limits.memory.taken)
         gauge("memory_limit_bytes", "The most that can be reserved.").set(limits.memory.most)
-        depth = gauge("queue_depth", "Steps waiting for a worker, or running on it.", ("device",))
-        for name, worker in workers.items():
-            depth.labels(name).set_function(lambda worker=worker: worker.depth)
+        depth = gauge("queue_depth", "Calls waiting for a turn on a worker.", ("device",))
+        for worker in workers.all:
+            depth.labels(worker.name).set_function(lambda worker=worker: worker.depth)
         healthy = gauge("device_healthy", "1 until a device fails.", ("device",))
         for device in devices.healthy():
             healthy.labels(device.name).set_function(lambda device=device: device in devices.healthy())

@@ -1,18 +1,31 @@
-"""Cuts a production into response messages, which kernels write straight into."""
+"""The messages that answer one call, which kernels write straight into."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping, Sequence
+import functools
 
 import numpy as np
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
 from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen.values.steps import Steps
 from tensorgen.wire import frames
-from tensorgen_server.workers.production import Production
-from tensorgen_server.workers.worker import Turn, Worker
+from tensorgen.wire.schema import DTYPES
+from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.items import Item
+from tensorgen_server.engine.task import Task
+from tensorgen_server.engine.workers import Runner, Workers
+from tensorgen_server.interface import Device
+from tensorgen_server.service.calls import Call
+from tensorgen_server.service.requests import Reader
+
+_SMALL_BYTES = 2**19
+"""Up to this much takes the host about as long as handing it to another thread would."""
+
+_HEADERS_PER_STEP = 128
 
 # grpcio sends only exact `bytes`. The C API allows a new one to be filled in before anything else has seen it.
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
@@ -25,64 +38,73 @@ _WRITABLE = 0x200
 
 
 class Responses:
-    """The messages of one call. A worker's step keeps this object, and so the message it writes to, alive."""
+    """One call's task, and the message that it is writing."""
 
-    def __init__(
-        self, production: Production, headers: Sequence[pb.TensorHeader], workers: Mapping[str, Worker], turn: Turn
-    ) -> None:
-        self._production, self._headers, self._workers, self._turn = production, headers, workers, turn
-        self._message = b""
-        self._unwritten: Array = np.empty(0, np.uint8)
-        if not production.is_quick:
-            workers[production.device.name].check_room()
+    _message = b""
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether the message just taken was the last."""
-        return self._production.is_complete
+    def __init__(self, engine: Engine, workers: Workers, reservation: Reservation) -> None:
+        self._task, self._runner, self._reservation = Task(engine, reservation), Runner(workers), reservation
+        self._headers: list[bytes] = []
+
+    def begin_planning(self, raw: bytes, call: Call) -> None:
+        """Sets the reading and planning of a request going."""
+        self._runner.start(self._plan(Reader(raw, self._reservation), call))
+
+    def _plan(self, reader: Reader, call: Call) -> Steps[None]:
+        order = yield from reader.read(call.method)
+        memory = reader.memory
+        del reader  # and with it the request's bytes
+        self._reservation.hold_request(memory)
+        if not order.is_batch:
+            call.operation = order.items[0].request.recipe.operation
+        yield from self._task.plan(order)
+        devices = self._task.devices
+        call.device = devices[0].name if devices else "cpu"
+        for item, device in zip(order.items, devices, strict=True):
+            self._headers.append(_header(item, device))
+            if len(self._headers) % _HEADERS_PER_STEP == 0:
+                yield
+
+    async def planned(self) -> None:
+        """Waits for the plan, and raises what is wrong with the request."""
+        await self._runner.finish()
 
     def begin(self) -> None:
         """Sets the next message going."""
-        production, headers, self._headers = self._production, self._headers, ()
-        nbytes = min(CHUNK_BYTES, production.total - production.position)
-        prefix = frames.prefix(headers, production.position, nbytes)
+        task, headers, self._headers = self._task, self._headers, []
+        left = task.total - task.position
+        nbytes = min(CHUNK_BYTES, left)
+        prefix = frames.prefix(headers, task.position, nbytes)
         self._message = _new_bytes(None, len(prefix) + nbytes)
         view = _view_of(self._message, len(self._message), _WRITABLE)
         view[: len(prefix)] = prefix
-        self._unwritten = np.frombuffer(view, np.uint8)[len(prefix) :]
-        if production.is_quick:
-            while self._step():
-                pass
-        else:
-            self._turn.start(self._workers[production.device.name], self._step)
+        self._runner.start(task.fill(np.frombuffer(view, np.uint8, nbytes, len(prefix))), is_small=left <= _SMALL_BYTES)
 
-    async def take(self) -> bytes:
-        """The message that was begun."""
-        await self._turn.finish()
-        state = self._production.next_state
-        return self._message if state is None else frames.state_field(state) + self._message
+    async def take(self) -> tuple[bytes, bool]:
+        """The message that was begun, and whether it is the last."""
+        await self._runner.finish()
+        task = self._task
+        message = self._message if task.next_state is None else frames.state_field(task.next_state) + self._message
+        self._message = b""
+        return message, task.position == task.total
 
-    def _step(self) -> Worker | None:
-        production = self._production
-        if self._unwritten.size:
-            self._unwritten = self._unwritten[production.step(self._unwritten) :]
-        elif not production.is_complete:
-            production.step_to_state()
-        has_more = self._unwritten.size or (production.position == production.total and not production.is_complete)
-        return self._workers[production.device.name] if has_more else None
+    def close(self) -> None:
+        """Stops the work, and gives back what the call took: at once, or after the turn that is running."""
+        self._runner.stop(self._release)
+
+    def _release(self) -> None:
+        """A running turn holds this method, and so keeps alive the message that it writes to."""
+        self._message, self._headers = b"", []
+        self._task.close()
 
 
-class OneResponse:
-    """Stands in for `Responses` where the only message is already made."""
+def _header(item: Item, device: Device) -> bytes:
+    """Serialised messages can be joined, so only the seed's part is made anew."""
+    request = item.request
+    unseeded = _unseeded_header(request.recipe.dtype, request.selection.shape, request.nbytes, device.name)
+    return unseeded + pb.TensorHeader(seed=item.seeds[0]).SerializeToString() if item.seeds else unseeded
 
-    is_complete = True
 
-    def __init__(self, message: bytes) -> None:
-        self._message = message
-
-    def begin(self) -> None:
-        """There is nothing to make."""
-
-    async def take(self) -> bytes:
-        """The message."""
-        return self._message
+@functools.lru_cache(maxsize=256)
+def _unseeded_header(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str) -> bytes:
+    return pb.TensorHeader(dtype=DTYPES[dtype], shape=shape, device=device, total_bytes=nbytes).SerializeToString()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import grpc
 import prometheus_client
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
 from tensorgen.arrays.memory import keep_freed_buffers
@@ -21,21 +21,18 @@ from tensorgen.remote.replicas import is_loopback
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server.backends.registry import Registry
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.workers import Workers
 from tensorgen_server.interface import Device
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.handlers import TensorService
+from tensorgen_server.service.health import add_health
 from tensorgen_server.service.logs import log_call
 from tensorgen_server.service.metrics import Metrics
 from tensorgen_server.service.security import TokenCheck, read_tokens, tls_credentials
 from tensorgen_server.settings import Settings
-from tensorgen_server.workers.limits import Limits
-
-DEVICE_SERVICE = "tensorgen.device.{}"
-"""The name under which health reports on one device."""
 
 _log = logging.getLogger(__name__)
-
-_SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,7 @@ def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.so_reuseport", 0),  # or a second server would silently share the port
         # A little above our own limit, which can then answer by name.
         ("grpc.max_receive_message_length", min(settings.max_request_bytes + 2**20, 2**31 - 1)),
+        ("grpc.http2.bdp_probe", 0),  # or gRPC widens its window, and holds megabytes of each request that is unread
         ("grpc.keepalive_time_ms", 60_000),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_ping_strikes", 0),  # clients may ping as often as they like
@@ -100,21 +98,10 @@ def _serve_metrics(address: str | None, metrics: Metrics, stack: contextlib.Asyn
     return f"{address.rpartition(':')[0]}:{server.server_port}"
 
 
-async def _add_health(server: grpc.aio.Server, registry: Registry) -> health.aio.HealthServicer:
-    servicer, loop = health.aio.HealthServicer(), asyncio.get_running_loop()
-    health_pb2_grpc.add_HealthServicer_to_server(servicer, server)
-    for name in ("", SERVICE, *(DEVICE_SERVICE.format(device.name) for device in registry.healthy())):
-        await servicer.set(name, _SERVING)
-
-    def report_failure(device: str) -> None:
-        asyncio.run_coroutine_threadsafe(servicer.set(DEVICE_SERVICE.format(device), _NOT_SERVING), loop)
-
-    registry.on_failure = report_failure
-    return servicer
-
-
 @contextlib.asynccontextmanager
-async def serving(settings: Settings, devices: Iterable[Device] = ()) -> AsyncIterator[Running]:
+async def serving(
+    settings: Settings, devices: Iterable[Device] = (), compile_in_child: bool = False
+) -> AsyncIterator[Running]:
     """Serves inside the block, with every kernel compiled and every device tested first. Leaving it drains."""
     credentials = tls_credentials(settings)
     tokens = read_tokens(settings.token_file) if settings.token_file is not None else None
@@ -122,23 +109,22 @@ async def serving(settings: Settings, devices: Iterable[Device] = ()) -> AsyncIt
         if address is not None:
             _check_can_bind(name, address)
     async with contextlib.AsyncExitStack() as stack:
-        metrics, limits = Metrics(), Limits(settings)
+        metrics = Metrics()
         calls = Calls(_observers(settings, metrics, stack))
-        registry = stack.enter_context(contextlib.closing(Registry(settings.threads, settings.backends, devices)))
-        registry.find(settings.device)
-        registry.warm_up()
+        engine = stack.enter_context(contextlib.closing(Engine(settings, devices)))
+        registry = engine.registry
+        registry.warm_up(compile_in_child)
         keep_freed_buffers()
-        service = TensorService(settings, registry, limits, calls)
-        for worker in service.workers.values():
-            stack.callback(worker.close)
-        metrics.watch(limits, service.workers, registry)
+        workers = stack.enter_context(contextlib.closing(Workers(engine)))
+        service = TensorService(settings, engine, workers, calls)
+        metrics.watch(engine, workers)
         metrics_address = _serve_metrics(settings.metrics_listen, metrics, stack)
 
         interceptors = [TokenCheck(tokens, calls)] if tokens else []
         server = grpc.aio.server(
             handlers=[service.handler()], interceptors=interceptors, options=_grpc_options(settings)
         )
-        health_servicer = await _add_health(server, registry)
+        health_servicer = await add_health(server, registry)
         reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
         try:
             port = (

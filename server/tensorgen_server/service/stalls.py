@@ -1,42 +1,122 @@
-"""Ends calls whose reader has stopped reading."""
+"""Ends calls that wait on their caller: after --stall-timeout, or sooner if another call needs their place."""
 
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+import functools
+import threading
+from collections.abc import Callable
 
-from tensorgen_server.workers.limits import exceeded
+from tensorgen.values.errors import TensorgenError, Unavailable
+from tensorgen_server.engine.admission import RETRY_AFTER, Limits, Reservation, exceeded
+from tensorgen_server.settings import Settings
+
+_WINDOW_BYTES = 2**16
+"""A message up to this size leaves at once, whether or not it is read."""
 
 
-class StallWatch:
-    """Turns a write that waits too long into an error. It keeps one timer for a call, not one for each message."""
+class Stalls:
+    """The calls that are waiting for their caller to send a request or to read a message."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
-        self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
-        self._writing_since: float | None = None
-        self._has_stalled = False
-        self._timer = self._loop.call_later(timeout, self._check) if timeout else None
+    def __init__(self, settings: Settings, limits: Limits) -> None:
+        self.timeout, self._give_way_after = settings.stall_timeout, settings.give_way_after
+        self._memory = limits.memory
+        self.loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self.waiting: dict[Watch, float] = {}
+        """Since when each has waited, the longest first."""
+        limits.streams.make_room = functools.partial(self._make_room, lambda watch: watch.reservation.has_slot)
+        limits.memory.make_room = functools.partial(
+            self._make_room, lambda watch: watch.reservation.memory > self._unread_memory(watch.unread)
+        )
 
-    async def write(self, context: Any, message: bytes) -> None:
-        """Sends a message."""
-        self._writing_since = self._loop.time()
-        await context.write(message)
-        self._writing_since = None
+    def _make_room(self, would_help: Callable[[Watch], bool]) -> bool:
+        if threading.get_ident() != self._thread or not self._give_way_after:
+            return False
+        for watch, since in self.waiting.items():
+            if self.loop.time() - since < self._give_way_after:
+                break
+            if would_help(watch):
+                problem = f"the call gave way to another, after waiting on its caller for {self._give_way_after:g} s"
+                if watch.end(Unavailable(f"{problem} (--give-way-after): resume it at the offset reached")):
+                    return True
+        return False
+
+    def _unread_memory(self, nbytes: int) -> int:
+        """gRPC keeps the message and a copy."""
+        return min(2 * nbytes, self._memory.most) if nbytes > _WINDOW_BYTES else 0
+
+    def leave_unread(self, nbytes: int, task: asyncio.Task[object], replaced: int) -> bool:
+        """Counts a message that outlives its call's reservation of `replaced` bytes, if there is room for it.
+
+        A server cannot take a message back: gRPC holds it until the caller reads it or goes away.
+        """
+        memory = self._unread_memory(nbytes)
+        if memory:
+            if self._memory.taken - replaced + memory > self._memory.most:
+                return False
+            self._memory.adjust(memory)
+            task.add_done_callback(lambda _: self._memory.adjust(-memory))
+        return True
+
+
+class Watch:
+    """One call's waits, inside a `with` block that ends by calling `release`. It has one timer for them all."""
+
+    unread = 0
+    """The size of the message that is on its way."""
+    _timer: asyncio.TimerHandle | None = None
+    _error: TensorgenError | None = None
+
+    def __init__(self, stalls: Stalls, reservation: Reservation) -> None:
+        self._stalls, self.reservation = stalls, reservation
+        self.release: Callable[[], None] = reservation.close
+        task = asyncio.current_task()
+        assert task is not None
+        self._task = task
+
+    def begin_wait(self, unread: int = 0) -> None:
+        """From now the call waits on its caller."""
+        stalls, self.unread = self._stalls, unread
+        stalls.waiting[self] = stalls.loop.time()
+        if self._timer is None and stalls.timeout:
+            self._timer = stalls.loop.call_later(stalls.timeout, self._check)
+
+    def end_wait(self) -> None:
+        """The caller has done its part."""
+        self._stalls.waiting.pop(self, None)
+        self.unread = 0
 
     def _check(self) -> None:
-        waited = 0 if self._writing_since is None else self._loop.time() - self._writing_since
-        if waited < self._timeout:
-            self._timer = self._loop.call_later(self._timeout - waited, self._check)
-        elif self._task is not None:
-            self._has_stalled = True
-            self._task.cancel()
+        stalls, now = self._stalls, self._stalls.loop.time()
+        left = stalls.waiting.get(self, now) + stalls.timeout - now
+        problem = "the reader left a message unread" if self.unread else "the request did not arrive"
+        if left > 0 or not self.end(exceeded("stall_timeout", stalls.timeout, problem)):
+            self._timer = stalls.loop.call_later(left if left > 0 else RETRY_AFTER, self._check)
 
-    def __enter__(self) -> StallWatch:
-        return self
+    def end(self, error: TensorgenError) -> bool:
+        """Ends the call with this error, unless there is no room for the message that it would leave behind."""
+        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.memory):
+            return False
+        self._error = error
+        self._stop()
+        self.release()
+        self._task.cancel()
+        return True
 
-    def __exit__(self, *exc_info: object) -> None:
+    def _stop(self) -> None:
+        self.end_wait()
         if self._timer is not None:
             self._timer.cancel()
-        if self._has_stalled:
-            raise exceeded("stall_timeout", self._timeout, "the reader left a message unread") from None
+
+    def __enter__(self) -> Watch:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        unread = self.unread if kind is None else 0  # of a unary answer, which is sent after the handler has returned
+        self._stop()
+        if self._error is not None:
+            raise self._error from None
+        if self._stalls.leave_unread(unread, self._task, self.reservation.memory):
+            self.release()
+        else:
+            self._task.add_done_callback(lambda _: self.release())

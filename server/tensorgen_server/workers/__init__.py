@@ -1,1 +1,1 @@
-"""Runs requests on devices, within limits: for the service on worker threads, or in the caller's own."""
+"""Kept for the pickles that name it."""

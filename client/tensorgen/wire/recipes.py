@@ -1,0 +1,108 @@
+"""Each recipe's own fields, to and from its request message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.arguments import MAX_RANK, Number
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.recipes import Diagonal, Linspace, Normal, Randperm, Recipe, Uniform
+
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,309}")
+
+
+def optional(message: Any, field: str, default: Any = None) -> Any:
+    """A field that may be absent."""
+    return getattr(message, field) if message.HasField(field) else default
+
+
+def _set_number(message: Any, field: str, value: Number) -> None:
+    if isinstance(value, int) and abs(value) > 2**53:
+        setattr(message, f"{field}_integer", str(value))
+    else:
+        setattr(message, field, value)
+
+
+def _number(message: Any, field: str, default: Number) -> Number:
+    which = message.WhichOneof(f"{field}_kind")
+    if which is None:
+        return default
+    value: float | str = getattr(message, which)
+    if isinstance(value, float):
+        return value
+    if not _DECIMAL.fullmatch(value):
+        raise InvalidArgument.about(which, value, "a decimal integer")
+    return int(value)
+
+
+def _shape(message: Any) -> list[int]:
+    lengths: list[int] = message.shape[: MAX_RANK + 1]
+    return lengths
+
+
+def _write_linspace(message: pb.LinspaceRequest, recipe: Linspace) -> None:
+    _set_number(message, "start", recipe.start)
+    _set_number(message, "stop", recipe.stop)
+    message.num, message.endpoint = recipe.num, recipe.endpoint
+
+
+def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
+    start, stop = _number(message, "start", 0), _number(message, "stop", 0)
+    return Linspace(start, stop, message.num, endpoint=optional(message, "endpoint", True), **common)
+
+
+def _write_uniform(message: pb.UniformRequest, recipe: Uniform) -> None:
+    message.shape.extend(recipe.shape)
+    _set_number(message, "low", recipe.low)
+    _set_number(message, "high", recipe.high)
+    if recipe.diag is not None:
+        message.diag.num, message.diag.step = recipe.diag.num, recipe.diag.step
+        _set_number(message.diag, "value", recipe.diag.value)
+
+
+def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
+    diag = None
+    if message.HasField("diag"):
+        diag = Diagonal(message.diag.num, message.diag.step, _number(message.diag, "value", 1))
+    return Uniform(_shape(message), _number(message, "low", 0), _number(message, "high", 1), diag=diag, **common)
+
+
+def _write_randperm(message: pb.RandpermRequest, recipe: Randperm) -> None:
+    message.n = recipe.n
+
+
+def _read_randperm(message: pb.RandpermRequest, **common: Any) -> Randperm:
+    return Randperm(message.n, **common)
+
+
+def _write_normal(message: pb.NormalRequest, recipe: Normal) -> None:
+    message.shape.extend(recipe.shape)
+    message.mean, message.std = recipe.mean, recipe.std
+    if recipe.low is not None:
+        message.low = recipe.low
+    if recipe.high is not None:
+        message.high = recipe.high
+
+
+def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
+    std, low, high = optional(message, "std", 1), optional(message, "low"), optional(message, "high")
+    return Normal(_shape(message), message.mean, std, low=low, high=high, **common)
+
+
+class Codec(NamedTuple):
+    """Both directions for one recipe."""
+
+    write: Callable[[Any, Any], None]
+    read: Callable[..., Recipe]
+    """Takes the message, and as keywords the arguments that all recipes, or all random ones, have."""
+
+
+CODECS = {
+    Linspace.operation: Codec(_write_linspace, _read_linspace),
+    Uniform.operation: Codec(_write_uniform, _read_uniform),
+    Randperm.operation: Codec(_write_randperm, _read_randperm),
+    Normal.operation: Codec(_write_normal, _read_normal),
+}

@@ -1,0 +1,81 @@
+"""Keeps compiled kernels on disk.
+
+Numba's own cache does not notice a change in a helper's file, refuses a read-only folder, and can mix up entries when
+two processes write at once. Here an entry's name covers all that its code depends on, so it is right or absent.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import sys
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+import tensorgen.values
+
+_SERVER = Path(__file__).parents[1]
+_ABOVE_KERNELS = "cli", "service", "engine", "workers", "backends", "conformance.py"
+"""What no kernel can import, as import-linter ensures. Every other file counts, so a new folder does too."""
+
+_DIGEST_BYTES = 32
+
+in_memory: dict[str, bytes] = {}
+"""Entries that could not be written, or that another process has compiled."""
+
+_log = logging.getLogger(__name__)
+
+
+def sources() -> list[Path]:
+    """The files that kernels can depend on: the server's lower layers, and the SDK's values with its dtype table."""
+    own = [path for path in _SERVER.rglob("*") if path.relative_to(_SERVER).parts[0] not in _ABOVE_KERNELS]
+    values = Path(tensorgen.values.__file__).parent.iterdir()
+    return [path for path in (*sorted(own), *sorted(values)) if path.suffix in (".py", ".json")]
+
+
+@functools.cache
+def _version() -> str:
+    digest = hashlib.sha256(f"{np.__version__} {sys.implementation.cache_tag}".encode())
+    for path in sources():
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def folder() -> Path:
+    """Where this version's entries are: under TENSORGEN_CACHE_DIR, or a folder in the user's cache."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("TENSORGEN_CACHE_DIR") or Path(user_cache, "tensorgen"), _version())
+
+
+def entry_name(kernel: str, *facts: object) -> str:
+    """A name for a kernel's code, given what it depends on beside the sources."""
+    return f"{kernel}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def load(name: str) -> bytes | None:
+    """An entry, unless it is absent, or was cut short by a crash or a full disk."""
+    try:
+        stored = (folder() / name).read_bytes()
+    except OSError:
+        stored = b""
+    digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return payload if hashlib.sha256(payload).digest() == digest else in_memory.get(name)
+
+
+def save(name: str, payload: bytes) -> None:
+    """Stores an entry."""
+    draft = folder() / uuid.uuid4().hex
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        draft.replace(folder() / name)
+    except OSError as error:
+        _log.debug("cannot cache %s: %s", name, error)
+        in_memory[name] = payload
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,127 @@
+"""The only module that imports Numba, and so the only one that uses its private names.
+
+They can change in any minor release, which is why pyproject.toml caps Numba at the newest one that has been tested.
+"""
+
+from __future__ import annotations
+
+import logging
+import pickle
+from collections.abc import Callable
+from typing import Any, cast
+
+import llvmlite
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, sigutils
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from numba.extending import intrinsic as numba_intrinsic
+from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype
+
+from tensorgen_server.compiler import cache
+
+__all__ = ["types"]
+
+BYTE_POINTER = cgutils.voidptr_t
+copy_memory, counting, members_of = cgutils.raw_memcpy, cgutils.for_range_slice, cgutils.unpack_tuple
+numpy_dtype = as_dtype
+
+# Without its runtime Numba cannot allocate, and so counts no references when an array is sliced in a hot loop.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_CODE_SETTINGS = "OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE"
+
+_log = logging.getLogger(__name__)
+
+
+class _Cache:
+    """What a dispatcher needs of a cache."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def cache_path(self) -> str:
+        return str(cache.folder())
+
+    def entry(self, signature: Any, codegen: Any) -> str:
+        settings = [str(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]
+        processor = codegen.magic_tuple()
+        return cache.entry_name(self._name, signature, processor, numba.__version__, llvmlite.__version__, settings)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first refresh the context, which imports its whole library. Kernels link to none of that.
+        stored = cache.load(self.entry(signature, context.codegen()))
+        try:
+            return None if stored is None else CompileResult._rebuild(context, *pickle.loads(stored))
+        except Exception as error:
+            _log.info("compiling %s again, since its cache entry does not load: %r", self._name, error)
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        cache.save(self.entry(signature, compiled.codegen), dumps(compiled._reduce()))
+
+    def flush(self) -> None:
+        """Entries are never stale."""
+
+
+def cached_dispatcher(function: Callable[..., Any], name: str) -> Any:
+    """A function that is compiled, or loaded from our cache, when Python first calls it."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _Cache(name)
+    return dispatcher
+
+
+def inner_dispatcher(function: Callable[..., Any]) -> Any:
+    """A function that is compiled into those that call it."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def entry_of(dispatcher: Any, signature: tuple[Any, ...]) -> str:
+    """The name under which a dispatcher's code for these types is cached."""
+    name: str = dispatcher._cache.entry(signature, dispatcher.targetctx.codegen())
+    return name
+
+
+def parse_type(notation: str) -> Any:
+    """The type that `uint8[::1]` stands for."""
+    return sigutils.normalize_signature(f"({notation},)")[0][0]
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """The decorator for functions written as LLVM instructions."""
+    return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(definition))
+
+
+def llvm_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Calls one of LLVM's own functions."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def emit_raise(context: Any, builder: Any, message: str) -> None:
+    """Ends the block by raising NotImplementedError in the kernel's caller."""
+    context.call_conv.return_user_exc(builder, NotImplementedError, (message,))
+
+
+def data_of(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    """The address of an array's first element."""
+    return context.make_array(kind)(context, builder, array).data
+
+
+def zeroed(builder: Any, kind: Any) -> Any:
+    """The address of a value on the stack that is all zeros."""
+    return cgutils.alloca_once(builder, kind, zfill=True)
+
+
+def stack_array(context: Any, builder: Any, kind: Any, length: int) -> Any:
+    """An uninitialised array on the stack, aligned to a cache line."""
+    item = context.get_data_type(kind.dtype)
+    with builder.goto_entry_block():
+        data = builder.alloca(item, length)
+    data.align = 64
+    array, itemsize = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
+    shape, strides = [cgutils.intp_t(length)], [cgutils.intp_t(itemsize)]
+    return populate_array(array, data, shape, strides, itemsize, None)._getvalue()

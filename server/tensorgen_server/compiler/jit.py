@@ -1,0 +1,77 @@
+"""Decorators for compiled functions, and the few instructions that Numba lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+
+from tensorgen_server.compiler import internals
+from tensorgen_server.compiler.internals import intrinsic, llvm_call, types
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+KERNELS: list[Any] = []
+"""Every kernel that has been imported."""
+
+
+def kernel(function: _F) -> _F:
+    """Compiles a function that Python calls. It releases the GIL and is cached on disk."""
+    name = f"{function.__module__.removeprefix('tensorgen_server.')}.{function.__name__}"
+    KERNELS.append(internals.cached_dispatcher(function, name))
+    return cast(_F, KERNELS[-1])
+
+
+def helper(function: _F) -> _F:
+    """Compiles a function that only kernels call."""
+    return cast(_F, internals.inner_dispatcher(function))
+
+
+@intrinsic
+def whole_vectors(_: Any, count: Any, lanes: Any) -> Any:
+    """Rounds a count up to a multiple of a power of two. A loop over that many has no partial step to compile."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        count, lanes = arguments
+        return builder.and_(builder.add(count, builder.sub(lanes, lanes.type(1))), builder.neg(lanes))
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def scratch(_: Any, length: Any, element: Any) -> Any:
+    """scratch(LENGTH, np.int64): an uninitialised array on the stack."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    array_type = types.Array(element.instance_type, 1, "C")
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        return internals.stack_array(context, builder, array_type, length.literal_value)
+
+    return array_type(length, element), emit
+
+
+@intrinsic
+def multiply_high(_: Any, left: Any, right: Any) -> Any:
+    """The upper half of the product of two 64-bit words, taken as unsigned."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks for an element's cache line, to be written soon."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = builder.gep(internals.data_of(context, builder, array, arguments[0]), [arguments[1]])
+        write, keep, data = map(ir.IntType(32), (1, 3, 1))
+        pointer = builder.bitcast(address, internals.BYTE_POINTER)
+        llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, write, keep, data)
+
+    return types.void(array, types.int64), emit

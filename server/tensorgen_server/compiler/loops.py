@@ -1,0 +1,136 @@
+"""Turns a function on vectors into a loop that kernels can call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from tensorgen.values.dtypes import DType
+from tensorgen_server.compiler import internals
+from tensorgen_server.compiler.internals import intrinsic, types
+from tensorgen_server.compiler.vector import Vector, llvm_type, shuffle
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Column:
+    """An array as one step of a loop sees it. Each element may be several fields long."""
+
+    def __init__(self, builder: Any, data: Any, dtype: np.dtype[Any], lanes: int, at: Any, partial: Any) -> None:
+        self._builder, self._data, self._dtype, self._lanes = builder, data, dtype, lanes
+        self._at = at
+        self._partial = partial  # how many lanes are inside the array, or None if all are
+
+    def places(self) -> Vector:
+        """Where in the array each lane is."""
+        steps = Vector(self._builder, ir.Constant(ir.VectorType(_I64, self._lanes), list(range(self._lanes))), np.int64)
+        return Vector.splat(self._builder, self._at, np.int64, self._lanes) + steps
+
+    def load(self, dtype: DTypeLike | None = None) -> Vector:
+        """This step's elements, optionally reading the array as another type."""
+        return self.load_fields(1, dtype)[0]
+
+    def load_fields(self, fields: int, dtype: DTypeLike | None = None) -> list[Vector]:
+        """This step's elements, as one vector for each field."""
+        kind = self._dtype if dtype is None else np.dtype(dtype)
+        address, copy = self._locate(kind, fields)
+        if copy is not None:
+            internals.copy_memory(self._builder, copy, address, self._partial, fields * kind.itemsize)
+        whole = Vector(self._builder, self._builder.load(copy or address, align=1), kind)
+        return [whole.permute(list(range(field, whole.lanes, fields))) for field in range(fields)]
+
+    def store(self, *fields: Vector) -> None:
+        """Writes this step's elements, in the vectors' own type, from one field or two."""
+        lanes, kind = self._lanes, fields[0].dtype
+        order = [field * lanes + lane for lane in range(lanes) for field in range(len(fields))]
+        address, copy = self._locate(kind, len(fields))
+        self._builder.store(shuffle(self._builder, fields[0].value, fields[-1].value, order), copy or address, align=1)
+        if copy is not None:
+            internals.copy_memory(self._builder, address, copy, self._partial, len(fields) * kind.itemsize)
+
+    def item(self, index: int) -> Vector:
+        """One fixed element of the array, in every lane."""
+        scalar = self._builder.load(self._builder.gep(self._data, [_I64(index)]))
+        return Vector.splat(self._builder, scalar, self._dtype, self._lanes)
+
+    def gather(self, indices: Vector) -> Vector:
+        """The element that each lane names. Lanes past the loop's end must name valid ones too."""
+        builder = self._builder
+        value = ir.Constant(ir.VectorType(llvm_type(self._dtype), self._lanes), ir.Undefined)
+        for lane in map(_I32, range(self._lanes)):
+            address = builder.gep(self._data, [builder.extract_element(indices.value, lane)])
+            value = builder.insert_element(value, builder.load(address), lane)
+        return Vector(builder, value, self._dtype)
+
+    def _locate(self, kind: np.dtype[Any], fields: int) -> tuple[Any, Any]:
+        """This step's address, and in a partial step a zeroed stand-in of full length."""
+        builder, whole = self._builder, ir.VectorType(llvm_type(kind), self._lanes * fields)
+        offset = builder.mul(self._at, _I64(fields * kind.itemsize))
+        address = builder.bitcast(
+            builder.gep(builder.bitcast(self._data, internals.BYTE_POINTER), [offset]), whole.as_pointer()
+        )
+        return address, None if self._partial is None else internals.zeroed(builder, whole)
+
+
+def _wrap(context: Any, builder: Any, kind: Any, value: Any, lanes: int, at: Any, partial: Any) -> Any:
+    if isinstance(kind, types.Array):
+        data = internals.data_of(context, builder, kind, value)
+        return Column(builder, data, internals.numpy_dtype(kind.dtype), lanes, at, partial)
+    if isinstance(kind, types.BaseTuple):
+        pairs = zip(kind, internals.members_of(builder, value), strict=True)
+        members = [_wrap(context, builder, member, item, lanes, at, partial) for member, item in pairs]
+        return kind.instance_class(*members) if isinstance(kind, types.BaseNamedTuple) else members
+    return Vector.splat(builder, value, internals.numpy_dtype(kind), lanes)
+
+
+def _emit_loop(context: Any, builder: Any, lanes: int, count: Any, step: Callable[..., None], arguments: Any) -> None:
+    rest = builder.urem(count, _I64(lanes))
+    whole = builder.sub(count, rest)
+    with internals.counting(builder, _I64(0), whole, _I64(lanes)) as (at, _):
+        step(*(_wrap(context, builder, kind, value, lanes, at, None) for kind, value in arguments))
+    with builder.if_then(builder.icmp_unsigned("!=", rest, _I64(0))):
+        step(*(_wrap(context, builder, kind, value, lanes, whole, rest) for kind, value in arguments))
+
+
+def vector_loop(lanes: int, variants: Iterable[Any] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Makes `step(*arguments)` callable from a kernel as `step(count, *arguments)`, over `count` elements.
+
+    The step receives arrays as `Column`s, numbers as `Vector`s, and tuples member by member. It is run once, at
+    compile time, so its Python loops unroll and its Python conditions cost nothing. With `variants` (dtypes, or small
+    integers) one loop is compiled for each: the call's second argument picks one, and the step receives it first.
+    Any other raises, since the output would otherwise be left as it was.
+    """
+    cases = {variant.code if isinstance(variant, DType) else variant: variant for variant in variants}
+
+    def decorate(step: Callable[..., None]) -> Callable[..., None]:
+        def definition(_: Any, count: Any, *given: Any) -> Any:
+            kinds = [types.unliteral(kind) for kind in given]
+
+            def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+                arguments = list(zip(kinds, internals.members_of(builder, values[1]), strict=True))
+                if not cases:
+                    _emit_loop(context, builder, lanes, values[0], step, arguments)
+                    return
+                (_, chosen), *rest = arguments
+                unknown, after = builder.append_basic_block("unknown"), builder.append_basic_block("after")
+                switch = builder.switch(chosen, unknown)
+                for code, variant in cases.items():
+                    builder.position_at_end(builder.append_basic_block("variant"))
+                    switch.add_case(chosen.type(code), builder.block)
+                    _emit_loop(context, builder, lanes, values[0], functools.partial(step, variant), rest)
+                    builder.branch(after)
+                builder.position_at_end(unknown)
+                internals.emit_raise(context, builder, f"the loop {step.__name__} has no such variant")
+                builder.position_at_end(after)
+
+            return types.void(types.int64, types.StarArgTuple.from_types(kinds)), emit
+
+        definition.__name__ = step.__name__
+        return intrinsic(definition)
+
+    return decorate

@@ -1,0 +1,30 @@
+"""The cursor for elements that are a function of their flat index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tensorgen.values.arguments import Array
+from tensorgen_server.compiler.types import Integers
+from tensorgen_server.interface import IndexedCursor, Job
+from tensorgen_server.operations.common.walk import indices_of
+
+BLOCK = 2**14
+"""Elements passed from one kernel to the next at a time: few enough to stay in the second-level cache."""
+
+
+class MappedCursor(IndexedCursor):
+    """Calls `function(indices, out)` a block at a time."""
+
+    def __init__(self, job: Job, function: Callable[[Integers, Array], None], state: bytes = b"") -> None:
+        super().__init__(job)
+        self._function = function
+        self._state = state
+
+    def compute(self, position: int, out: Array) -> None:
+        for done in range(0, out.size, BLOCK):
+            part = out[done : done + BLOCK]
+            self._function(indices_of(self.job.selection, position + done, part.size), part)
+
+    def next_state(self) -> bytes:
+        return self._state

@@ -1,0 +1,1 @@
+"""Admits requests, plans them and runs them on devices, in steps. It knows no transport."""

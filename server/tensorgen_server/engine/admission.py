@@ -1,0 +1,115 @@
+"""Admits work against the limits, and keeps count of what is taken."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from tensorgen.arrays.memory import memory_limit
+from tensorgen.values.errors import ResourceExhausted
+from tensorgen_server.settings import Settings, flag_of
+
+RETRY_AFTER = 1.0
+
+SLOT_REQUEST_BYTES = 2**20
+"""A request that needs no more memory than this is covered by its call's slot."""
+
+
+def exceeded(limit: str, most: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
+    """The error that names a limit."""
+    advice = "; try again shortly" if retry_after else ""
+    return ResourceExhausted(
+        f"{problem}: the limit is {flag_of(limit)}={most}{advice}", field=limit, retry_after=retry_after
+    )
+
+
+class Budget:
+    """A quantity that calls take a share of and give back."""
+
+    def __init__(self, limit: str, most: int, unit: str) -> None:
+        self.most, self.taken = most, 0
+        self.make_room: Callable[[], bool] = lambda: False
+        """Called when the budget is short, for as long as it says that it has freed some."""
+        self._limit, self._unit = limit, unit
+        self._lock = threading.Lock()
+
+    def check(self, amount: int, own: int = 0) -> None:
+        """Raises unless a call that has `own` can have `amount` more, with a hint if waiting would help."""
+        if own + amount > self.most:
+            raise exceeded(self._limit, self.most, f"the call needs {own + amount:,} {self._unit}")
+        while self.taken + amount > self.most:
+            if not self.make_room():
+                problem = f"{self.taken - own:,} {self._unit} are taken and the call needs {own + amount:,}"
+                raise exceeded(self._limit, self.most, problem, RETRY_AFTER)
+
+    def take(self, amount: int, own: int = 0) -> None:
+        """Reserves a share at once, or raises as `check` does."""
+        while True:
+            with self._lock:
+                if self.taken + amount <= self.most:
+                    self.taken += amount
+                    return
+            self.check(amount, own)
+
+    def adjust(self, change: int) -> None:
+        """Gives a share back, or counts what is already in use."""
+        with self._lock:
+            self.taken += change
+
+
+class Limits:
+    """The limits of one server or LocalClient."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.streams = Budget("max_streams", settings.max_streams, "streams")
+        self.memory = Budget("max_memory", settings.max_memory or memory_limit() // 2, "bytes of working memory")
+
+    def check(self, limit: str, amount: int, problem: str) -> None:
+        """Refuses an amount above the setting of that name. `problem` has a place for the amount."""
+        most = getattr(self._settings, limit)
+        if amount > most:
+            raise exceeded(limit, most, problem.format(amount))
+
+
+class Reservation:
+    """What one call has been admitted for. It asks before it takes, and `close` gives all back."""
+
+    has_slot = False
+    memory = 0
+    _for_request = _for_cursor = 0
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+
+    def take_slot(self) -> None:
+        """One of --max-streams."""
+        self._limits.streams.take(1)
+        self.has_slot = True
+
+    def hold_request(self, nbytes: int) -> None:
+        """Sets the memory for the request, in whatever forms it has at present."""
+        nbytes = nbytes if nbytes > SLOT_REQUEST_BYTES else 0
+        self._change(nbytes - self._for_request)
+        self._for_request = nbytes
+
+    def hold_cursor(self, nbytes: int) -> None:
+        """Makes room for a cursor's memory. A call fills one cursor at a time, so it needs the largest's."""
+        if nbytes > self._for_cursor:
+            self._change(nbytes - self._for_cursor)
+            self._for_cursor = nbytes
+
+    def _change(self, change: int) -> None:
+        if change > 0:
+            self._limits.memory.take(change, own=self.memory)
+        elif change < 0:
+            self._limits.memory.adjust(change)
+        self.memory += change
+
+    def close(self) -> None:
+        """Gives back the memory and the slot."""
+        self._change(-self.memory)
+        self._for_request = self._for_cursor = 0
+        if self.has_slot:
+            self.has_slot = False
+            self._limits.streams.adjust(-1)

@@ -1,0 +1,35 @@
+"""What the calls of one server, or of one LocalClient, share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tensorgen.values.requests import DeviceInfo, Request
+from tensorgen_server.backends.registry import Registry
+from tensorgen_server.engine.admission import Limits
+from tensorgen_server.interface import Device
+from tensorgen_server.settings import Settings
+
+
+class Engine:
+    """The devices and the limits. Each call is a `Task` on it."""
+
+    def __init__(self, settings: Settings, devices: Iterable[Device] = ()) -> None:
+        self.limits = Limits(settings)
+        self.registry = Registry(settings.threads, settings.backends, devices)
+        self.host = self.registry.host
+        self._default = settings.device
+        self.registry.find(self._default)
+
+    def device_for(self, request: Request) -> Device:
+        """The device that the request asks for, or the host if that one has no kernel for it."""
+        asked = self.registry.find(request.device or self._default)
+        return asked if asked is self.host or asked.has_kernel(request.recipe) else self.host
+
+    def describe(self) -> list[DeviceInfo]:
+        """Every device, then every backend that has none."""
+        return self.registry.describe(self._default)
+
+    def close(self) -> None:
+        """Releases the devices."""
+        self.registry.close()

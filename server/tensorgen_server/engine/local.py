@@ -1,0 +1,137 @@
+"""The client with no socket."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorgen.api.blocking import BaseClient
+from tensorgen.api.streams import Stream
+from tensorgen.arrays.interop import note_write
+from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_device
+from tensorgen.values.arguments import Array
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.profiles import Profile
+from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
+from tensorgen.values.steps import finish
+from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.compiler.types import Bytes
+from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.task import Task
+from tensorgen_server.operations.common.keys import state_after
+from tensorgen_server.settings import Settings
+
+
+class LocalClient(BaseClient):
+    """Generates in this process, straight into the result. It is thread-safe, and a pickled copy has its settings.
+
+    `device` is the default for calls that name none. The other arguments are as the server's flags.
+    An `out=` on a GPU is filled there, in order with the caller's current stream.
+    """
+
+    __module__ = "tensorgen_server"  # for pickles, which then name no module that could move
+
+    def __init__(
+        self,
+        *,
+        device: str = Settings.device,
+        threads: int | None = None,
+        max_memory: int | None = None,
+        max_skip: int = Settings.max_skip,
+    ) -> None:
+        self._options: dict[str, Any] = {
+            "device": device,
+            "threads": threads,
+            "max_memory": max_memory,
+            "max_skip": max_skip,
+        }
+        self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(LocalClient, **self._options), ()
+
+    def devices(self) -> list[DeviceInfo]:
+        return self._engine.describe()
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> contextlib.closing[Task]:
+        task = Task(self._engine, Reservation(self._engine.limits))
+        try:
+            finish(task.plan(Order([Item(request) for request in requests], is_batch=is_batch)))
+        except BaseException:
+            task.close()
+            raise
+        return contextlib.closing(task)
+
+    def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+        if is_on_device(out):
+            return out, self._fill_on_device(request, out)
+        result = Result(request, out)
+        with self._planned((request,)) as task:
+            _fill(task, result.buffer)
+            return result.finish(), task.next_state
+
+    def _stream(self, request: Request) -> Stream:
+        return Stream(self._chunks(request))
+
+    def _chunks(self, request: Request) -> Generator[tuple[Header, Array], None, None]:
+        with self._planned((request,)) as task:
+            header = Header.of(request, task.devices[0].name)
+            for chunk in _chunks_of(task):
+                yield header, chunk.view(header.dtype)
+
+    def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
+        with self._planned(requests, is_batch=True) as task:
+            _fill(task, result.buffer)
+
+    def _fill_on_device(self, request: Request, out: Any) -> bytes | None:
+        registry = self._engine.registry
+        kind, number = out.__dlpack_device__()
+        owner, recipe = registry.owner_of((int(kind), number)), request.recipe
+        if (
+            request.device not in ("", "auto", owner.name.partition(":")[0])
+            and registry.find(request.device) is not owner
+        ):
+            raise InvalidArgument.about("device", request.device, f"{owner.name}, where out lies, or None")
+        array = owner.attach(out)
+        check_out(request, array.shape, array.dtype.dtype)
+        note_write(out)
+        if recipe.profile is Profile.NATIVE and owner.has_kernel(recipe):
+            job = job_of(request)
+            try:
+                if request.nbytes:
+                    array.compute(job)
+            except Exception as error:
+                raise registry.fail(owner, error) from None
+            return None if request.state is None else state_after(request.state)
+        with self._planned((request._replace(device=registry.host.name),)) as task:
+            position = 0
+            for chunk in _chunks_of(task):
+                if chunk.size:
+                    array.write(position // recipe.dtype.itemsize, chunk.view(recipe.dtype.dtype))
+                position += chunk.size
+            return task.next_state
+
+
+def _fill(task: Task, buffer: Bytes) -> None:
+    for _ in task.fill(buffer):
+        pass
+
+
+def _chunks_of(task: Task) -> Iterator[Bytes]:
+    """At least one chunk, which is empty for an empty result."""
+    while True:
+        chunk = np.empty(min(CHUNK_BYTES, task.total - task.position), np.uint8)
+        _fill(task, chunk)
+        yield chunk
+        if task.position == task.total:
+            return

@@ -1,1 +1,0 @@
-"""The arithmetic. Kernels trust their arguments, and know nothing of requests, devices or gRPC."""

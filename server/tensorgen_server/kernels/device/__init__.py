@@ -1,1 +1,0 @@
-"""The native profile as one source for CUDA and OpenCL."""

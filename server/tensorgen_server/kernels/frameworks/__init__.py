@@ -1,1 +1,0 @@
-"""The generators and formulas of other frameworks, compiled for the CPU."""

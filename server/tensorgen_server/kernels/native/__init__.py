@@ -1,1 +1,0 @@
-"""The native profile, compiled for the CPU."""

@@ -1,0 +1,1 @@
+"""The native profile: one folder for each operation. `declaration.py` says what a folder holds."""

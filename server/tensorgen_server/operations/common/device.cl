@@ -1,0 +1,97 @@
+// What the operations' kernels share. Threads stride over a launch, so any grid size serves.
+
+// What every kernel is told. device.py packs it.
+typedef struct {
+  u64 position;  // of the first element to write: in the result, or with `contiguous` in the whole tensor
+  u64 count;
+  u64 contiguous;
+  u64 itemsize;
+  u64 precision;  // of a float dtype; 0 for integers
+  i64 tiny_exponent;
+  u64 key[4];
+  u64 p[14];  // the fields of the operation's parameters, in their order
+} Launch;
+
+#define ARGUMENTS GLOBAL u8* out, GLOBAL const i64* walk, GLOBAL const u64* table, const Launch launch
+
+typedef struct {
+  u32 a, b, c, d;
+} Block;
+
+FUNCTION Block philox(const Launch* launch, u64 counter) {
+  Block x = {(u32)counter, (u32)(counter >> 32), (u32)launch->key[2], (u32)launch->key[3]};
+  u32 k0 = (u32)launch->key[0], k1 = (u32)launch->key[1];
+#pragma unroll
+  for (int round = 0; round < PHILOX_ROUNDS; round++) {
+    const u64 p = (u64)PHILOX_M0 * x.a, q = (u64)PHILOX_M1 * x.c;
+    const Block next = {(u32)(q >> 32) ^ x.b ^ k0, (u32)q, (u32)(p >> 32) ^ x.d ^ k1, (u32)p};
+    x = next;
+    k0 += PHILOX_W0;
+    k1 += PHILOX_W1;
+  }
+  return x;
+}
+
+// The flat index of the launch's element `at`. walk.py describes a walk.
+FUNCTION u64 flat_index(const Launch* launch, GLOBAL const i64* walk, u64 at) {
+  u64 rest = launch->position + at;
+  if (launch->contiguous) return rest;
+  if (walk[0] == 0) return walk[1 + at];
+  u64 index = walk[1];
+  for (int loop = 0; loop < walk[0]; loop++) {
+    const u64 length = walk[2 + 2 * loop], outer = rest / length;
+    index += (rest - outer * length) * (u64)walk[3 + 2 * loop];
+    rest = outer;
+  }
+  return index;
+}
+
+FUNCTION void store(const Launch* launch, GLOBAL u8* out, u64 at, u64 pattern) {
+  switch (launch->itemsize) {
+    case 1: out[at] = (u8)pattern; break;
+    case 2: ((GLOBAL u16*)out)[at] = (u16)pattern; break;
+    case 4: ((GLOBAL u32*)out)[at] = (u32)pattern; break;
+    default: ((GLOBAL u64*)out)[at] = pattern;
+  }
+}
+
+// The bits of the greatest float at most point * 2**exponent.
+FUNCTION u64 round_down(const Launch* launch, i64 point, int exponent) {
+  if (point == 0) return 0;
+  const u64 negative = point < 0, size = negative ? -point : point;
+  const int precision = (int)launch->precision, room = exponent - (int)launch->tiny_exponent;
+  const int excess = max(64 - leading_zeros(size) - precision, -room);
+  const u64 gaps = excess > 0 ? (size + (negative << excess) - negative) >> excess : size << -excess;
+  return (gaps + ((u64)(room + excess) << (precision - 1))) | (negative << (8 * launch->itemsize - 1));
+}
+
+// A kernel for an operation whose elements take `words` words each, and are `value(launch, lower, upper)` of them.
+// In a contiguous stretch a thread makes all the elements of one block.
+#define RANDOM_KERNEL(name, words, value)                                                               \
+  KERNEL name(ARGUMENTS) {                                                                              \
+    const u64 each = 4 / words, lead = launch.position % each;                                          \
+    const u64 tasks = launch.contiguous ? (lead + launch.count + each - 1) / each : launch.count;       \
+    for (u64 task = THREAD; task < tasks; task += THREADS) {                                            \
+      const u64 index = launch.contiguous ? launch.position - lead + task * each                        \
+                                          : flat_index(&launch, walk, task);                            \
+      const Block x = philox(&launch, index / each);                                                    \
+      const u64 lower = x.a | ((u64)x.b << 32), upper = x.c | ((u64)x.d << 32);                         \
+      for (u64 member = 0; member < (launch.contiguous ? each : 1); member++) {                         \
+        const u64 at = launch.contiguous ? task * each + member - lead : task;                          \
+        const u64 word = (index + member) % each * words, pair = word < 2 ? lower : upper;              \
+        const u64 bits = words == 1 ? (u32)(pair >> (word % 2 * 32)) : pair;                            \
+        if (at < launch.count) store(&launch, out, at, value(&launch, bits, upper));                    \
+      }                                                                                                 \
+    }                                                                                                   \
+  }
+
+// The diagonal: p is an Overlay.
+enum { OVERLAY_STRIDE, OVERLAY_LAST, OVERLAY_PATTERN };
+
+KERNEL overlay(ARGUMENTS) {
+  for (u64 at = THREAD; at < launch.count; at += THREADS) {
+    const u64 index = flat_index(&launch, walk, at);
+    const bool is_on_it = index <= launch.p[OVERLAY_LAST] && index % launch.p[OVERLAY_STRIDE] == 0;
+    if (is_on_it) store(&launch, out, at, launch.p[OVERLAY_PATTERN]);
+  }
+}

@@ -1,0 +1,126 @@
+"""Walks a selection as runs of successive flat indices, a tile at a time.
+
+A walk is a selection as the one array that kernels take. For a list it is 0 and then the indices. Otherwise it is the
+number of loops, the first index, and each loop's count and stride, innermost first.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from tensorgen.values.selection import Selection
+from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Bytes, Integers
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.constants import Overlay
+
+TILE = 1024
+"""Elements handled at once: few enough that every intermediate array stays in the first-level cache."""
+
+_MAX_LOOPS = 32
+_LOOPS, _FIRST, _COUNT, _STRIDE = range(4)
+
+
+@functools.lru_cache(maxsize=256)
+def _strided_walk(first: int, steps: tuple[tuple[int, int], ...]) -> Integers:
+    return np.array([len(steps), first, *(number for step in reversed(steps) for number in step)], np.int64)
+
+
+def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, int]:
+    """A walk that covers `count` positions, and where in it they start. Of a list it copies only that part."""
+    if selection.indices is None:
+        return _strided_walk(selection.first, selection.steps), position
+    return np.concatenate((np.zeros(1, np.int64), selection.indices[position : position + count])), 0
+
+
+def indices_of(selection: Selection, position: int, count: int) -> Integers:
+    """`selection.flat_indices`, in a time that does not grow with the number of axes."""
+    indices = np.empty(count, np.int64)
+    _flat_indices(*walk_of(selection, position, count), indices)
+    return indices
+
+
+@helper
+def contiguous_start(walk: Integers) -> int:
+    """The first flat index of a walk that is one run, or else -1."""
+    return int(walk[_FIRST]) if walk[_LOOPS] == 1 and walk[_STRIDE] == 1 else -1
+
+
+@helper
+def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengths: Integers) -> int:
+    """Writes the runs that make up `count` positions, and returns how many there are."""
+    loops = walk[_LOOPS]
+    if loops == 0:
+        for run in range(count):
+            starts[run], lengths[run] = walk[_FIRST + position + run], 1
+        return count
+    places = scratch(_MAX_LOOPS, np.int64)
+    index = walk[_FIRST]
+    for loop in range(loops):
+        position, places[loop] = divmod(position, walk[_COUNT + 2 * loop])
+        index += places[loop] * walk[_STRIDE + 2 * loop]
+    width, stride = walk[_COUNT], walk[_STRIDE]
+    place, runs = places[0], 0
+    while True:
+        taken = min(count, width - place)
+        if stride == 1:
+            starts[runs], lengths[runs] = index, taken
+            runs += 1
+        else:
+            for step in range(taken):
+                starts[runs + step], lengths[runs + step] = index + step * stride, 1
+            runs += taken
+        count -= taken
+        if count == 0:
+            return runs
+        index -= place * stride
+        place = 0
+        for loop in range(1, loops):
+            places[loop] += 1
+            index += walk[_STRIDE + 2 * loop]
+            if places[loop] < walk[_COUNT + 2 * loop]:
+                break
+            index -= places[loop] * walk[_STRIDE + 2 * loop]
+            places[loop] = 0
+
+
+@vector_loop(lanes=8)
+def _count_up(out: Column, first: Vector) -> None:
+    out.store(out.places() + first)
+
+
+@helper
+def count_up(out: Integers, first: int, count: int) -> None:
+    """Writes `count` successive numbers, and up to 7 more: whole vectors are quicker than an exact end."""
+    _count_up(whole_vectors(count, 8), out, first)
+
+
+@kernel
+def _flat_indices(walk: Integers, position: int, out: Integers) -> None:
+    """The flat index of each position."""
+    starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
+    at = 0
+    for done in range(0, out.size, TILE):
+        for run in range(find_runs(walk, position + done, min(TILE, out.size - done), starts, lengths)):
+            if lengths[run] == 1:
+                out[at] = starts[run]
+            else:
+                _count_up(lengths[run], out[at:], starts[run])
+            at += lengths[run]
+
+
+@kernel
+def overlay(walk: Integers, position: int, diagonal: Overlay, itemsize: int, out: Bytes) -> None:
+    """Sets the positions that lie on a diagonal."""
+    starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
+    size, at = out.size // itemsize, 0
+    for done in range(0, size, TILE):
+        for run in range(find_runs(walk, position + done, min(TILE, size - done), starts, lengths)):
+            inside = min(lengths[run], diagonal.last - starts[run] + 1)
+            for step in range(-starts[run] % diagonal.stride, inside, diagonal.stride):
+                for byte in range(itemsize):
+                    out[(at + step) * itemsize + byte] = diagonal.pattern >> (8 * byte)
+            at += lengths[run]

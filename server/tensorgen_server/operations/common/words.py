@@ -1,0 +1,76 @@
+"""The random words of a tile of positions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorgen_server.bits.philox import LOW, philox
+from tensorgen_server.compiler.jit import helper, scratch, whole_vectors
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Integers, Words
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
+
+_LANES = 16
+_BLOCKS = TILE + 2 * _LANES
+WORDS = 4 * _BLOCKS
+"""Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
+
+
+def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vector, Vector]:
+    """The first and the last two words of the blocks with these counters, as uint64 lanes."""
+    k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
+    a, b, c, d = philox((low.view(np.uint64), high.view(np.uint64), c2, c3), (k0, k1))
+    return (a & LOW) | (b << 32), (c & LOW) | (d << 32)
+
+
+@vector_loop(lanes=_LANES)
+def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
+    counter = counters.load(np.uint64)
+    words.store(*block_halves(counter, counter >> 32, key))
+
+
+@vector_loop(lanes=8)
+def _copy(source: Column, target: Column) -> None:
+    target.store(source.load())
+
+
+@helper
+def _encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
+    _blocks(whole_vectors(count, _LANES), counters, key, words)
+
+
+@helper
+def first_words(key: Key, count: int, words: Words) -> None:
+    """Writes at least `count` words from the start of the stream."""
+    counters = scratch(WORDS, np.int64)
+    blocks = whole_vectors(count, 4) // 4
+    count_up(counters, 0, blocks)
+    _encrypt(counters, blocks, key, words)
+
+
+@helper
+def tile_words(walk: Integers, position: int, count: int, key: Key, each: int, words: Words) -> int:
+    """Writes `each` (1, 2 or 4) words for every position, and returns where in `words` they start."""
+    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
+    runs = find_runs(walk, position, count, starts, lengths)
+    shift = 2 - each // 2  # a block serves 2**shift elements
+    blocks = 0
+    for run in range(runs):
+        first = starts[run] >> shift
+        needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
+        count_up(counters[blocks:], first, needed)
+        starts[run] = 4 * blocks + (starts[run] - (first << shift)) * each  # from here on, the run's first word
+        blocks += needed
+    if runs == 1:
+        _encrypt(counters, blocks, key, words)
+        return int(starts[0])
+    scattered, at = scratch(WORDS, np.uint32), 0
+    _encrypt(counters, blocks, key, scattered)
+    for run in range(runs):
+        _copy(whole_vectors(lengths[run] * each, 8), scattered[starts[run] :], words[at:])
+        at += lengths[run] * each
+    return 0

@@ -1,0 +1,136 @@
+"""How a native operation declares itself.
+
+An operation is a folder. Its `__init__.py` holds a `NativeOperation`, from which dispatch, the device listing, the
+conformance suite and the command line all derive. Beside it lie the five modules that the protocols below describe.
+Each is imported when it is first needed: `--help` needs none, and only the `numpy` device needs the reference.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
+
+if TYPE_CHECKING:
+    from tensorgen.values.arguments import Array
+    from tensorgen.values.dtypes import DType
+    from tensorgen.values.recipes import Recipe
+    from tensorgen.values.steps import Steps
+    from tensorgen_server.operations.common.constants import Constants
+    from tensorgen_server.operations.common.device import KernelCall
+    from tensorgen_server.operations.common.keys import Key
+
+
+class Argument(NamedTuple):
+    """An argument of the recipe, as the command line takes it."""
+
+    name: str
+    kind: Literal["number", "whole", "whole_numbers", "diagonal", "negation"]
+    """How to read it. A negation is the switch `--no-NAME`."""
+    help: str | None = None
+    is_positional: bool = False
+    metavar: str | None = None
+
+
+SHAPE = Argument("shape", "whole_numbers", "3,4 or 3x4 or '(3, 4)' or 1e9", is_positional=True)
+
+
+class Option(NamedTuple):
+    """A feature that a framework's profile may lack."""
+
+    name: str
+    defaults: Mapping[str, object]
+    """A recipe asks for the option if any of these fields has another value."""
+
+
+class CpuKernel(NamedTuple):
+    """A compiled function of (walk, position, key, parameters, dtype code, itemsize, out)."""
+
+    function: Callable[..., None]
+    grain: int
+    """The fewest elements worth a thread of their own: some tenths of a millisecond of work."""
+
+
+class PlanModule(Protocol):
+    """`plan.py` checks a recipe and reduces it, in exact arithmetic, to constants for any backend."""
+
+    def inputs(self, recipe: Any) -> tuple[Hashable, ...]:
+        """The arguments of `reduce`. Plans are cached by these, so they are all that `reduce` sees of a recipe."""
+
+    def reduce(self, *inputs: Any) -> Constants | Steps[Constants]:
+        """Raises at once if the recipe is wrong. Work of over a millisecond or so is returned as steps."""
+
+
+class CpuModule(Protocol):
+    """`cpu.py` has the compiled kernels."""
+
+    KERNELS: Mapping[type, CpuKernel]
+    """By the type of the parameters."""
+
+
+class DeviceModule(Protocol):
+    """`device.py` launches the kernels of `device.cl`, which is one source for CUDA and OpenCL."""
+
+    DEFINITIONS: str
+    """Constants, to stand before that source."""
+
+    def call_of(self, parameters: Any, key: Key, dtype: DType) -> KernelCall: ...
+
+
+class ReferenceModule(Protocol):
+    """`reference.py` is the oracle, in plain NumPy."""
+
+    def elements(self, indices: Array, key: Key, parameters: Any, dtype: DType) -> Array: ...
+
+
+class CasesModule(Protocol):
+    """`cases.py` feeds the conformance suite."""
+
+    def recipes(self, size: int, dtype: DType) -> Iterator[Recipe]:
+        """A recipe for each path through the kernels, as near this size as the dtype allows."""
+
+
+@dataclass(frozen=True)
+class NativeOperation:
+    """One operation of the native profile."""
+
+    name: str
+    """Of its folder, its recipe's `operation`, and its command."""
+    summary: str
+    dtypes: tuple[str, ...]
+    """Those that its plan and all its kernels are written for."""
+    arguments: tuple[Argument, ...]
+    options: tuple[Option, ...] = ()
+    is_random: bool = True
+    needs_floats: bool = False
+    """Whether a device needs float64 and subnormal floats for it. Otherwise it is all integer arithmetic."""
+
+    @functools.cached_property
+    def plan(self) -> PlanModule:
+        return cast(PlanModule, self._module("plan"))
+
+    @functools.cached_property
+    def cpu(self) -> CpuModule:
+        return cast(CpuModule, self._module("cpu"))
+
+    @functools.cached_property
+    def device(self) -> DeviceModule:
+        return cast(DeviceModule, self._module("device"))
+
+    @functools.cached_property
+    def reference(self) -> ReferenceModule:
+        return cast(ReferenceModule, self._module("reference"))
+
+    @functools.cached_property
+    def cases(self) -> CasesModule:
+        return cast(CasesModule, self._module("cases"))
+
+    @property
+    def device_source(self) -> str:
+        return self.device.DEFINITIONS + (Path(__file__).with_name(self.name) / "device.cl").read_text()
+
+    def _module(self, name: str) -> Any:
+        return importlib.import_module(f"{__package__}.{self.name}.{name}")

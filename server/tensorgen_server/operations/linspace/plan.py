@@ -1,0 +1,142 @@
+"""Reduces a linspace to segments, so that correct rounding costs a kernel only integer additions.
+
+Between two powers of two, a float's bit pattern counts gaps of one size. So there the correctly rounded pattern of
+element i is floor((a + i*b) / d) for integers a, b and d, except that exact ties go to the even pattern.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorgen.values.arguments import Number
+from tensorgen.values.arithmetic import ceil_div
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.recipes import Linspace
+from tensorgen.values.steps import Steps
+from tensorgen_server.compiler.types import Table
+from tensorgen_server.operations.common.bounds import check_in_range
+from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.exact import binade_base, last_place
+
+_WORD = 2**64 - 1
+
+
+class Segment(NamedTuple):
+    """A stretch in which an element's bit pattern is the floor of a linear function of its index.
+
+    The function's value at the first index, and its slope, each have a whole part and two 64-bit words of fraction.
+    """
+
+    first: int
+    whole: int = 0
+    high: int = 0
+    low: int = 0
+    slope_whole: int = 0
+    slope_high: int = 0
+    slope_low: int = 0
+    ties: int = 0
+    """1 if exact ties, which go to the even pattern, can occur."""
+
+
+class Segments(NamedTuple):
+    """A linspace: a row for each `Segment`, and a last row whose first index is the number of elements."""
+
+    table: Table
+
+
+def inputs(recipe: Linspace) -> tuple[Hashable, ...]:
+    return recipe.start, recipe.stop, recipe.num, recipe.endpoint, recipe.dtype
+
+
+def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) -> Steps[Constants]:
+    """Checks the ends. There can be hundreds of segments, in numbers of thousands of bits, so each is a step."""
+    (start_top, start_bottom), (stop_top, stop_bottom) = start.as_integer_ratio(), stop.as_integer_ratio()
+    scale, steps = max(start_bottom, stop_bottom), max(num - endpoint, 1)
+    first, last = start_top * (scale // start_bottom), stop_top * (scale // stop_bottom)
+    a, b, d = first * steps, last - first, scale * steps  # element i is (a + i*b) / d
+    if dtype.is_float:
+        check_in_range("start", start, dtype)
+        check_in_range("stop", stop, dtype)
+        return _table(_float_rows(a, b, d, num, dtype), num)
+    # Judged by the elements, so that 0 to 256 without its endpoint fits uint8.
+    for field, end, element in (("start", start, a), ("stop", stop, a + max(num - 1, int(endpoint)) * b)):
+        if not dtype.min <= element // d <= dtype.max:
+            raise InvalidArgument.about(field, end, f"{dtype.min} to {dtype.max}, the range of {dtype}")
+    return _table(_line_rows(0, num, a, b, d, ties=False), num)
+
+
+def _table(segments: Iterable[Segment], num: int) -> Steps[Constants]:
+    rows = []
+    for segment in segments:
+        rows.append(segment)
+        yield
+    table = np.array([*rows, Segment(first=num)], np.uint64).view(np.int64)
+    return Constants(Segments(table), table_bytes=table.nbytes)
+
+
+def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[Segment]:
+    """Rows for each stretch of elements with one sign and one gap."""
+    index = 0
+    while index < num:
+        value = a + index * b
+        negative = value < 0
+        size, growth = (-value, -b) if negative else (value, b)
+        place = last_place(size, d, dtype)
+        # From here on in gaps: the magnitude is (size + j*growth) / unit, and stays within [bottom, top).
+        size, growth, unit = size << max(-place, 0), growth << max(-place, 0), d << max(place, 0)
+        top = unit << dtype.precision
+        bottom = top >> 1 if place > dtype.tiny_exponent else int(negative)  # zero itself is positive
+        count = num - index
+        if growth:
+            count = min(count, (top - 1 - size if growth > 0 else size - bottom) // abs(growth) + 1)
+        base = binade_base(place, dtype) + (negative << (8 * dtype.itemsize - 1))
+        yield from _line_rows(index, count, 2 * size + (2 * base + 1) * unit, 2 * growth, 2 * unit, ties=True)
+        index += count
+
+
+def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[Segment]:
+    """Rows that give floor((a + j*b) / d) for j < count, however long a, b and d are.
+
+    With p/q the best approximation of the slope whose q is at most `count`, q times the line is j*p plus a drift
+    that changes by less than 1 in all. So the floor of the drift takes at most two values, and for each the line can
+    be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
+    """
+    p, q = _convergent(b, d, count)
+    drift, slope, done = q * a, q * b - p * d, 0
+    while done < count:
+        level, rest = divmod(drift + done * slope, d)
+        if slope == 0:
+            length = count - done
+        elif rest == 0:
+            length = 1
+        else:
+            length = min(count - done, (d - 1 - rest if slope > 0 else rest - 1) // abs(slope) + 1)
+        value, rise = _fixed_point(level + done * p, q), _fixed_point(p, q)
+        yield Segment(index + done, *value, *rise, ties=ties and rest == 0)
+        done += length
+
+
+def _convergent(numerator: int, denominator: int, limit: int) -> tuple[int, int]:
+    """The last convergent of a continued fraction whose denominator is within the limit."""
+    p, q, previous_p, previous_q = 1, 0, 0, 1
+    while denominator:
+        term, rest = divmod(numerator, denominator)
+        if q and term * q + previous_q > limit:
+            break
+        p, q, previous_p, previous_q = term * p + previous_p, term * q + previous_q, p, q
+        numerator, denominator = denominator, rest
+    return p, q
+
+
+def _fixed_point(numerator: int, denominator: int) -> tuple[int, int, int]:
+    """A whole part and 128 bits of fraction, rounded up.
+
+    Over under 2**63 steps the error stays below 2**-64, while a fraction that is not 0 is at least 2**-63 from a
+    whole number. So the floor is exact, and the first word of fraction is 0 exactly where the true fraction is.
+    """
+    value = ceil_div(numerator * 2**128, denominator)
+    return (value >> 128) & _WORD, (value >> 64) & _WORD, value & _WORD

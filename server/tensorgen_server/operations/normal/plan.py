@@ -1,0 +1,159 @@
+"""Reduces a normal recipe to the share of the distribution that lies below, inside and above its bounds.
+
+The shares are computed in decimal arithmetic, which is the same on every platform, as a maths library is not.
+"""
+
+from __future__ import annotations
+
+import decimal
+import functools
+import itertools
+import math
+from collections.abc import Hashable
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.recipes import Normal
+from tensorgen_server.operations.common.bounds import check_in_range
+from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.exact import ceil_to, floor_log2, round_to
+
+FARTHEST = 250
+"""How many standard deviations from the mean the nearer bound may be. The quantile's pieces end soon after."""
+
+REACH = 10
+"""No draw lies more standard deviations than this beyond the mean or the nearer bound."""
+
+_CONTEXT = decimal.Context(prec=80, rounding=decimal.ROUND_HALF_EVEN, Emin=-(10**6), Emax=10**6, traps=[])
+_TAU = Decimal("6.2831853071795864769252867665590057683943387987502116419498891846156328125724179972560696506842")
+_HALF = Decimal("0.5")
+_ENDLESS = 1000  # a bound this many standard deviations out changes no double
+
+
+class Bell(NamedTuple):
+    """Normal values, `mean + std * z` clamped to [least, most], where z is the quantile of a fraction u.
+
+    With one word per element, u is used as it is, in float32. With two, in float64: the shares of the distribution
+    below and above z are `below + u * below_width` and `above + (1 - u) * above_width`, whose product is scaled up
+    by `2**shift`, and their difference is `centre + u * centre_width`.
+    """
+
+    mean: float
+    std: float
+    least: float
+    most: float
+    below: float
+    below_width: float
+    above: float
+    above_width: float
+    centre: float
+    centre_width: float
+    shift: int
+    words: int
+
+
+def inputs(recipe: Normal) -> tuple[Hashable, ...]:
+    return recipe.mean, recipe.std, recipe.low, recipe.high, recipe.dtype
+
+
+def reduce(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> Constants:
+    """Checks that every value fits the dtype, and measures the bounds."""
+    check_no_overflow(mean, std, low, high, dtype)
+    least = float(dtype.min if low is None else ceil_to(Fraction(low), dtype))
+    most = float(dtype.max if high is None else -ceil_to(-Fraction(high), dtype))
+    if low is not None and low == high:
+        least = most = float(round_to(Fraction(low), dtype))
+    elif least > most:
+        raise InvalidArgument.about("high", high, f"at least {least}: {dtype} has no value in [{low}, {high}]")
+    for field, bound, side in (("low", low, 1), ("high", high, -1)):
+        if bound is not None and side * (Fraction(bound) - Fraction(mean)) > FARTHEST * Fraction(std):
+            raise InvalidArgument.about(field, bound, f"at most {FARTHEST} times std={std} past mean={mean}")
+    is_plain = low is None and high is None
+    words = 1 if is_plain and dtype is not DType.FLOAT64 else 2
+    whole = Bell(
+        mean=mean,
+        std=std,
+        least=least,
+        most=most,
+        below=0.0,
+        below_width=1.0,
+        above=0.0,
+        above_width=1.0,
+        centre=-1.0,
+        centre_width=2.0,
+        shift=-2,
+        words=words,
+    )
+    if is_plain or std == 0 or least == most:
+        return Constants(whole)
+    with decimal.localcontext(_CONTEXT):
+        alpha, beta = (
+            Decimal(side * _ENDLESS) if bound is None else (Decimal(bound) - Decimal(mean)) / Decimal(std)
+            for bound, side in ((low, -1), (high, 1))
+        )
+        return Constants(_truncated(whole, alpha, beta))
+
+
+def check_no_overflow(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> None:
+    """Refuses a recipe whose values could pass the dtype's greatest."""
+    for field, bound in (("low", low), ("high", high)):
+        if bound is not None:
+            check_in_range(field, bound, dtype)
+    if low is None or high is None:
+        check_in_range("mean", mean, dtype)
+    top = max(mean, mean if low is None else low) + REACH * std if high is None else high
+    bottom = min(mean, mean if high is None else high) - REACH * std if low is None else low
+    if top > dtype.max or bottom < dtype.min or math.isinf((FARTHEST + REACH) * std):
+        raise InvalidArgument.about("std", std, f"one that keeps {REACH} times std around mean={mean} inside {dtype}")
+
+
+def _truncated(whole: Bell, alpha: Decimal, beta: Decimal) -> Bell:
+    """The part between two standard scores."""
+    (below, from_centre, past_alpha), (before_beta, to_centre, above) = _shares(alpha), _shares(beta)
+    # The difference of whichever shares are small, so that no digits cancel needlessly.
+    width = past_alpha - above if alpha > 1 else before_beta - below if beta < -1 else to_centre - from_centre
+    below_power, above_power = _scaling(below + width), _scaling(above + width)
+    return whole._replace(
+        below=float(below * 2**below_power),
+        below_width=float(width * 2**below_power),
+        above=float(above * 2**above_power),
+        above_width=float(width * 2**above_power),
+        centre=float(2 * from_centre),
+        centre_width=float(2 * width),
+        shift=whole.shift + below_power + above_power,
+    )
+
+
+def _scaling(share: Decimal) -> int:
+    """The power of two that brings a remote share near 1, since a double could not hold all that follows."""
+    return -floor_log2(*share.as_integer_ratio()) if share < Decimal(2) ** -64 else 0
+
+
+def _shares(z: Decimal) -> tuple[Decimal, Decimal, Decimal]:
+    """Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to some 60 digits."""
+    size = abs(z)
+    if size >= _ENDLESS:
+        tail, middle = Decimal(0), _HALF
+    else:
+        density = (-size * size / 2).exp() / _TAU.sqrt()
+        if size < 8:
+            middle = density * _odd_series(size)
+            tail = _HALF - middle
+        else:
+            tail = density / functools.reduce(lambda rest, k: size + k / rest, range(200, 0, -1), size)
+            middle = _HALF - tail
+    return (tail, -middle, 1 - tail) if z < 0 else (1 - tail, middle, tail)
+
+
+def _odd_series(z: Decimal) -> Decimal:
+    """z + z**3/3 + z**5/(3*5) + ..."""
+    total = term = z
+    for odd in itertools.count(3, 2):
+        term *= z * z / odd
+        if total + term == total:
+            break
+        total += term
+    return total

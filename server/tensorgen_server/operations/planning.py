@@ -1,0 +1,50 @@
+"""From a native recipe to its constants, through the one cache of plans."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from tensorgen.values.errors import Unsupported, one_of
+from tensorgen.values.recipes import RandomRecipe, Recipe
+from tensorgen.values.steps import Steps, finish
+from tensorgen_server.cache import BoundedCache
+from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.keys import NO_KEY, Key, calls_made, key_of
+
+_ENTRY_BYTES = 1024
+_plans: BoundedCache[Constants] = BoundedCache(4 * 2**20)
+
+
+def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
+    """Checks a native recipe. Where the rest is long work that has not been done before, returns its steps."""
+    operation = OPERATIONS[recipe.operation]
+    if recipe.dtype not in operation.dtypes:
+        raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
+    inputs = operation.plan.inputs(recipe)
+    key = operation.name, inputs
+    if (known := _plans.get(key)) is not None:
+        return known
+    outcome = operation.plan.reduce(*inputs)
+    return _remember(key, outcome) if isinstance(outcome, Constants) else _remember_later(key, outcome)
+
+
+def _remember(key: Hashable, constants: Constants) -> Constants:
+    return _plans.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
+
+
+def _remember_later(key: Hashable, steps: Steps[Constants]) -> Steps[Constants]:
+    return _remember(key, (yield from steps))
+
+
+def constants_now(recipe: Recipe) -> Constants:
+    """The constants, for a caller that takes turns with nobody."""
+    outcome = constants_of(recipe)
+    return outcome if isinstance(outcome, Constants) else finish(outcome)
+
+
+def key_for(recipe: Recipe, state: bytes | None) -> Key:
+    """The key of a lone call, or of a generator's call at this state."""
+    if isinstance(recipe, RandomRecipe):
+        return key_of(recipe.operation, recipe.seed, recipe.stream, calls_made(state))
+    return NO_KEY

@@ -1,0 +1,142 @@
+"""Shuffles: a Feistel network on a grid, or Fisher-Yates for small n."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.dtypes import DType
+from tensorgen_server.compiler.floats import narrow
+from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch, whole_vectors
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Bytes, Integers, Words
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.walk import TILE, find_runs
+from tensorgen_server.operations.common.words import first_words
+from tensorgen_server.operations.declaration import CpuKernel
+from tensorgen_server.operations.randperm import RANDPERM
+from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid
+
+_LANES = 32
+_PADDED_TILE = TILE + _LANES
+_SMALL_WORDS = 2 * SMALL_SHUFFLE + 64
+_KEY_WORDS = 64
+_INT64 = DType.INT64.code
+
+_NETWORKS = {0: (12, False), 1: (8, False), 2: (8, True)}
+"""Each is compiled in full: its rounds, and whether a side may be longer than 2**31."""
+
+
+@vector_loop(lanes=_LANES, variants=_NETWORKS)
+def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: Any, out: Column) -> None:
+    """Each round moves one coordinate back by a hash of the other, modulo its side's length."""
+    rounds, is_long = _NETWORKS[variant]
+    cell, sides = [rows.load(), columns.load()], (grid.rows.to(np.uint32), grid.columns.to(np.uint32))
+    for number in range(rounds):
+        place, side = cell[number % 2], sides[number % 2]
+        mixed = (cell[1 - number % 2] ^ keys.item(number)) * FEISTEL_MULTIPLIERS[0]
+        distance = ((mixed ^ (mixed >> 15)) * FEISTEL_MULTIPLIERS[1]).scaled(side)
+        moved = place - distance
+        cell[number % 2] = moved + (place < distance).pick(side, 0) if is_long else moved.min(moved + side)
+    out.store(cell[0].to(np.uint64) * sides[1].to(np.uint64) + cell[1].to(np.uint64))
+
+
+@vector_loop(lanes=8)
+def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
+    rows.store(row.to(np.uint32))
+    columns.store(columns.places().to(np.uint32) + column.to(np.uint32))
+
+
+@vector_loop(lanes=16, variants=map(DType, RANDPERM.dtypes))
+def _store(dtype: DType, values: Column, out: Column) -> None:
+    value = values.load()
+    if dtype.is_float and dtype is not DType.FLOAT64:
+        out.store(narrow(value.to(np.int32).to(np.float32), dtype))
+    else:
+        out.store(value.to(dtype.dtype))
+
+
+@helper
+def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, out: Integers) -> None:
+    """Writes whole vectors: `count` rounded up."""
+    variant = 0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2
+    _network(whole_vectors(count, _LANES), variant, rows, columns, keys, grid, out)
+
+
+@helper
+def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, values: Integers) -> None:
+    rows, columns = scratch(_PADDED_TILE, np.uint32), scratch(_PADDED_TILE, np.uint32)
+    count = 0
+    for run in range(starts.size):
+        row, column = divmod(starts[run], grid.columns)
+        end = count + lengths[run]
+        while count < end:
+            taken = min(end - count, grid.columns - column)
+            _along_row(whole_vectors(taken, 8), rows[count:], columns[count:], row, column)
+            count, row, column = count + taken, row + 1, 0
+    _permute(rows, columns, count, keys, grid, values)
+    # A cell past n goes round again until it lands inside. The last row's may pass 2**63, and so be negative.
+    signs = 0
+    for at in range(count):
+        signs |= values[at] | (grid.n - 1 - values[at])
+    if signs >= 0:
+        return
+    again = scratch(_LANES, np.int64)
+    for at in range(count):
+        while not 0 <= values[at] < grid.n:
+            rows[0], columns[0] = divmod(np.uint64(values[at]), np.uint64(grid.columns))
+            _permute(rows, columns, min(count, 1), keys, grid, again)
+            values[at] = again[0]
+
+
+@helper
+def _fisher_yates(key: Key, n: int, table: Integers) -> None:
+    words = scratch(_SMALL_WORDS, np.uint32)
+    first_words(key, 2 * n, words)
+    for at in range(n):
+        bits = np.uint64(words[2 * at]) | (np.uint64(words[2 * at + 1]) << np.uint64(32))
+        other = multiply_high(bits, at + 1)
+        table[at] = table[other]
+        table[other] = at
+
+
+@kernel
+def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, itemsize: int, out: Bytes) -> None:
+    starts, lengths, values = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
+    keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.int64), out.size // itemsize
+    if grid.n <= SMALL_SHUFFLE:
+        _fisher_yates(key, grid.n, table)
+    else:
+        first_words(key, grid.rounds, keys)
+    for done in range(0, size, TILE):
+        count, target = min(TILE, size - done), out[done * itemsize :]
+        runs = find_runs(walk, position + done, count, starts, lengths)
+        if grid.n <= SMALL_SHUFFLE:
+            at = 0
+            for run in range(runs):
+                for step in range(lengths[run]):
+                    values[at + step] = table[starts[run] + step]
+                at += lengths[run]
+        elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
+            _feistel_tile(starts[:runs], lengths, keys, grid, target[: 8 * TILE].view(np.int64))
+            continue
+        else:
+            _feistel_tile(starts[:runs], lengths, keys, grid, values)
+        _store(count, dtype, values, target)
+
+
+@kernel
+def device_table(key: Key, grid: Grid, out: Integers) -> None:
+    """What an accelerator needs from the host: all of a small shuffle, or the round keys of a large one."""
+    if grid.n <= SMALL_SHUFFLE:
+        _fisher_yates(key, grid.n, out)
+    else:
+        keys = scratch(_KEY_WORDS, np.uint32)
+        first_words(key, grid.rounds, keys)
+        for at in range(grid.rounds):
+            out[at] = keys[at]
+
+
+KERNELS = {Grid: CpuKernel(randperm, grain=2**18)}

@@ -1,0 +1,149 @@
+"""Uniform floats and integers, compiled for the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen_server.bits.philox import LOW
+from tensorgen_server.compiler.jit import kernel, scratch
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Bytes, Integers
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.walk import TILE, contiguous_start
+from tensorgen_server.operations.common.words import WORDS, block_halves, tile_words
+from tensorgen_server.operations.declaration import CpuKernel
+from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
+
+
+def _multiply_high(left: Vector, right: Vector) -> Vector:
+    """The upper half of the product of uint64 lanes."""
+    cross = (left >> 32) * (right & LOW) + (((left & LOW) * (right & LOW)) >> 32)
+    other_cross = (left & LOW) * (right >> 32) + (cross & LOW)
+    return (left >> 32) * (right >> 32) + (cross >> 32) + (other_cross >> 32)
+
+
+def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
+    """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
+    integer, working = (np.int64, DType.FLOAT64) if dtype is DType.FLOAT64 else (np.int32, DType.FLOAT32)
+    width, fraction_bits, dropped = 8 * working.itemsize, dtype.precision - 1, working.precision - dtype.precision
+    exponent = exponent.to(integer)
+    negative = point >> (width - 1)  # all ones or none
+    if dtype is DType.FLOAT64:  # AVX2 cannot convert int64 lanes, so the halves are set into the bits of doubles
+        upper = ((point >> 32).to(np.int32).to(np.float64)) * 2.0**32
+        lower = ((point & LOW) | (0x433 << 52)).view(np.float64) - 2.0**52
+        nearest = upper + lower
+        too_high = nearest - upper > lower
+    else:
+        nearest = point.to(np.float32)
+        too_high = nearest.to(np.int32) > point
+    magnitude = (nearest.view(integer) & ((1 << (width - 1)) - 1)) - (too_high.pick(negative | 1, 0))
+    rebias = exponent + (working.tiny_exponent + dropped - dtype.tiny_exponent)
+    normal = ((magnitude + (negative & ((1 << dropped) - 1))) >> dropped) + (rebias << fraction_bits)
+    # Below the least normal value, a bit pattern simply counts multiples of the least value.
+    shift, size = (exponent - dtype.tiny_exponent).min(fraction_bits), (point ^ negative) - negative
+    pattern = (size < (size.like(1 << fraction_bits) >> shift)).pick(size << shift, normal)
+    return (pattern | (negative & (1 << (8 * dtype.itemsize - 1)))).to(f"i{dtype.itemsize}")
+
+
+def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
+    """The grid's integers, from uint32 or uint64 lanes. A span that is a power of two, as for [0, 1), is a shift."""
+    signed = f"i{bits.dtype.itemsize}"
+    if shift is not None:
+        offset = bits >> shift.spread(bits)
+    elif bits.dtype == np.uint64:
+        offset = _multiply_high(bits, grid.span.view(np.uint64))
+    else:
+        offset = bits.scaled((grid.span >> 32).spread(bits), grid.span.spread(bits))
+    point: Vector = offset.view(signed) + grid.base.spread(offset.view(signed))
+    return point
+
+
+def _normal_singles(point: Vector, exponent: Vector) -> Vector:
+    """`_round_down` in half the instructions, for float32 where no value is subnormal."""
+    nearest = point.to(np.float32)
+    below = nearest.view(np.int32) - (nearest.to(np.int32) > point).pick((point >> 31) | 1, 0)
+    return below.view(np.float32) * ((exponent.spread(point) + 127) << 23).view(np.float32)
+
+
+@vector_loop(lanes=16, variants=FLOATS)
+def _scaled_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
+    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
+    out.store(_round_down(_points(bits, grid, None), grid.exponent, dtype))
+
+
+@vector_loop(lanes=16, variants=FLOATS)
+def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: Column) -> None:
+    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
+    out.store(_round_down(_points(bits, grid, shift), grid.exponent, dtype))
+
+
+@vector_loop(lanes=16, variants=(0, 1))
+def _singles(is_shift: int, words: Column, grid: Any, shift: Vector, out: Column) -> None:
+    out.store(_normal_singles(_points(words.load(), grid, shift if is_shift else None), grid.exponent))
+
+
+@vector_loop(lanes=8, variants=(0, 1))
+def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
+    """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
+    halves = block_halves(out.places() + first, first >> 32, key)
+    points = (_points(half.view(np.uint32), grid, shift if is_shift else None) for half in halves)
+    out.store(*(_normal_singles(point, grid.exponent).view(np.uint64) for point in points))
+
+
+@kernel
+def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int, itemsize: int, out: Bytes) -> None:
+    words, size, shift = scratch(WORDS, np.uint32), out.size // itemsize, 0
+    for candidate in range(1, 4):
+        if grid.span == (1 << (64 - candidate)):
+            shift = candidate
+    is_plain, start = itemsize == 4 and grid.exponent >= -126, contiguous_start(walk)
+    for done in range(0, size, TILE):
+        count, target, index = min(TILE, size - done), out[done * itemsize :], start + position + done
+        is_whole_blocks = start >= 0 and index % 4 == 0 and count % 4 == 0
+        if is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
+            _single_blocks(count // 4, min(shift, 1), index // 4, key, grid, shift, target)
+            continue
+        tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
+        if is_plain:
+            _singles(count, min(shift, 1), tile, grid, shift, target)
+        elif shift:
+            _shifted_floats(count, dtype, tile, grid, shift, target)
+        else:
+            _scaled_floats(count, dtype, tile, grid, target)
+
+
+@vector_loop(lanes=16, variants=(1, 2, 4, 8))
+def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
+    """For a span of up to 2**32, from 64 bits."""
+    bits, span = words.load(np.uint64), bounds.span.view(np.uint64)
+    offset = (span >> 32).equals(0).pick(_multiply_high(bits, span & LOW), bits >> 32)
+    out.store((offset.view(np.int64) + bounds.base).to(f"i{itemsize}"))
+
+
+@vector_loop(lanes=8)
+def _wide_integers(words: Column, bounds: Any, out: Column) -> None:
+    """For a greater span, from 128 bits."""
+    (lower, upper), span = words.load_fields(2, np.uint64), bounds.span.view(np.uint64)
+    carry = _multiply_high(lower, span) > ~(upper * span)
+    offset = span.equals(0).pick(upper, _multiply_high(upper, span) + carry.to(np.uint64))
+    out.store(offset.view(np.int64) + bounds.base)
+
+
+@kernel
+def integers(walk: Integers, position: int, key: Key, bounds: IntegerRange, _: int, itemsize: int, out: Bytes) -> None:
+    words, size = scratch(WORDS, np.uint32), out.size // itemsize
+    for done in range(0, size, TILE):
+        count, target = min(TILE, size - done), out[done * itemsize :]
+        tile = words[tile_words(walk, position + done, count, key, bounds.words, words) :]
+        if bounds.words == 2:
+            _integers(count, itemsize, tile, bounds, target)
+        else:
+            _wide_integers(count, tile, bounds, target)
+
+
+KERNELS = {FloatGrid: CpuKernel(floats, grain=2**19), IntegerRange: CpuKernel(integers, grain=2**19)}

@@ -1,0 +1,79 @@
+"""Reduces a uniform recipe to a range of integers, which for floats count steps of a power of two."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from fractions import Fraction
+from typing import NamedTuple
+
+from tensorgen.values.arguments import Number
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.recipes import Diagonal, Uniform
+from tensorgen_server.compiler.types import signed
+from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds, whole_in_range
+from tensorgen_server.operations.common.constants import Constants, Overlay
+from tensorgen_server.operations.common.exact import ceil_to, floor_log2, pattern_of, round_to
+
+
+class FloatGrid(NamedTuple):
+    """Uniform floats: the integer `base + floor(bits * span / 2**64)`, times `2**exponent`, rounded down."""
+
+    base: int
+    span: int
+    exponent: int
+
+
+class IntegerRange(NamedTuple):
+    """Uniform integers: `base + floor(u * span)`, for a fraction u of `words` 32-bit words. A span of 0 is 2**64."""
+
+    base: int
+    span: int
+    words: int
+
+
+def inputs(recipe: Uniform) -> tuple[Hashable, ...]:
+    return recipe.low, recipe.high, recipe.dtype, recipe.diag, recipe.size if recipe.diag else 0
+
+
+def reduce(low: Number, high: Number, dtype: DType, diag: Diagonal | None, size: int) -> Constants:
+    """Checks the bounds and lays the grid between them."""
+    grid = _grid(low, high, dtype)
+    return Constants(grid, overlay_of(diag, size, dtype, _pattern(diag.value, dtype)) if diag else None)
+
+
+def _grid(low: Number, high: Number, dtype: DType) -> FloatGrid | IntegerRange:
+    if not dtype.is_float:
+        base, count = integer_bounds(low, high, dtype)
+        return IntegerRange(base=base, span=signed(count), words=2 if count <= 2**32 else 4)
+    check_in_range("low", low, dtype)
+    check_in_range("high", high, dtype)
+    check_ordered(low, high)
+    if low == high:
+        first = end = round_to(Fraction(low), dtype)
+    else:
+        first, end = ceil_to(Fraction(low), dtype), Fraction(high)
+        if first >= end:
+            raise InvalidArgument.about(
+                "high", high, f"more than {float(first)}: {dtype} has no value in [{low}, {high})"
+            )
+    largest = max(abs(first), abs(end)) or Fraction(1)
+    point_bits, spare_bits = (62, 0) if dtype is DType.FLOAT64 else (30, 32)
+    exponent = max(-floor_log2(largest.denominator, largest.numerator) - point_bits, dtype.tiny_exponent)
+    step = Fraction(2) ** exponent
+    base = math.ceil(first / step)
+    return FloatGrid(base=base, span=signed(math.floor((end / step - base) * 2**spare_bits)), exponent=exponent)
+
+
+def _pattern(value: Number, dtype: DType) -> int:
+    check_in_range("diag.value", value, dtype)
+    return pattern_of(Fraction(value), dtype) if dtype.is_float else whole_in_range("diag.value", value, dtype)
+
+
+def overlay_of(diag: Diagonal, size: int, dtype: DType, pattern: int) -> Overlay | None:
+    """A diagonal that holds these bits, in a tensor of this size."""
+    if diag.num == 0:
+        return None
+    stride = min(diag.step + 1, size)
+    return Overlay(stride=stride, last=(diag.num - 1) * stride, pattern=signed(pattern % 2 ** (8 * dtype.itemsize)))

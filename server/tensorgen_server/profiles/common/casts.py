@@ -1,0 +1,42 @@
+"""The casts that frameworks apply to their arguments, with the range checks that some of them lack."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorgen.values.arguments import Number
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen_server.operations.common.bounds import check_in_range
+
+
+def to_float(value: Number, dtype: DType) -> float:
+    """The nearest value, or an infinity. The 16-bit types are reached by way of float32."""
+    if dtype is DType.FLOAT64:
+        return float(value)
+    with np.errstate(over="ignore"):
+        return float(np.float32(float(value)).astype(dtype.dtype))
+
+
+def cast(field: str, value: Number, dtype: DType) -> Number:
+    """A C cast: floats round, integers truncate."""
+    if dtype.is_float:
+        check_in_range(field, value, dtype)
+        return to_float(value, dtype)
+    check_in_range(field, int(value), dtype)
+    return int(value)
+
+
+def span_of(field: str, low: Number, high: Number, dtype: DType) -> float:
+    """The difference of two values of a float dtype, computed in it."""
+    span = to_float(float(high) - float(low), dtype)
+    if math.isinf(span):
+        raise InvalidArgument.about(field, high, f"one whose distance from {low} fits {dtype}")
+    return span
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The dtype that a float dtype is computed in."""
+    return dtype if dtype is DType.FLOAT64 else DType.FLOAT32

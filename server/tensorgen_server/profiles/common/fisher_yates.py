@@ -1,0 +1,60 @@
+"""The shuffle that torch, Paddle and NumPy share, each with its own rule for partners.
+
+A rule turns words into the partners of successive positions, and returns how many it found. Knowing the partners ahead
+lets `_swap` fetch their cache lines early, which is most of a large shuffle's time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.steps import STEP, Steps
+from tensorgen_server.compiler.jit import kernel, prefetch
+from tensorgen_server.compiler.types import Words
+from tensorgen_server.cursors.held import HeldCursor
+from tensorgen_server.cursors.sorting import identity
+from tensorgen_server.interface import Cursor, Job
+
+_AHEAD = 64
+
+
+class Rule(NamedTuple):
+    """Which positions are swapped, and with what."""
+
+    positions: range
+    partners: Callable[..., int]
+    words_for: Callable[[int], int] = int
+    """The fewest words that so many swaps can take. Rejections make the rule find fewer, never more."""
+
+
+def shuffle_cursor(job: Job, rule: Rule, draw: Callable[[int], Array], state: Callable[[], bytes]) -> Cursor:
+    """A cursor on the shuffle. `state` is asked when it is done."""
+    n = job.recipe.size
+    return HeldCursor(_shuffle(n, rule, draw, state), n, 4, job.selection, job.offset)
+
+
+def _shuffle(
+    n: int, rule: Rule, draw: Callable[[int], Array], state: Callable[[], bytes]
+) -> Steps[tuple[Array, bytes]]:
+    items = yield from identity(n)
+    left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
+    while left:
+        found = rule.partners(draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
+        _swap(items, left.start, left.step, partners[:found])
+        left = left[found:]
+        yield
+    return items, state()
+
+
+@kernel
+def _swap(items: Words, position: int, direction: int, partners: Words) -> None:
+    """Swaps position, position + direction, and so on, with their partners."""
+    last = partners.size - 1
+    for step in range(partners.size):
+        prefetch(items, np.int64(partners[min(step + _AHEAD, last)]))
+        here, there = np.uint64(position + direction * step), partners[step]
+        items[here], items[there] = items[there], items[here]

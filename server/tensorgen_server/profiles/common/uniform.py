@@ -1,0 +1,31 @@
+"""What the frameworks' ways from random words to a uniform float have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
+from tensorgen_server.compiler.floats import working_type
+from tensorgen_server.compiler.vector import Vector
+
+Bounds: TypeAlias = tuple[float, float, float, float]
+"""The value at 0 and the distance to the value at 1, in the working type; then both bounds in the dtype itself."""
+
+
+def unpack(bounds: Sequence[Vector], dtype: DType) -> list[Vector]:
+    """The bounds in the type that the dtype is computed in."""
+    return [bound.to(working_type(dtype)) for bound in bounds]
+
+
+def fraction_of(upper: Vector, lower: Vector, lower_bits: int) -> Vector:
+    """The 53-bit fraction whose digits are in two uint32 vectors."""
+    return upper.to(np.float64) * 2.0 ** (lower_bits - 53) + lower.to(np.float64) * 2.0**-53
+
+
+def converter(function: Callable[..., None], bounds: Bounds, dtype: DType) -> Callable[[Array, Array], None]:
+    """One of the uniform kernels, as `convert(words, out)`."""
+    return lambda words, out: function(words, bounds, dtype.code, out.size, out.view(np.uint8))

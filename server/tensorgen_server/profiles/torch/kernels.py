@@ -1,0 +1,107 @@
+"""PyTorch's ways from random words to uniform floats and to a shuffle's partners."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen_server.bits.philox import LOW, philox
+from tensorgen_server.bits.twisters import MIDDLE_32, ROOM, STRETCH, WINDOW_BYTES, copy_bytes, next_words
+from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
+from tensorgen_server.compiler.jit import kernel, scratch
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Bytes, Integers, LongWords, Words
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.profiles.common.uniform import Bounds, fraction_of, unpack
+
+
+def _store_excluding_high(u: Vector, bounds: Sequence[Vector], dtype: DType, out: Column) -> None:
+    """Torch's rule on either device: a value that rounds to `high` becomes `low`."""
+    start, span, low, high = unpack(bounds, dtype)
+    value = u.fma(span, start)
+    out.store(narrow(rounded(value, dtype).equals(high).pick(low, value), dtype))
+
+
+@vector_loop(lanes=16, variants=NARROW_FLOATS)
+def _narrow_floats(dtype: DType, line: Sequence[Column], bounds: Sequence[Vector], out: Column) -> None:
+    u = (next_words(4, line).view(np.int32) & 0xFFFFFF).to(np.float32) * 2.0**-24
+    _store_excluding_high(u, bounds, dtype, out)
+
+
+@kernel
+def narrow_floats(window: Bytes, bounds: Bounds, dtype: int, itemsize: int, out: Bytes) -> None:
+    """Torch's uniform floats of up to 32 bits. In one loop, waiting for memory overlaps the arithmetic."""
+    line, size = scratch(ROOM, np.uint8), out.size // itemsize
+    places = line, line[4:], line[MIDDLE_32:], line[WINDOW_BYTES:]
+    copy_bytes(WINDOW_BYTES, window, line)
+    for done in range(0, size, STRETCH // 4):
+        count = min(STRETCH // 4, size - done)
+        _narrow_floats(count, dtype, places, bounds, out[done * itemsize :])
+        copy_bytes(WINDOW_BYTES, line[4 * count :], line)
+    copy_bytes(WINDOW_BYTES, line, window)
+
+
+@vector_loop(lanes=8)
+def _doubles(words: Column, bounds: Sequence[Vector], out: Column) -> None:
+    upper, lower = words.load_fields(2)
+    _store_excluding_high(fraction_of(upper & 0x1FFFFF, lower, 32), bounds, DType.FLOAT64, out)
+
+
+@kernel
+def doubles(words: Words, bounds: Bounds, _: int, count: int, out: Bytes) -> None:
+    """float64, from two words each."""
+    _doubles(count, words, bounds, out)
+
+
+@vector_loop(lanes=8, variants=FLOATS)
+def _cuda_floats(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column) -> None:
+    word = words.load()
+    if dtype is DType.FLOAT64:
+        u = ((word >> 32) ^ ((word & 0xFFFFFFFF) << 21)).to(np.float64) * 2.0**-53 + 2.0**-54
+    else:
+        u = word.to(np.uint32).to(np.float32) * 2.0**-32 + 2.0**-33
+    _store_excluding_high(u, bounds, dtype, out)
+
+
+@kernel
+def cuda_floats(words: LongWords, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
+    """From one word each, or for float64 from a pair."""
+    _cuda_floats(count, dtype, words, bounds, out)
+
+
+@vector_loop(lanes=8)
+def _thread_words(indices: Column, seed: Vector, counter: Vector, threads: Vector, shift: Vector, out: Column) -> None:
+    index, key, shift = indices.load(np.uint64), seed.view(np.uint64), shift.view(np.uint64)
+    row = (index.to(np.uint32) // threads.to(np.uint32)).to(np.uint64)
+    step = counter.view(np.uint64) + (row >> shift)
+    a, b, c, d = philox((step, step >> 32, index - row * threads.view(np.uint64), index.like(0)), (key, key >> 32))
+    is_first_pair = ((row >> (shift - 1)) & 1).equals(0)
+    out.store((is_first_pair.pick(a, c) << 32) | (is_first_pair.pick(b, d) & LOW))
+
+
+@kernel
+def thread_words(indices: Integers, seed: int, counter: int, threads: int, per_block: int, out: LongWords) -> None:
+    """The pair of words that holds each element's, the first in the upper half, for indices below 2**32.
+
+    Thread `index % threads` makes one block for every `per_block` (2 or 4) of its elements.
+    """
+    _thread_words(indices.size, indices, seed, counter, threads, per_block // 2, out)
+
+
+@kernel
+def narrow_partners(words: Words, position: int, n: int, partners: Words) -> int:
+    """Upwards from 0: a place at or after the position."""
+    for step in range(words.size):
+        partners[step] = position + step + np.uint32(words[step] % np.uint32(n - position - step))
+    return words.size
+
+
+@kernel
+def wide_partners(words: Words, position: int, _: int, partners: Words) -> int:
+    """Upwards from 0, from two words each: a place at or before the position."""
+    for step in range(words.size // 2):
+        bits = (np.uint64(words[2 * step]) << np.uint64(32)) | np.uint64(words[2 * step + 1])
+        partners[step] = bits % np.uint64(position + step + 1)
+    return words.size // 2

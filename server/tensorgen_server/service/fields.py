@@ -1,0 +1,123 @@
+"""Takes a large request apart before protobuf sees it.
+
+Parsing makes an object of every two bytes that are an empty message, so 32 MiB can become 2 GiB in one long call. Only
+a batch's items and a list of indices have reason to be large. They are cut out here, and what is left must be small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.arguments import Array
+from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.steps import STEP, Steps, parts
+from tensorgen.wire.frames import length_delimited, read_varint
+
+MOST_BESIDE_INDICES = 96 * 2**10
+"""The most bytes of one item beside its indices. With 4,096 seeds and streams, not packed, it can need 80 KiB."""
+
+FIELDS_PER_STEP = 256
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_FIXED_WIDTHS = {_FIXED64: 8, _FIXED32: 4}
+_TOWARDS_INDICES = ("selection", "indices")
+_UNPACKED = np.dtype([("tag", "u1"), ("value", "<i8")])
+_UNPACKED_TAG = (pb.IndexList.VALUES_FIELD_NUMBER << 3) | _FIXED64
+
+
+class Field(NamedTuple):
+    """One field, as it lies in a message's bytes."""
+
+    number: int
+    wire_type: int
+    whole: memoryview
+    payload: memoryview
+
+    @property
+    def is_delimited(self) -> bool:
+        """Whether it is a message, a string or packed numbers."""
+        return self.wire_type == _DELIMITED
+
+
+def fields(raw: memoryview) -> Iterator[Field]:
+    """The fields of one message."""
+    at = 0
+    while at < len(raw):
+        try:
+            tag, start = read_varint(raw, at)
+            number, wire_type = divmod(tag, 8)
+            if wire_type == _DELIMITED:
+                length, start = read_varint(raw, start)
+                end = start + length
+            elif wire_type == _VARINT:
+                _, end = read_varint(raw, start, bits=64)
+            else:
+                end = start + _FIXED_WIDTHS[wire_type]
+        except (IndexError, KeyError):
+            raise DecodeError from None
+        if end > len(raw):
+            raise DecodeError
+        yield Field(number, wire_type, raw[at:end], raw[start:end])
+        at = end
+
+
+def append_small(kept: bytearray, field: bytes | memoryview) -> None:
+    """Adds to the part of a request that protobuf will parse."""
+    if len(kept) + len(field) > MOST_BESIDE_INDICES:
+        expected = f"at most {MOST_BESIDE_INDICES:,} bytes for each tensor or item, beside its indices"
+        raise InvalidArgument.about("request", f"{len(kept) + len(field):,} bytes or more", expected)
+    kept += field
+
+
+def unknown_field(descriptor: Any, number: int) -> Unsupported:
+    """The error for a field that this server would otherwise ignore, and so answer with another tensor."""
+    problem = f"{descriptor.name} has field {number}, which this server does not know: is it older than the client?"
+    return Unsupported(problem, field="request")
+
+
+def cut_out_indices(raw: memoryview, descriptor: Any, lists: list[memoryview]) -> Steps[bytes]:
+    """A message whose IndexList is left empty. What that held goes to `lists`."""
+    kept, chosen = bytearray(), None
+    for count, field in enumerate(fields(raw), 1):
+        declared = descriptor.fields_by_number.get(field.number) if field.is_delimited else None
+        is_request = bool(declared and declared.message_type and declared.containing_oneof)
+        if declared is None or not (is_request or declared.name in _TOWARDS_INDICES):
+            append_small(kept, field.whole)
+        else:
+            if is_request and chosen != field.number:  # of a oneof's members only the last counts
+                chosen = field.number
+                lists.clear()
+            inner = b""
+            if declared.message_type is pb.IndexList.DESCRIPTOR:
+                lists.append(field.payload)
+            else:
+                inner = yield from cut_out_indices(field.payload, declared.message_type, lists)
+            append_small(kept, length_delimited((field.number << 3) | _DELIMITED, inner))
+            yield
+        if count % FIELDS_PER_STEP == 0:
+            yield
+    return bytes(kept)
+
+
+def index_pieces(lists: Iterable[memoryview]) -> Iterator[Array]:
+    """The values of serialised IndexLists, packed or not, as views that are each at most one step long."""
+    for raw in lists:
+        while len(raw) >= _UNPACKED.itemsize and raw[0] == _UNPACKED_TAG:
+            records = np.frombuffer(raw, _UNPACKED, min(len(raw) // _UNPACKED.itemsize, STEP))
+            if (records["tag"] != _UNPACKED_TAG).any():
+                break
+            yield records["value"]
+            raw = raw[records.nbytes :]
+        yield np.empty(0, np.int64)
+        for field in fields(raw):
+            if field.number != pb.IndexList.VALUES_FIELD_NUMBER or field.wire_type not in (_FIXED64, _DELIMITED):
+                raise unknown_field(pb.IndexList.DESCRIPTOR, field.number)
+            if len(field.payload) % 8:
+                raise DecodeError
+            values = np.frombuffer(field.payload, "<i8")
+            yield from (values[part] for part in parts(values.size or 1))

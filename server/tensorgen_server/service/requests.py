@@ -1,0 +1,208 @@
+"""From a request's bytes to an order for the engine, in steps, with the memory for it admitted first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError, one_of
+from tensorgen.values.profiles import as_seed
+from tensorgen.values.recipes import RECIPES, RandomRecipe
+from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH, Request
+from tensorgen.values.selection import gather
+from tensorgen.values.steps import Steps
+from tensorgen.wire import decode
+from tensorgen.wire.schema import REQUESTS
+from tensorgen_server.cache import BoundedCache
+from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.service import fields
+
+COPIES = 3
+"""A request's memory as a multiple of its size. gRPC holds three copies as it hands one over; we then make a second."""
+
+_PARSED_WHOLE = 8 * 2**10
+"""Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
+
+# What a decoded and planned item takes, measured and rounded up.
+_ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2048, 320, 96
+
+_LONGEST_REMEMBERED = 512
+_ANY_PROFILES_SEED = 1
+_OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
+_RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
+
+_decoded: BoundedCache[tuple[Request, int]] = BoundedCache(4 * 2**20)
+"""Requests and their memory, by their bytes without the seed and stream."""
+
+
+class Reader:
+    """Reads one call's request."""
+
+    def __init__(self, raw: bytes, reservation: Reservation) -> None:
+        self._raw, self._reservation = raw, reservation
+        self._tensors = 0
+        self.memory = 0
+        """What the order takes, once the request's bytes are dropped."""
+        reservation.hold_request(COPIES * len(raw))
+
+    def read(self, method: str) -> Steps[Order]:
+        """The order of a call to this method."""
+        try:
+            if method == "Batch":
+                return (yield from self._batch())
+            if len(self._raw) <= _PARSED_WHOLE:
+                message, lists = _parse(REQUESTS[method], self._raw), None
+            else:
+                message, lists = yield from _parse_large(REQUESTS[method], memoryview(self._raw))
+            operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
+            item = self._item(operation, message, is_resumed=message.offset != 0)
+            if lists:
+                item = yield from self._with_indices(item, lists)
+        except (DecodeError, UnicodeDecodeError):
+            raise InvalidArgument.about("request", self._raw[:16], f"a serialised {method}Request") from None
+        if method == "Fetch" and item.request.nbytes - message.offset > CHUNK_BYTES:
+            problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.request.nbytes:,}: use a streaming call"
+            raise ResourceExhausted(problem, field="shape")
+        return Order([item], message.offset)
+
+    def _batch(self) -> Steps[Order]:
+        sources: Sequence[pb.BatchItem | memoryview]
+        if len(self._raw) <= _PARSED_WHOLE:
+            message = _parse(pb.BatchRequest, self._raw)
+            sources = message.items
+        else:
+            message, sources = yield from self._split_batch()
+        _check_count(len(sources))
+        items, is_resumed = [], message.offset != 0
+        for source in sources:
+            holder, lists = source, None
+            if isinstance(source, memoryview):
+                holder, lists = yield from _parse_large(pb.BatchItem, source)
+            assert isinstance(holder, pb.BatchItem)
+            _check_count(self._tensors + (len(holder.seeds) or 1))
+            try:
+                item = self._batch_item(holder, is_resumed)
+                items.append((yield from self._with_indices(item, lists)) if lists else item)
+            except TensorgenError as error:
+                is_about_item = not isinstance(error, ResourceExhausted)
+                raise (error.in_batch(self._tensors) if is_about_item else error) from None
+            self._tensors += item.tensors
+            yield
+        return Order(items, message.offset, is_batch=True)
+
+    def _split_batch(self) -> Steps[tuple[pb.BatchRequest, list[memoryview]]]:
+        rest, items = bytearray(), []
+        for count, field in enumerate(fields.fields(memoryview(self._raw)), 1):
+            if field.number == pb.BatchRequest.ITEMS_FIELD_NUMBER and field.is_delimited:
+                items.append(field.payload)
+                _check_count(len(items))
+            else:
+                fields.append_small(rest, field.whole)
+            if count % fields.FIELDS_PER_STEP == 0:
+                yield
+        return _parse(pb.BatchRequest, bytes(rest)), items
+
+    def _batch_item(self, holder: pb.BatchItem, is_resumed: bool) -> Item:
+        operation, message = _held(holder)
+        seeds, streams = holder.seeds, holder.streams
+        item = self._item(operation, message, is_resumed and not seeds)
+        if message.offset or item.request.state is not None:
+            field, value = ("offset", message.offset) if message.offset else ("generator", "set")
+            raise InvalidArgument.about(field, value, "none inside a batch")
+        if streams and len(streams) != len(seeds):
+            raise InvalidArgument.about("streams", f"{len(streams)} values", f"none, or {len(seeds)} as in seeds")
+        if not seeds:
+            return item
+        if operation not in _RANDOM:
+            raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
+        self._admit(len(seeds) * _SEED_BYTES)
+        return Item(item.request, seeds[:], streams[:] or [*item.streams] * len(seeds))
+
+    def _item(self, operation: str, message: Any, is_resumed: bool) -> Item:
+        """Takes the seed and stream out of the message, so that requests that differ only in those decode once."""
+        if operation not in _RANDOM:
+            return Item(self._request(operation, message))
+        seed, stream = message.seed if message.HasField("seed") else None, message.stream
+        message.seed, message.stream = _ANY_PROFILES_SEED, 0
+        request = self._request(operation, message)
+        if seed is None:
+            if is_resumed or request.state:
+                raise InvalidArgument.about(
+                    "seed", None, "the seed that its header gave, since this call continues one"
+                )
+            seed = as_seed(None, request.recipe.profile)
+        return Item(request, (seed,), (stream,))
+
+    def _request(self, operation: str, message: Any) -> Request:
+        unseeded = message.SerializeToString()
+        if (known := _decoded.get((operation, unseeded))) is None:
+            request = decode.request(operation, message)
+            axes = len(request.recipe.shape) + len(request.selection.axes)
+            known = request, _ITEM_BYTES + axes * _AXIS_BYTES + len(unseeded)
+            if len(unseeded) <= _LONGEST_REMEMBERED:
+                _decoded.put((operation, unseeded), known, known[1])
+        self._admit(known[1])
+        return known[0]
+
+    def _with_indices(self, item: Item, lists: list[memoryview]) -> Steps[Item]:
+        nbytes = sum(map(len, lists))
+        self._admit(nbytes)
+        selection = yield from gather(item.request.recipe.shape, nbytes // 8, fields.index_pieces(lists))
+        return item._replace(request=item.request._replace(selection=selection))
+
+    def _admit(self, nbytes: int) -> None:
+        self.memory += nbytes
+        self._reservation.hold_request(max(COPIES * len(self._raw), len(self._raw) + self.memory))
+
+
+def _check_count(tensors: int) -> None:
+    if tensors > MAX_BATCH:
+        raise InvalidArgument.about("items", f"{tensors} tensors or more", f"at most {MAX_BATCH} in one call")
+
+
+def _held(holder: pb.FetchRequest | pb.BatchItem) -> tuple[str, Any]:
+    """The operation and the request inside a message that can hold any."""
+    operation = holder.WhichOneof("request")
+    if operation is None:
+        raise InvalidArgument.about("request", None, one_of(RECIPES))
+    return operation, getattr(holder, operation)
+
+
+def _parse_large(kind: Any, raw: memoryview) -> Steps[tuple[Any, list[memoryview]]]:
+    """The message, and the serialised lists of indices that were cut out of it."""
+    lists: list[memoryview] = []
+    rest = bytes(raw) if len(raw) <= _PARSED_WHOLE else (yield from fields.cut_out_indices(raw, kind.DESCRIPTOR, lists))
+    return _parse(kind, rest), lists
+
+
+def _parse(kind: Any, raw: bytes) -> Any:
+    message = kind.FromString(raw)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size:
+        raise fields.unknown_field(*_first_unknown(kind.FromString(raw)))
+    return message
+
+
+def _first_unknown(message: Any) -> tuple[Any, int]:
+    """The type of a message that has an unknown field, at or inside this one, and the field's number."""
+    while not (unknown := UnknownFieldSet(message)):
+        members = (
+            member
+            for field, value in message.ListFields()
+            if field.message_type
+            for member in (value if isinstance(value, Sequence) else (value,))
+        )
+        message = next(member for member in members if _has_unknown(member))
+    return message.DESCRIPTOR, unknown[0].field_number
+
+
+def _has_unknown(message: Any) -> bool:
+    copy = type(message).FromString(message.SerializeToString())
+    copy.DiscardUnknownFields()
+    return bool(copy.ByteSize() != message.ByteSize())
