@@ -25,11 +25,10 @@ def _running(pattern: str, *arguments: str) -> Iterator[tuple[str, psutil.Proces
             process.kill()
 
 
-def tensorgen_server(backends: str = "cpu") -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:
-    """`tensorgen serve`: its address and process."""
-    return _running(
-        r"listening on [\d.]+:(\d+)", "tensorgen_server", "serve", "--listen=127.0.0.1:0", f"--backends={backends}"
-    )
+def tensorgen_server(*flags: str) -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:
+    """`tensorgen serve`, with the cpu backend unless the flags say otherwise: its address and process."""
+    flags = "--listen=127.0.0.1:0", "--backends=cpu", *flags
+    return _running(r"listening on [\d.]+:(\d+)", "tensorgen_server", "serve", *flags)
 
 
 def peer_server(name: str) -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:

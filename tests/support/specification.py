@@ -19,7 +19,9 @@ import numpy as np
 # dtype: (significant bits, exponent of the least positive value)
 FLOATS = {"float16": (11, -24), "bfloat16": (8, -133), "float32": (24, -149), "float64": (53, -1074)}
 INTEGERS = ("int8", "uint8", "int16", "int32", "int64")
-POLYNOMIALS = json.loads((Path(__file__).parents[2] / "server/tensorgen_server/kernels/polynomials.json").read_text())
+POLYNOMIALS = json.loads(
+    (Path(__file__).parents[2] / "server/tensorgen_server/operations/normal/polynomials.json").read_text()
+)
 TWO = Fraction(2)
 
 

@@ -10,7 +10,7 @@ import signal
 import sys
 from argparse import Namespace
 
-from tensorgen_server.service import logs
+from tensorgen_server.service import heap, logs
 from tensorgen_server.settings import Settings
 
 if sys.platform == "win32":
@@ -29,6 +29,7 @@ def run(options: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if options.cpu_target == "portable":
         _compile_portably()
+    heap.tune()
     logs.configure(options.log_level, options.log_format)
     _run(_serve(settings, options.check))
     return 0

@@ -80,11 +80,11 @@ class Reservation:
     _for_request = _for_cursor = 0
 
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
 
     def take_slot(self) -> None:
         """One of --max-streams."""
-        self._limits.streams.take(1)
+        self.limits.streams.take(1)
         self.has_slot = True
 
     def hold_request(self, nbytes: int) -> None:
@@ -101,9 +101,9 @@ class Reservation:
 
     def _change(self, change: int) -> None:
         if change > 0:
-            self._limits.memory.take(change, own=self.memory)
+            self.limits.memory.take(change, own=self.memory)
         elif change < 0:
-            self._limits.memory.adjust(change)
+            self.limits.memory.adjust(change)
         self.memory += change
 
     def close(self) -> None:
@@ -112,4 +112,4 @@ class Reservation:
         self._for_request = self._for_cursor = 0
         if self.has_slot:
             self.has_slot = False
-            self._limits.streams.adjust(-1)
+            self.limits.streams.adjust(-1)

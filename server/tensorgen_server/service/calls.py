@@ -35,7 +35,21 @@ class Call:
     sent: int = 0
     code: grpc.StatusCode = grpc.StatusCode.OK
     problem: str = ""
+    failure: TensorgenError | None = None
     _request_id: str = ""
+    _aborting: asyncio.Future[None] | None = None
+
+    def fail(self, error: TensorgenError) -> asyncio.Future[None]:
+        """Sends the first error that it is given as the call's status, which also ends a read that is under way.
+
+        To cancel that read would leak its message inside grpcio, if it had arrived meanwhile.
+        """
+        if self._aborting is None:
+            # Without the frames that hold its messages: the status may wait long behind an unread one.
+            self.failure, error.__context__ = error.with_traceback(None), None
+            self.code, self.problem = status_of(error)[0], str(error)[:1000]  # clients drop trailers over 8 KiB
+            self._aborting = asyncio.ensure_future(_abort(self.context, self.problem, error, self.request_id))
+        return self._aborting
 
     @property
     def metadata(self) -> Sequence[tuple[str, Any]]:
@@ -59,8 +73,8 @@ class Calls:
         self.active = 0
         self._observers = observers
 
-    def serving(self, method: str, serve: Callable[[Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
-        """A gRPC handler around `serve(context, call)`, which reads its own request."""
+    def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
+        """A gRPC handler around `serve(call)`, which reads its own request."""
 
         async def handle(_: object, context: Any) -> Any:
             call = Call(method, method.lower(), context)
@@ -68,10 +82,9 @@ class Calls:
             try:
                 if self.is_draining:
                     raise Unavailable("the server is stopping")
-                return await serve(context, call)
+                return await serve(call)
             except TensorgenError as error:
-                # Without the frames that hold its messages: the status may wait long behind an unread one.
-                failure, error.__context__ = error.with_traceback(None), None
+                aborting = call.fail(error.with_traceback(None))
             except asyncio.CancelledError:
                 _note_abandoned(call, context)
                 raise
@@ -80,12 +93,13 @@ class Calls:
                 return None
             except Exception:
                 _log.exception("a call failed", extra={"facts": {"request_id": call.request_id}})
-                failure = TensorgenError(f"an internal error; the server's log has it under {call.request_id}")
+                problem = f"an internal error; the server's log has it under {call.request_id}"
+                aborting = call.fail(TensorgenError(problem))
             finally:
                 self.active -= 1
                 call.seconds = time.perf_counter() - call.started
                 asyncio.get_running_loop().call_soon(self._report, call)  # once the answer is on its way
-            return await _abort(context, call, failure)
+            return await aborting
 
         return handle
 
@@ -100,34 +114,33 @@ def _note_abandoned(call: Call, context: Any) -> None:
     call.code = grpc.StatusCode.DEADLINE_EXCEEDED if is_late else grpc.StatusCode.CANCELLED
 
 
-async def _abort(context: Any, call: Call, error: TensorgenError) -> Any:
-    call.code, reason = status_of(error)
-    call.problem = message = str(error)[:1000]  # clients drop trailers over 8 KiB
+async def _abort(context: Any, message: str, error: TensorgenError, request_id: str) -> None:
+    code, reason = status_of(error)
     facts = {"field": error.field or ""} | ({} if error.position is None else {"position": str(error.position)})
     details: list[Any] = [
         error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata=facts),
-        error_details_pb2.RequestInfo(request_id=call.request_id),
+        error_details_pb2.RequestInfo(request_id=request_id),
     ]
     if isinstance(error, InvalidArgument):
         details.append(error_details_pb2.BadRequest(field_violations=[{"field": error.field, "description": message}]))
     if error.retry_after is not None:
         details.append(error_details_pb2.RetryInfo())
         details[-1].retry_delay.FromMilliseconds(round(error.retry_after * 1000))
-    status = status_pb2.Status(code=call.code.value[0], message=message)
+    status = status_pb2.Status(code=code.value[0], message=message)
     for detail in details:
         status.details.append(any_pb2.Any())
         status.details[-1].Pack(detail)
     trailers = [
         *metadata_of(error),
-        (REQUEST_ID, call.request_id),
+        (REQUEST_ID, request_id),
         ("grpc-status-details-bin", status.SerializeToString()),
     ]
     try:
-        await context.abort(call.code, message, tuple(trailers))
+        await context.abort(code, message, tuple(trailers))
     except grpc.aio.AbortError as aborted:
         # gRPC keeps this, and raises it again itself. With our frames it would make a cycle that holds the whole call.
         aborted.__traceback__ = None
-        return None
+        return
     except grpc.aio.BaseError:  # the caller has gone
         pass
     raise asyncio.CancelledError

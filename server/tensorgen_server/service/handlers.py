@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import grpc
 
@@ -20,15 +20,13 @@ from tensorgen_server.service.responses import Responses
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
 
-_Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
-
 
 class TensorService:
     """Takes and returns serialised messages, so that it can refuse any bytes itself and frame answers by hand."""
 
     def __init__(self, settings: Settings, engine: Engine, workers: Workers, calls: Calls) -> None:
         self._engine, self._limits, self._workers, self._calls = engine, engine.limits, workers, calls
-        self._receiver, self._tiny_requests = Receiver(settings.max_streams), TinyRequests()
+        self._receiver, self._tiny_requests = Receiver(settings.max_streams, self._is_short), TinyRequests()
         self._stalls = Stalls(settings, engine.limits)
         self._largest_request = min(COPIES * settings.max_request_bytes, engine.limits.memory.most)
 
@@ -41,18 +39,17 @@ class TensorService:
             methods[name] = kind(self._calls.serving(name, serve))
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
-    async def _list_devices(self, context: _Context, _: Call) -> bytes:
-        await self._tiny_requests.receive(context)
+    async def _list_devices(self, call: Call) -> bytes:
+        await self._tiny_requests.receive(call)
         return pb.ListDevicesResponse(devices=map(encode.device, self._engine.describe())).SerializeToString()
 
-    async def _answer(self, context: _Context, call: Call) -> bytes | None:
+    async def _answer(self, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
         self._limits.streams.check(1)
         reservation = Reservation(self._limits)
-        with Watch(self._stalls, reservation) as watch:
-            raw = await self._receiver.receive(context, functools.partial(self._admit_late, watch))
+        with Watch(self._stalls, call, reservation) as watch:
+            raw = await self._receiver.receive(call, functools.partial(self._admit_late, watch))
             watch.end_wait()
-            self._limits.check("max_request_bytes", len(raw), "the request has {:,} bytes")
             reservation.take_slot()
             responses = Responses(self._engine, self._workers, reservation)
             watch.release = responses.close
@@ -70,10 +67,14 @@ class TensorService:
                 if not is_last:
                     responses.begin()
                 watch.begin_wait(len(message))
-                await context.write(message)
+                await call.context.write(message)
                 watch.end_wait()
                 call.sent += len(message)
             return None
+
+    def _is_short(self) -> bool:
+        memory = self._limits.memory
+        return memory.taken + self._largest_request > memory.most
 
     def _admit_late(self, watch: Watch) -> bool:
         watch.reservation.hold_request(self._largest_request)

@@ -10,10 +10,10 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 
-from tensorgen.values.errors import TensorgenError
+from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.wire.schema import SERVICE
-from tensorgen.wire.status import status_of
 from tensorgen_server.backends.registry import Registry
+from tensorgen_server.service.calls import Call
 from tensorgen_server.service.receiving import TinyRequests
 
 DEVICE_SERVICE = "tensorgen.device.{}"
@@ -33,14 +33,16 @@ async def add_health(server: grpc.aio.Server, registry: Registry) -> health.aio.
 
     def reading(method: Callable[[Any, Any], Awaitable[Any]]) -> Callable[..., Any]:
         async def handle(_: object, context: Any) -> Any:
+            call = Call(method.__name__, "health", context)
             try:
-                request = health_pb2.HealthCheckRequest.FromString(await requests.receive(context))
-            except (TensorgenError, DecodeError) as error:
-                code = status_of(error)[0] if isinstance(error, TensorgenError) else grpc.StatusCode.INVALID_ARGUMENT
-                problem = str(error)
+                request = health_pb2.HealthCheckRequest.FromString(await requests.receive(call))
+            except DecodeError:
+                aborting = call.fail(InvalidArgument.about("request", None, "a serialised HealthCheckRequest"))
+            except TensorgenError as error:
+                aborting = call.fail(error.with_traceback(None))
             else:
                 return await method(request, context)
-            return await context.abort(code, problem)
+            return await aborting
 
         return handle
 

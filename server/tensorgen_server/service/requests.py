@@ -20,7 +20,7 @@ from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.items import Item, Order
-from tensorgen_server.service import fields
+from tensorgen_server.service import compression, fields
 
 COPIES = 3
 """A request's memory as a multiple of its size. gRPC holds three copies as it hands one over; we then make a second."""
@@ -44,19 +44,26 @@ class Reader:
     """Reads one call's request."""
 
     def __init__(self, raw: bytes, reservation: Reservation) -> None:
-        self._raw, self._reservation = raw, reservation
+        self._raw: bytes | bytearray = raw
+        self._reservation = reservation
         self._tensors = 0
         self.memory = 0
         """What the order takes, once the request's bytes are dropped."""
-        reservation.hold_request(COPIES * len(raw))
+        self._admit_bytes(len(raw))
+
+    def _admit_bytes(self, nbytes: int) -> None:
+        self._reservation.limits.check("max_request_bytes", nbytes, "the request has {:,} bytes or more")
+        self._reservation.hold_request(COPIES * max(nbytes, len(self._raw)))
 
     def read(self, method: str) -> Steps[Order]:
         """The order of a call to this method."""
+        if compression.is_compressed(self._raw):
+            self._raw = yield from compression.inflate(bytes(self._raw), self._admit_bytes)
         try:
             if method == "Batch":
                 return (yield from self._batch())
             if len(self._raw) <= _PARSED_WHOLE:
-                message, lists = _parse(REQUESTS[method], self._raw), None
+                message, lists = _parse(REQUESTS[method], bytes(self._raw)), None
             else:
                 message, lists = yield from _parse_large(REQUESTS[method], memoryview(self._raw))
             operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
@@ -64,7 +71,7 @@ class Reader:
             if lists:
                 item = yield from self._with_indices(item, lists)
         except (DecodeError, UnicodeDecodeError):
-            raise InvalidArgument.about("request", self._raw[:16], f"a serialised {method}Request") from None
+            raise InvalidArgument.about("request", bytes(self._raw[:16]), f"a serialised {method}Request") from None
         if method == "Fetch" and item.request.nbytes - message.offset > CHUNK_BYTES:
             problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.request.nbytes:,}: use a streaming call"
             raise ResourceExhausted(problem, field="shape")
@@ -73,7 +80,7 @@ class Reader:
     def _batch(self) -> Steps[Order]:
         sources: Sequence[pb.BatchItem | memoryview]
         if len(self._raw) <= _PARSED_WHOLE:
-            message = _parse(pb.BatchRequest, self._raw)
+            message = _parse(pb.BatchRequest, bytes(self._raw))
             sources = message.items
         else:
             message, sources = yield from self._split_batch()

@@ -14,12 +14,10 @@ from dataclasses import dataclass
 import grpc
 import prometheus_client
 from grpc_health.v1 import health
-from grpc_reflection.v1alpha import reflection
 
 from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.remote.replicas import is_loopback
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.wire.schema import SERVICE
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
@@ -29,6 +27,7 @@ from tensorgen_server.service.handlers import TensorService
 from tensorgen_server.service.health import add_health
 from tensorgen_server.service.logs import log_call
 from tensorgen_server.service.metrics import Metrics
+from tensorgen_server.service.reflection import add_reflection
 from tensorgen_server.service.security import TokenCheck, read_tokens, tls_credentials
 from tensorgen_server.settings import Settings
 
@@ -49,6 +48,7 @@ def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
         # A little above our own limit, which can then answer by name.
         ("grpc.max_receive_message_length", min(settings.max_request_bytes + 2**20, 2**31 - 1)),
         ("grpc.http2.bdp_probe", 0),  # or gRPC widens its window, and holds megabytes of each request that is unread
+        ("grpc.per_message_decompression", 0),  # see compression.py
         ("grpc.keepalive_time_ms", 60_000),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_ping_strikes", 0),  # clients may ping as often as they like
@@ -125,7 +125,7 @@ async def serving(
             handlers=[service.handler()], interceptors=interceptors, options=_grpc_options(settings)
         )
         health_servicer = await add_health(server, registry)
-        reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
+        add_reflection(server)
         try:
             port = (
                 server.add_secure_port(settings.listen, credentials)

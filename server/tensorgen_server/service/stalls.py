@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from tensorgen.values.errors import TensorgenError, Unavailable
 from tensorgen_server.engine.admission import RETRY_AFTER, Limits, Reservation, exceeded
+from tensorgen_server.service.calls import Call
 from tensorgen_server.settings import Settings
 
 _WINDOW_BYTES = 2**16
@@ -67,8 +68,8 @@ class Watch:
     _timer: asyncio.TimerHandle | None = None
     _error: TensorgenError | None = None
 
-    def __init__(self, stalls: Stalls, reservation: Reservation) -> None:
-        self._stalls, self.reservation = stalls, reservation
+    def __init__(self, stalls: Stalls, call: Call, reservation: Reservation) -> None:
+        self._stalls, self._call, self.reservation = stalls, call, reservation
         self.release: Callable[[], None] = reservation.close
         task = asyncio.current_task()
         assert task is not None
@@ -98,9 +99,12 @@ class Watch:
         if not self._stalls.leave_unread(self.unread, self._task, self.reservation.memory):
             return False
         self._error = error
+        if self.unread:
+            self._task.cancel()
+        else:
+            self._call.fail(error)
         self._stop()
         self.release()
-        self._task.cancel()
         return True
 
     def _stop(self) -> None:

@@ -1,0 +1,61 @@
+"""A small server under awkward requests: its peak memory, and the longest that another caller waits meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import tensorgen
+from benchmarks import awkward
+from benchmarks.measure import Row, duration
+from benchmarks.processes import peak_memory, tensorgen_server
+
+_AFTERWARDS = 1.0
+"""Seconds for which the watch goes on, since work could outlast its call."""
+
+
+def rows() -> Iterator[Row]:
+    # The awkward callers stand for another machine, and so give way to the server for a core.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.nice, (19,)) as process:
+        for caller in awkward.CALLERS:
+            with tensorgen_server(*awkward.FLAGS) as (address, server):
+                waits, endings = _watch(address, functools.partial(process.submit, caller, address))
+                codes = ", ".join(f"{count} {code}" for code, count in sorted(endings.items()))
+                yield Row(str(caller.__doc__), f"{peak_memory(server) >> 20} MiB; {waits}; {codes}")
+        with tensorgen_server(*awkward.FLAGS) as (address, server), awkward.unread_streams(address):
+            time.sleep(11)
+            waits, _ = _watch(address, functools.partial(process.submit, awkward.Endings))
+            yield Row("every slot held by a stream unread for 10 s", f"{peak_memory(server) >> 20} MiB; {waits}")
+
+
+def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[str, awkward.Endings]:
+    """Asks for health and for a batch of 20 new recipes, again and again, while the awkward caller runs."""
+    highs, longest, refused = itertools.count(1), {"health": 0.0, "batch": 0.0}, 0
+    with grpc.insecure_channel(address) as channel, tensorgen.Client(address) as client:
+        calls: dict[str, Callable[[], object]] = {
+            "health": lambda: health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()),
+            "batch": lambda: client.batch([tensorgen.Uniform(1024, 0, next(highs)) for _ in range(20)]),
+        }
+        grpc.channel_ready_future(channel).result(60)
+        client.devices()
+        calling, last_busy = start(), time.monotonic()
+        while time.monotonic() < last_busy + _AFTERWARDS:
+            for name, call in calls.items():
+                began, refused = time.perf_counter(), refused + 1
+                with contextlib.suppress(tensorgen.ResourceExhausted):
+                    call()
+                    refused -= 1
+                longest[name] = max(longest[name], time.perf_counter() - began)
+            time.sleep(0.005)
+            last_busy = last_busy if calling.done() else time.monotonic()
+    waits = ", ".join(f"{name} {duration(seconds)}" for name, seconds in longest.items())
+    return waits + (f" ({refused} refused)" if refused else ""), calling.result()
