@@ -7,10 +7,12 @@ import sys
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
 from tensorgen.values.selection import Selection
 from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Team, usable_cores
-from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job
+from tensorgen_server.compiler.types import Bytes
+from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk
 from tensorgen_server.profiles.catalog import FRAMEWORKS
@@ -27,15 +29,35 @@ _DECLARED = dict(native_kernels(OPERATIONS.values())) | {
     for name, operation in framework.operations.items()
 }
 
+SMALL = _SCATTERED_GRAIN
+"""A native result of up to this many elements is one short step for one thread, whatever it selects."""
+
+
+class NativeKernel:
+    """A native recipe's kernel, with all of its arguments but the key."""
+
+    __slots__ = "_code", "_function", "_itemsize", "_overlay", "_parameters", "_selection"
+
+    def __init__(self, selection: Selection, dtype: DType, parameters: object, overlay: Overlay | None) -> None:
+        self._selection, self._code, self._itemsize = selection, dtype.code, dtype.itemsize
+        self._function, self._parameters, self._overlay = _KERNELS[type(parameters)].function, parameters, overlay
+
+    def write(self, key: Key, position: int, out: Bytes) -> None:
+        """Fills `out` with the result's elements from `position` on."""
+        path, start = walk.walk_of(self._selection, position, out.size // self._itemsize)
+        self._function(path, start, key, self._parameters, self._code, self._itemsize, out)
+        if self._overlay is not None:
+            walk.overlay(path, start, self._overlay, self._itemsize, out)
+
 
 class _NativeCursor(IndexedCursor):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._key, parameters, overlay = job.native_plan
+        self._kernel = NativeKernel(job.selection, job.recipe.dtype, parameters, overlay)
+
     def compute(self, position: int, out: Array) -> None:
-        job = self.job
-        (key, parameters, overlay), dtype, raw = job.native_plan, job.recipe.dtype, out.view(np.uint8)
-        path, start = walk.walk_of(job.selection, position, out.size)
-        _KERNELS[type(parameters)].function(path, start, key, parameters, dtype.code, dtype.itemsize, raw)
-        if overlay is not None:
-            walk.overlay(path, start, overlay, dtype.itemsize, raw)
+        self._kernel.write(self._key, position, out.view(np.uint8))
 
 
 def _is_scattered(selection: Selection) -> bool:
@@ -59,7 +81,7 @@ class CpuDevice(Device):
         cursor = (
             _NativeCursor(job) if plan else FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
         )
-        if job.selection.size <= _SCATTERED_GRAIN or not isinstance(cursor, IndexedCursor):
+        if job.selection.size <= SMALL or not isinstance(cursor, IndexedCursor):
             return cursor
         is_scattered = _is_scattered(job.selection)
         if plan and not is_scattered:  # so quick that a whole message is one short step

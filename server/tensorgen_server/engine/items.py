@@ -5,30 +5,68 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensorgen.values.profiles import Profile, check_has_sequence
 from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import Request
+from tensorgen_server.backends.cpu import SMALL, NativeKernel
+from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.keys import Key, calls_made, key_of
+from tensorgen_server.operations.planning import constants_of, key_for
+from tensorgen_server.profiles.catalog import check_supported
+
+
+class Template:
+    """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
+
+    __slots__ = "constants", "is_checked", "is_native", "kernel", "nbytes", "request"
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.nbytes = request, request.nbytes
+        self.is_native, self.is_checked = request.recipe.profile is Profile.NATIVE, False
+        self.constants: Constants | None = None
+        """Absent if they are large or long in the making. They are then found in the item's turn, and dropped."""
+        self.kernel: NativeKernel | None = None
+        """For a small native result, which the host writes in less time than a cursor would take to open."""
+
+    def check(self) -> None:
+        """Raises what is wrong with the recipe or the state in its profile, as far as that is known without a cursor."""
+        recipe, selection, _, state = self.request
+        if self.is_native:
+            calls_made(state)
+            outcome = constants_of(recipe)
+            if isinstance(outcome, Constants) and not outcome.table_bytes:
+                self.constants = outcome
+                if 0 < selection.size <= SMALL and state is None:
+                    self.kernel = NativeKernel(selection, recipe.dtype, outcome.parameters, outcome.overlay)
+        else:
+            check_supported(recipe)
+            if state is not None:
+                check_has_sequence(recipe.profile)
+        self.is_checked = True
 
 
 class Item(NamedTuple):
     """One tensor, or several that differ only in seed and stream. They are checked and planned once."""
 
-    request: Request
+    template: Template
     seeds: Sequence[int] = ()
     """One for each tensor, in place of the request's. Empty for the request as it is."""
     streams: Sequence[int] = ()
 
-    @property
-    def tensors(self) -> int:
-        """How many tensors."""
-        return len(self.seeds) or 1
-
     def member(self, number: int) -> Request:
         """The request for one of the tensors. In a framework's profile this checks its seed and stream."""
         if not self.seeds:
-            return self.request
-        recipe, selection, device, state = self.request
+            return self.template.request
+        recipe, selection, device, state = self.template.request
         assert isinstance(recipe, RandomRecipe)
         return Request(recipe.with_seed(self.seeds[number], self.streams[number]), selection, device, state)
+
+    def key(self, number: int) -> Key:
+        """The native key of one of the tensors of a lone call."""
+        recipe = self.template.request.recipe
+        return (
+            key_of(recipe.operation, self.seeds[number], self.streams[number]) if self.seeds else key_for(recipe, None)
+        )
 
 
 class Order(NamedTuple):

@@ -23,7 +23,7 @@ from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.engine.task import Task
 from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.settings import Settings
@@ -66,7 +66,7 @@ class LocalClient(BaseClient):
     def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> contextlib.closing[Task]:
         task = Task(self._engine, Reservation(self._engine.limits))
         try:
-            finish(task.plan(Order([Item(request) for request in requests], is_batch=is_batch)))
+            finish(task.plan(Order([Item(Template(request)) for request in requests], is_batch=is_batch)))
         except BaseException:
             task.close()
             raise

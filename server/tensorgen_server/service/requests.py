@@ -12,14 +12,14 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError, one_of
 from tensorgen.values.profiles import as_seed
 from tensorgen.values.recipes import RECIPES, RandomRecipe
-from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH, Request
+from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.values.selection import gather
 from tensorgen.values.steps import Steps
 from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import Reservation
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.service import compression, fields
 
 COPIES = 3
@@ -36,8 +36,8 @@ _ANY_PROFILES_SEED = 1
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
 _RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
 
-_decoded: BoundedCache[tuple[Request, int]] = BoundedCache(4 * 2**20)
-"""Requests and their memory, by their bytes without the seed and stream."""
+_decoded: BoundedCache[tuple[Template, int]] = BoundedCache(4 * 2**20)
+"""Templates and their memory, by the bytes of a request without its seed and stream."""
 
 
 class Reader:
@@ -72,8 +72,8 @@ class Reader:
                 item = yield from self._with_indices(item, lists)
         except (DecodeError, UnicodeDecodeError):
             raise InvalidArgument.about("request", bytes(self._raw[:16]), f"a serialised {method}Request") from None
-        if method == "Fetch" and item.request.nbytes - message.offset > CHUNK_BYTES:
-            problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.request.nbytes:,}: use a streaming call"
+        if method == "Fetch" and item.template.nbytes - message.offset > CHUNK_BYTES:
+            problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.template.nbytes:,}: use a streaming call"
             raise ResourceExhausted(problem, field="shape")
         return Order([item], message.offset)
 
@@ -98,7 +98,7 @@ class Reader:
             except TensorgenError as error:
                 is_about_item = not isinstance(error, ResourceExhausted)
                 raise (error.in_batch(self._tensors) if is_about_item else error) from None
-            self._tensors += item.tensors
+            self._tensors += len(item.seeds) or 1
             yield
         return Order(items, message.offset, is_batch=True)
 
@@ -118,7 +118,7 @@ class Reader:
         operation, message = _held(holder)
         seeds, streams = holder.seeds, holder.streams
         item = self._item(operation, message, is_resumed and not seeds)
-        if message.offset or item.request.state is not None:
+        if message.offset or item.template.request.state is not None:
             field, value = ("offset", message.offset) if message.offset else ("generator", "set")
             raise InvalidArgument.about(field, value, "none inside a batch")
         if streams and len(streams) != len(seeds):
@@ -128,29 +128,29 @@ class Reader:
         if operation not in _RANDOM:
             raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
         self._admit(len(seeds) * _SEED_BYTES)
-        return Item(item.request, seeds[:], streams[:] or [*item.streams] * len(seeds))
+        return Item(item.template, seeds[:], streams[:] or [*item.streams] * len(seeds))
 
     def _item(self, operation: str, message: Any, is_resumed: bool) -> Item:
         """Takes the seed and stream out of the message, so that requests that differ only in those decode once."""
         if operation not in _RANDOM:
-            return Item(self._request(operation, message))
+            return Item(self._template(operation, message))
         seed, stream = message.seed if message.HasField("seed") else None, message.stream
         message.seed, message.stream = _ANY_PROFILES_SEED, 0
-        request = self._request(operation, message)
+        template = self._template(operation, message)
         if seed is None:
-            if is_resumed or request.state:
+            if is_resumed or template.request.state:
                 raise InvalidArgument.about(
                     "seed", None, "the seed that its header gave, since this call continues one"
                 )
-            seed = as_seed(None, request.recipe.profile)
-        return Item(request, (seed,), (stream,))
+            seed = as_seed(None, template.request.recipe.profile)
+        return Item(template, (seed,), (stream,))
 
-    def _request(self, operation: str, message: Any) -> Request:
+    def _template(self, operation: str, message: Any) -> Template:
         unseeded = message.SerializeToString()
         if (known := _decoded.get((operation, unseeded))) is None:
             request = decode.request(operation, message)
             axes = len(request.recipe.shape) + len(request.selection.axes)
-            known = request, _ITEM_BYTES + axes * _AXIS_BYTES + len(unseeded)
+            known = Template(request), _ITEM_BYTES + axes * _AXIS_BYTES + len(unseeded)
             if len(unseeded) <= _LONGEST_REMEMBERED:
                 _decoded.put((operation, unseeded), known, known[1])
         self._admit(known[1])
@@ -159,8 +159,9 @@ class Reader:
     def _with_indices(self, item: Item, lists: list[memoryview]) -> Steps[Item]:
         nbytes = sum(map(len, lists))
         self._admit(nbytes)
-        selection = yield from gather(item.request.recipe.shape, nbytes // 8, fields.index_pieces(lists))
-        return item._replace(request=item.request._replace(selection=selection))
+        request = item.template.request
+        selection = yield from gather(request.recipe.shape, nbytes // 8, fields.index_pieces(lists))
+        return item._replace(template=Template(request._replace(selection=selection)))
 
     def _admit(self, nbytes: int) -> None:
         self.memory += nbytes

@@ -56,7 +56,7 @@ class Responses:
         del reader  # and with it the request's bytes
         self._reservation.hold_request(memory)
         if not order.is_batch:
-            call.operation = order.items[0].request.recipe.operation
+            call.operation = order.items[0].template.request.recipe.operation
         yield from self._task.plan(order)
         devices = self._task.devices
         call.device = devices[0].name if devices else "cpu"
@@ -100,8 +100,8 @@ class Responses:
 
 def _header(item: Item, device: Device) -> bytes:
     """Serialised messages can be joined, so only the seed's part is made anew."""
-    request = item.request
-    unseeded = _unseeded_header(request.recipe.dtype, request.selection.shape, request.nbytes, device.name)
+    request = item.template.request
+    unseeded = _unseeded_header(request.recipe.dtype, request.selection.shape, item.template.nbytes, device.name)
     return unseeded + pb.TensorHeader(seed=item.seeds[0]).SerializeToString() if item.seeds else unseeded
 
 
