@@ -56,7 +56,7 @@ def _indexed(count: int, **fields: Any) -> pb.UniformRequest:
 def column(address: str) -> Endings:
     """a column of a `numpy` tensor of 131,072 x 16,000, timeout 0.5 s"""
     selection = pb.Selection(axes=[pb.AxisSelection(slice=pb.Slice()), pb.AxisSelection(index=0)])
-    request = pb.UniformRequest(shape=[131072, 16000], dtype="DTYPE_FLOAT32", profile="PROFILE_NUMPY", seed=1)
+    request = pb.UniformRequest(shape=[131072, 16000], dtype=pb.DTYPE_FLOAT32, profile=pb.PROFILE_NUMPY, seed=1)
     request.selection.CopyFrom(selection)
     return _send(address, "Uniform", request.SerializeToString(), timeout=0.5)
 
@@ -69,7 +69,7 @@ def crowd(address: str) -> Endings:
 
 def refusals(address: str) -> Endings:
     """60 of those in turn, each refused for the memory that its profile needs"""
-    return _send(address, "Uniform", _indexed(4_000_000, profile="PROFILE_NUMPY").SerializeToString(), times=60)
+    return _send(address, "Uniform", _indexed(4_000_000, profile=pb.PROFILE_NUMPY).SerializeToString(), times=60)
 
 
 def indices_by_seeds(address: str) -> Endings:
@@ -81,7 +81,7 @@ def indices_by_seeds(address: str) -> Endings:
 def strides_by_seeds(address: str) -> Endings:
     """a batch item of 4,096 seeds, each for `[::2]` of 2^15 `numpy` elements"""
     selection = pb.Selection(axes=[pb.AxisSelection(slice=pb.Slice(step=2))])
-    request = pb.UniformRequest(shape=[2**15], profile="PROFILE_NUMPY", selection=selection)
+    request = pb.UniformRequest(shape=[2**15], profile=pb.PROFILE_NUMPY, selection=selection)
     item = pb.BatchItem(uniform=request, seeds=range(4096))
     return _send(address, "Batch", pb.BatchRequest(items=[item]).SerializeToString())
 
@@ -95,7 +95,7 @@ def wide_linspaces(address: str) -> Endings:
     """4,096 linspaces of 2^63-1 points over most of float64, timeout 0.5 s"""
     first = pb.Selection(axes=[pb.AxisSelection(index=0)])
     requests = (
-        pb.LinspaceRequest(start=-1e308 / k, stop=1e308, num=2**63 - 1, dtype="DTYPE_FLOAT64", selection=first)
+        pb.LinspaceRequest(start=-1e308 / k, stop=1e308, num=2**63 - 1, dtype=pb.DTYPE_FLOAT64, selection=first)
         for k in range(1, 4097)
     )
     batch = pb.BatchRequest(items=[pb.BatchItem(linspace=request) for request in requests])

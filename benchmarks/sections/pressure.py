@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -41,8 +42,9 @@ def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[
     """Asks for health and for a batch of 20 new recipes, again and again, while the awkward caller runs."""
     highs, longest, refused = itertools.count(1), {"health": 0.0, "batch": 0.0}, 0
     with grpc.insecure_channel(address) as channel, tensorgen.Client(address) as client:
+        health: Any = health_pb2_grpc.HealthStub(channel)
         calls: dict[str, Callable[[], object]] = {
-            "health": lambda: health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()),
+            "health": lambda: health.Check(health_pb2.HealthCheckRequest()),
             "batch": lambda: client.batch([tensorgen.Uniform(1024, 0, next(highs)) for _ in range(20)]),
         }
         grpc.channel_ready_future(channel).result(60)

@@ -31,6 +31,8 @@ def _varint(value: int, width: int = 1) -> bytes:
     """A varint, lengthened with redundant zero groups to at least `width` bytes."""
     if value < 0x80 and width == 1:
         return b"%c" % value
+    if value < 0x4000 and width == 1:
+        return b"%c%c" % ((value & 0x7F) | 0x80, value >> 7)
     groups = bytearray()
     while value > 0x7F or len(groups) < width - 1:
         groups.append((value & 0x7F) | 0x80)
@@ -51,6 +53,14 @@ def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
     # The last of several offset fields counts, so a first one, of 2 to 9 bytes, serves as padding.
     padding = -(len(head) + len(tail) + 2) % 8 + 2
     return b"%b%c%b%b" % (head, _OFFSET, _varint(0, padding - 1), tail)
+
+
+def whole(headers: Sequence[bytes], offset: int, data: memoryview) -> bytes:
+    """A message with a copy of its data."""
+    start = b"%c%b" % (_OFFSET, _varint(offset)) if offset else b""
+    return b"".join(
+        [*[length_delimited(_HEADER, header) for header in headers], start, b"%c" % _DATA, _varint(len(data)), data]
+    )
 
 
 def state_field(position: bytes) -> bytes:

@@ -10,7 +10,7 @@ import signal
 import sys
 from argparse import Namespace
 
-from tensorgen_server.service import heap, logs
+from tensorgen_server.service import logs
 from tensorgen_server.settings import Settings
 
 if sys.platform == "win32":
@@ -29,7 +29,6 @@ def run(options: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if options.cpu_target == "portable":
         _compile_portably()
-    heap.tune()
     logs.configure(options.log_level, options.log_format)
     _run(_serve(settings, options.check))
     return 0
@@ -52,7 +51,7 @@ async def _serve(settings: Settings, only_check: bool) -> None:
     from tensorgen_server.service.runtime import serving
 
     stop = asyncio.Event()
-    async with serving(settings, compile_in_child=True):
+    async with serving(settings, owns_process=True):
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         gc.freeze()  # Numba's many objects would otherwise lengthen every full collection

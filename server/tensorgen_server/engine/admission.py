@@ -64,6 +64,7 @@ class Limits:
         self._settings = settings
         self.streams = Budget("max_streams", settings.max_streams, "streams")
         self.memory = Budget("max_memory", settings.max_memory or memory_limit() // 2, "bytes of working memory")
+        self.after_taking_memory: Callable[[], None] = lambda: None
 
     def check(self, limit: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` has a place for the amount."""
@@ -90,8 +91,9 @@ class Reservation:
     def hold_request(self, nbytes: int) -> None:
         """Sets the memory for the request, in whatever forms it has at present."""
         nbytes = nbytes if nbytes > SLOT_REQUEST_BYTES else 0
-        self._change(nbytes - self._for_request)
-        self._for_request = nbytes
+        if nbytes != self._for_request:
+            self._change(nbytes - self._for_request)
+            self._for_request = nbytes
 
     def hold_cursor(self, nbytes: int) -> None:
         """Makes room for a cursor's memory. A call fills one cursor at a time, so it needs the largest's."""
@@ -102,14 +104,16 @@ class Reservation:
     def _change(self, change: int) -> None:
         if change > 0:
             self.limits.memory.take(change, own=self.memory)
-        elif change < 0:
+            self.limits.after_taking_memory()
+        else:
             self.limits.memory.adjust(change)
         self.memory += change
 
     def close(self) -> None:
         """Gives back the memory and the slot."""
-        self._change(-self.memory)
-        self._for_request = self._for_cursor = 0
+        if self.memory:
+            self._change(-self.memory)
+            self._for_request = self._for_cursor = 0
         if self.has_slot:
             self.has_slot = False
             self.limits.streams.adjust(-1)

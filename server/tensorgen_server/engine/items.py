@@ -14,6 +14,8 @@ from tensorgen_server.operations.common.keys import Key, calls_made, key_of
 from tensorgen_server.operations.planning import constants_of, key_for
 from tensorgen_server.profiles.catalog import check_supported
 
+KEPT_TABLE_BYTES = 1536
+
 
 class Template:
     """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
@@ -29,20 +31,26 @@ class Template:
         """For a small native result, which the host writes in less time than a cursor would take to open."""
 
     def check(self) -> None:
-        """Raises what is wrong with the recipe or the state in its profile, as far as that is known without a cursor."""
-        recipe, selection, _, state = self.request
+        """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""
+        recipe, _, _, state = self.request
         if self.is_native:
             calls_made(state)
             outcome = constants_of(recipe)
-            if isinstance(outcome, Constants) and not outcome.table_bytes:
-                self.constants = outcome
-                if 0 < selection.size <= SMALL and state is None:
-                    self.kernel = NativeKernel(selection, recipe.dtype, outcome.parameters, outcome.overlay)
+            if isinstance(outcome, Constants):
+                self.keep(outcome)
         else:
             check_supported(recipe)
             if state is not None:
                 check_has_sequence(recipe.profile)
         self.is_checked = True
+
+    def keep(self, constants: Constants) -> None:
+        """Holds on to the constants, unless they are large."""
+        if constants.table_bytes <= KEPT_TABLE_BYTES:
+            recipe, selection, _, state = self.request
+            self.constants = constants
+            if 0 < selection.size <= SMALL and state is None:
+                self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
 
 
 class Item(NamedTuple):
@@ -64,9 +72,9 @@ class Item(NamedTuple):
     def key(self, number: int) -> Key:
         """The native key of one of the tensors of a lone call."""
         recipe = self.template.request.recipe
-        return (
-            key_of(recipe.operation, self.seeds[number], self.streams[number]) if self.seeds else key_for(recipe, None)
-        )
+        if not self.seeds:
+            return key_for(recipe, None)
+        return key_of(recipe.operation, self.seeds[number], self.streams[number])
 
 
 class Order(NamedTuple):

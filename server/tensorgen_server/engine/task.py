@@ -159,6 +159,7 @@ class Task:
                     yield None
                     outcome = constants_of(template.request.recipe)
                     constants = outcome if isinstance(outcome, Constants) else (yield from outcome)
+                    template.keep(constants)
                 self._device, kernel = device, template.kernel if device is self._engine.host else None
                 first = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
                 for member in range(first, planned.tensors):

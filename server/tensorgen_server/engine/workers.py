@@ -123,7 +123,9 @@ class Runner:
 
     _work: Work | None = None  # set while a piece is with the workers
     _device: Device | None = None
-    _has_queued = _is_running = False
+    has_queued = False
+    """Until it has, each piece is done when `start` returns."""
+    _is_running = False
     _error: BaseException | None = None
     _waiter: asyncio.Future[None] | None = None
     _after_stop: Callable[[], None] | None = None
@@ -131,21 +133,21 @@ class Runner:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._inline_until = time.monotonic() + INLINE_SECONDS
-        self._lock = threading.Lock()
 
     def start(self, work: Work, is_small: bool = False) -> None:
         """Begins a piece. While the call has time in hand, planning and small fills on the host run right here."""
         inline = self._workers.host if is_small else None
         for device in work:
             if (device is not None and device is not inline) or time.monotonic() > self._inline_until:
-                if not self._has_queued:
+                if not self.has_queued:
                     self._workers.check_room(device)
-                self._work, self._device, self._has_queued = work, device, True
+                    self._lock = threading.Lock()
+                self._work, self._device, self.has_queued = work, device, True
                 self._workers.of(device).put(self)
                 return
 
     async def finish(self) -> None:
-        """Waits for the piece, and raises what it raised."""
+        """Waits for a piece, once the call has queued, and raises what it raised."""
         with self._lock:
             waiter = self._waiter = None if self._work is None else asyncio.get_running_loop().create_future()
         if waiter is not None:
@@ -181,11 +183,12 @@ class Runner:
 
     def stop(self, then: Callable[[], None]) -> None:
         """Drops the work, and calls `then`: at once, or after the turn that is running."""
-        with self._lock:
-            self._work = self._error = None
-            self._after_stop = then if self._is_running else None
-            if self._is_running:
-                return
+        if self.has_queued:
+            with self._lock:
+                self._work = self._error = None
+                self._after_stop = then if self._is_running else None
+                if self._is_running:
+                    return
         then()
 
 

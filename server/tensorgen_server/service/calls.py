@@ -12,6 +12,7 @@ from typing import Any
 
 import grpc
 from google.protobuf import any_pb2
+from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
@@ -63,6 +64,22 @@ class Call:
             given = next((str(value) for key, value in self.metadata if key == REQUEST_ID), "")[:128]
             self._request_id = given if given and given.isascii() and given.isprintable() else secrets.token_hex(8)
         return self._request_id
+
+
+def unrecorded(method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
+    """A gRPC handler around `serve(call)` for a standard service, which is not reported and holds up no drain."""
+
+    async def handle(_: object, context: Any) -> Any:
+        call = Call(method, method.lower(), context)
+        try:
+            return await serve(call)
+        except DecodeError:
+            aborting = call.fail(InvalidArgument.about("request", None, f"a serialised request of {method}"))
+        except TensorgenError as error:
+            aborting = call.fail(error.with_traceback(None))
+        return await aborting
+
+    return handle
 
 
 class Calls:

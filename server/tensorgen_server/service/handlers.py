@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import grpc
@@ -10,25 +9,20 @@ import grpc
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire import encode
 from tensorgen.wire.schema import REQUESTS, SERVICE, UNARY
-from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.receiving import Receiver, TinyRequests
-from tensorgen_server.service.requests import COPIES
+from tensorgen_server.service.heap import Heap
+from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
-from tensorgen_server.service.stalls import Stalls, Watch
-from tensorgen_server.settings import Settings
 
 
 class TensorService:
     """Takes and returns serialised messages, so that it can refuse any bytes itself and frame answers by hand."""
 
-    def __init__(self, settings: Settings, engine: Engine, workers: Workers, calls: Calls) -> None:
-        self._engine, self._limits, self._workers, self._calls = engine, engine.limits, workers, calls
-        self._receiver, self._tiny_requests = Receiver(settings.max_streams, self._is_short), TinyRequests()
-        self._stalls = Stalls(settings, engine.limits)
-        self._largest_request = min(COPIES * settings.max_request_bytes, engine.limits.memory.most)
+    def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, heap: Heap) -> None:
+        self._engine, self._workers, self._calls = engine, workers, calls
+        self._requests, self._tiny_requests = requests, TinyRequests(heap)
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
@@ -45,13 +39,14 @@ class TensorService:
 
     async def _answer(self, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
-        self._limits.streams.check(1)
-        reservation = Reservation(self._limits)
-        with Watch(self._stalls, call, reservation) as watch:
-            raw = await self._receiver.receive(call, functools.partial(self._admit_late, watch))
+        self._engine.limits.streams.check(1)
+        with self._requests.watch(call) as watch:
+            raw = await self._requests.receive(call, watch)
+            if raw is None:
+                raise no_request()
             watch.end_wait()
-            reservation.take_slot()
-            responses = Responses(self._engine, self._workers, reservation)
+            watch.reservation.take_slot()
+            responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
             responses.begin_planning(raw, call)
             del raw
@@ -71,12 +66,3 @@ class TensorService:
                 watch.end_wait()
                 call.sent += len(message)
             return None
-
-    def _is_short(self) -> bool:
-        memory = self._limits.memory
-        return memory.taken + self._largest_request > memory.most
-
-    def _admit_late(self, watch: Watch) -> bool:
-        watch.reservation.hold_request(self._largest_request)
-        watch.begin_wait()
-        return True

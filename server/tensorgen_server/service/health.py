@@ -7,13 +7,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 
-from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server.backends.registry import Registry
-from tensorgen_server.service.calls import Call
+from tensorgen_server.service.calls import Call, unrecorded
 from tensorgen_server.service.receiving import TinyRequests
 
 DEVICE_SERVICE = "tensorgen.device.{}"
@@ -22,9 +20,9 @@ DEVICE_SERVICE = "tensorgen.device.{}"
 _SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
 
 
-async def add_health(server: grpc.aio.Server, registry: Registry) -> health.aio.HealthServicer:
+async def add_health(server: grpc.aio.Server, registry: Registry, requests: TinyRequests) -> health.aio.HealthServicer:
     """Registers it by hand, since the generated handlers would read a request of any size."""
-    servicer, loop, requests = health.aio.HealthServicer(), asyncio.get_running_loop(), TinyRequests()
+    servicer, loop = health.aio.HealthServicer(), asyncio.get_running_loop()
     for name in ("", SERVICE, *(DEVICE_SERVICE.format(device.name) for device in registry.healthy())):
         await servicer.set(name, _SERVING)
 
@@ -32,19 +30,10 @@ async def add_health(server: grpc.aio.Server, registry: Registry) -> health.aio.
         asyncio.run_coroutine_threadsafe(servicer.set(DEVICE_SERVICE.format(device), _NOT_SERVING), loop)
 
     def reading(method: Callable[[Any, Any], Awaitable[Any]]) -> Callable[..., Any]:
-        async def handle(_: object, context: Any) -> Any:
-            call = Call(method.__name__, "health", context)
-            try:
-                request = health_pb2.HealthCheckRequest.FromString(await requests.receive(call))
-            except DecodeError:
-                aborting = call.fail(InvalidArgument.about("request", None, "a serialised HealthCheckRequest"))
-            except TensorgenError as error:
-                aborting = call.fail(error.with_traceback(None))
-            else:
-                return await method(request, context)
-            return await aborting
+        async def serve(call: Call) -> Any:
+            return await method(health_pb2.HealthCheckRequest.FromString(await requests.receive(call)), call.context)
 
-        return handle
+        return unrecorded(method.__name__, serve)
 
     registry.on_failure = report_failure
     serialise = health_pb2.HealthCheckResponse.SerializeToString

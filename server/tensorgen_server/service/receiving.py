@@ -8,14 +8,19 @@ some milliseconds is late: it may be the largest there is, and must be admitted 
 from __future__ import annotations
 
 import asyncio
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
 from tensorgen_server.cache import BoundedCache
-from tensorgen_server.service import heap
+from tensorgen_server.engine.admission import Limits, Reservation
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
+from tensorgen_server.service.heap import LARGE_BYTES, Heap
+from tensorgen_server.service.requests import COPIES
+from tensorgen_server.service.stalls import Stalls, Watch
+from tensorgen_server.settings import Settings
 
 _PATIENCE = 0.008
 """Seconds from the start of a call, which may have been spent waiting for a place."""
@@ -26,20 +31,20 @@ _ROUNDS, _ROUND_SECONDS = 4, 0.001
 _PEER_BYTES = 256
 
 
-class Receiver:
+class _Gate:
     """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
 
     While a late one would be refused they arrive one by one, since gRPC's threads go on receiving whenever the loop is
     held up. Connections whose last request was prompt need not join that queue.
     """
 
-    def __init__(self, most: int, is_short: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, most: int, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
         self._places, self._one_place, self._is_short = asyncio.Semaphore(most), asyncio.Semaphore(1), is_short
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
-        self.waiting = 0
+        self._heap, self.waiting = heap, 0
 
-    async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes:
-        """The call's request. While it is late, `admit` is asked until it says yes, or refuses it by raising."""
+    async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes | None:
+        """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer, places = call.context.peer(), self._places
         self.waiting += 1
         try:
@@ -57,13 +62,13 @@ class Receiver:
 
         arrival = _Arrival(call, admit_late, places)
         try:
-            raw = await call.context.read()
+            raw: bytes | None = await call.context.read()
         finally:
             arrival.end()
         if not isinstance(raw, bytes):
-            raise call.failure or InvalidArgument.about("request", None, "one message")
-        if len(raw) > heap.LARGE_BYTES:
-            heap.trim()
+            raw = None
+        elif len(raw) > LARGE_BYTES:
+            self._heap.trim()
         elif not arrival.is_late and not self._was_prompt.get(peer):
             self._was_prompt.put(peer, True, _PEER_BYTES)
         if call.failure is not None:
@@ -98,17 +103,51 @@ class _Arrival:
             self._places.release()
 
 
+def no_request() -> InvalidArgument:
+    """The error for a call that ends its side without a message."""
+    return InvalidArgument.about("request", None, "one message")
+
+
+class Requests:
+    """Receives for methods whose late requests count against --max-memory."""
+
+    def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
+        self._limits, self._stalls = limits, Stalls(settings, limits)
+        self._gate = _Gate(settings.max_streams, heap, self._is_short)
+        self._largest = min(COPIES * settings.max_request_bytes, limits.memory.most)
+
+    def watch(self, call: Call) -> Watch:
+        """For a `with` block, which ends by giving back the watch's reservation."""
+        return Watch(self._stalls, call, Reservation(self._limits))
+
+    def receive(self, call: Call, watch: Watch) -> Awaitable[bytes | None]:
+        """The call's next message, if any. The watch is left waiting if it was late."""
+        return self._gate.receive(call, functools.partial(self._admit_late, watch))
+
+    def _is_short(self) -> bool:
+        memory = self._limits.memory
+        return memory.taken + self._largest > memory.most
+
+    def _admit_late(self, watch: Watch) -> bool:
+        watch.reservation.hold_request(self._largest)
+        watch.begin_wait()
+        return True
+
+
 class TinyRequests:
     """Receives for methods that count against no limit, and whose requests are a few bytes."""
 
-    def __init__(self) -> None:
-        self._receiver = Receiver(1)
+    def __init__(self, heap: Heap) -> None:
+        self._gate = _Gate(1, heap)
 
     async def receive(self, call: Call) -> bytes:
         """The call's request. A late one may take its time, until another is waiting."""
-        return tiny_request(await self._receiver.receive(call, self._check_alone))
+        raw = await self._gate.receive(call, self._check_alone)
+        if raw is None:
+            raise no_request()
+        return tiny_request(raw)
 
     def _check_alone(self) -> bool:
-        if self._receiver.waiting:
+        if self._gate.waiting:
             raise Unavailable("the request was slow to arrive, and others were waiting")
         return False

@@ -19,7 +19,7 @@ from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import Reservation
-from tensorgen_server.engine.items import Item, Order, Template
+from tensorgen_server.engine.items import KEPT_TABLE_BYTES, Item, Order, Template
 from tensorgen_server.service import compression, fields
 
 COPIES = 3
@@ -29,7 +29,7 @@ _PARSED_WHOLE = 8 * 2**10
 """Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
 
 # What a decoded and planned item takes, measured and rounded up.
-_ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2048, 320, 96
+_ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
 
 _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1

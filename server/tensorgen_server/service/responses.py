@@ -18,12 +18,15 @@ from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
-from tensorgen_server.interface import Device
+from tensorgen_server.interface import Array, Device
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.requests import Reader
 
 _SMALL_BYTES = 2**19
 """Up to this much takes the host about as long as handing it to another thread would."""
+
+_COPIED_BYTES = 2**15
+"""Up to this much is quicker to copy into its message than to make in place."""
 
 _HEADERS_PER_STEP = 128
 
@@ -41,6 +44,7 @@ class Responses:
     """One call's task, and the message that it is writing."""
 
     _message = b""
+    _small: Array | None = None
 
     def __init__(self, engine: Engine, workers: Workers, reservation: Reservation) -> None:
         self._task, self._runner, self._reservation = Task(engine, reservation), Runner(workers), reservation
@@ -67,25 +71,34 @@ class Responses:
 
     async def planned(self) -> None:
         """Waits for the plan, and raises what is wrong with the request."""
-        await self._runner.finish()
+        if self._runner.has_queued:
+            await self._runner.finish()
 
     def begin(self) -> None:
         """Sets the next message going."""
-        task, headers, self._headers = self._task, self._headers, []
-        left = task.total - task.position
-        nbytes = min(CHUNK_BYTES, left)
-        prefix = frames.prefix(headers, task.position, nbytes)
+        left = self._task.total - self._task.position
+        if left <= _COPIED_BYTES:
+            buffer = self._small = np.empty(left, np.uint8)
+        else:
+            buffer = self._new_message(min(CHUNK_BYTES, left))
+        self._runner.start(self._task.fill(buffer), is_small=left <= _SMALL_BYTES)
+
+    def _new_message(self, nbytes: int) -> Array:
+        prefix, self._headers = frames.prefix(self._headers, self._task.position, nbytes), []
         self._message = _new_bytes(None, len(prefix) + nbytes)
         view = _view_of(self._message, len(self._message), _WRITABLE)
         view[: len(prefix)] = prefix
-        self._runner.start(task.fill(np.frombuffer(view, np.uint8, nbytes, len(prefix))), is_small=left <= _SMALL_BYTES)
+        return np.frombuffer(view, np.uint8, nbytes, len(prefix))
 
     async def take(self) -> tuple[bytes, bool]:
         """The message that was begun, and whether it is the last."""
-        await self._runner.finish()
-        task = self._task
-        message = self._message if task.next_state is None else frames.state_field(task.next_state) + self._message
-        self._message = b""
+        if self._runner.has_queued:
+            await self._runner.finish()
+        task, message, self._message = self._task, self._message, b""
+        if self._small is not None:
+            message = frames.whole(self._headers, task.total - self._small.size, self._small.data)
+        if task.next_state is not None:
+            message = frames.state_field(task.next_state) + message
         return message, task.position == task.total
 
     def close(self) -> None:

@@ -25,8 +25,10 @@ from tensorgen_server.interface import Device
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.handlers import TensorService
 from tensorgen_server.service.health import add_health
+from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.logs import log_call
 from tensorgen_server.service.metrics import Metrics
+from tensorgen_server.service.receiving import Requests, TinyRequests
 from tensorgen_server.service.reflection import add_reflection
 from tensorgen_server.service.security import TokenCheck, read_tokens, tls_credentials
 from tensorgen_server.settings import Settings
@@ -100,7 +102,7 @@ def _serve_metrics(address: str | None, metrics: Metrics, stack: contextlib.Asyn
 
 @contextlib.asynccontextmanager
 async def serving(
-    settings: Settings, devices: Iterable[Device] = (), compile_in_child: bool = False
+    settings: Settings, devices: Iterable[Device] = (), owns_process: bool = False
 ) -> AsyncIterator[Running]:
     """Serves inside the block, with every kernel compiled and every device tested first. Leaving it drains."""
     credentials = tls_credentials(settings)
@@ -113,10 +115,12 @@ async def serving(
         calls = Calls(_observers(settings, metrics, stack))
         engine = stack.enter_context(contextlib.closing(Engine(settings, devices)))
         registry = engine.registry
-        registry.warm_up(compile_in_child)
+        registry.warm_up(compile_in_child=owns_process)
         keep_freed_buffers()
         workers = stack.enter_context(contextlib.closing(Workers(engine)))
-        service = TensorService(settings, engine, workers, calls)
+        heap = Heap(engine.limits, owns_process)
+        requests = Requests(settings, engine.limits, heap)
+        service = TensorService(engine, workers, calls, requests, heap)
         metrics.watch(engine, workers)
         metrics_address = _serve_metrics(settings.metrics_listen, metrics, stack)
 
@@ -124,8 +128,8 @@ async def serving(
         server = grpc.aio.server(
             handlers=[service.handler()], interceptors=interceptors, options=_grpc_options(settings)
         )
-        health_servicer = await add_health(server, registry)
-        add_reflection(server)
+        health_servicer = await add_health(server, registry, TinyRequests(heap))
+        add_reflection(server, requests)
         try:
             port = (
                 server.add_secure_port(settings.listen, credentials)
