@@ -43,6 +43,8 @@ def _varint(value: int, width: int = 1) -> bytes:
 
 def length_delimited(tag: int, payload: bytes) -> bytes:
     """A protobuf field that holds bytes, a message or packed numbers."""
+    if len(payload) < 0x80 and tag < 0x80:
+        return b"%c%c%b" % (tag, len(payload), payload)
     return b"%b%b%b" % (_varint(tag), _varint(len(payload)), payload)
 
 

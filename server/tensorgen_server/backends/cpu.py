@@ -36,15 +36,18 @@ SMALL = _SCATTERED_GRAIN
 class NativeKernel:
     """A native recipe's kernel, with all of its arguments but the key."""
 
-    __slots__ = "_code", "_function", "_itemsize", "_overlay", "_parameters", "_selection"
+    __slots__ = "_code", "_function", "_itemsize", "_overlay", "_parameters", "_selection", "_walk"
 
     def __init__(self, selection: Selection, dtype: DType, parameters: object, overlay: Overlay | None) -> None:
         self._selection, self._code, self._itemsize = selection, dtype.code, dtype.itemsize
         self._function, self._parameters, self._overlay = _KERNELS[type(parameters)].function, parameters, overlay
+        self._walk = walk.walk_of(selection, 0, 0)[0] if selection.indices is None else None
 
     def write(self, key: Key, position: int, out: Bytes) -> None:
         """Fills `out` with the result's elements from `position` on."""
-        path, start = walk.walk_of(self._selection, position, out.size // self._itemsize)
+        path, start = self._walk, position
+        if path is None:
+            path, start = walk.walk_of(self._selection, position, out.size // self._itemsize)
         self._function(path, start, key, self._parameters, self._code, self._itemsize, out)
         if self._overlay is not None:
             walk.overlay(path, start, self._overlay, self._itemsize, out)

@@ -15,12 +15,13 @@ from tensorgen_server.operations.planning import constants_of, key_for
 from tensorgen_server.profiles.catalog import check_supported
 
 KEPT_TABLE_BYTES = 1536
+_TENSORS_PER_STEP = 64
 
 
 class Template:
     """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
 
-    __slots__ = "constants", "is_checked", "is_native", "kernel", "nbytes", "request"
+    __slots__ = "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request"
 
     def __init__(self, request: Request) -> None:
         self.request, self.nbytes = request, request.nbytes
@@ -29,6 +30,8 @@ class Template:
         """Absent if they are large or long in the making. They are then found in the item's turn, and dropped."""
         self.kernel: NativeKernel | None = None
         """For a small native result, which the host writes in less time than a cursor would take to open."""
+        self.per_step = 1
+        """How many results of that kernel make a step."""
 
     def check(self) -> None:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""
@@ -50,6 +53,7 @@ class Template:
             recipe, selection, _, state = self.request
             self.constants = constants
             if 0 < selection.size <= SMALL and state is None:
+                self.per_step = min(SMALL // selection.size, _TENSORS_PER_STEP)
                 self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
 
 

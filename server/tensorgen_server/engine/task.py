@@ -12,6 +12,7 @@ import numpy as np
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
 from tensorgen.values.requests import ALIGNMENT, padded
 from tensorgen.values.steps import Steps
+from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
@@ -161,22 +162,32 @@ class Task:
                     constants = outcome if isinstance(outcome, Constants) else (yield from outcome)
                     template.keep(constants)
                 self._device, kernel = device, template.kernel if device is self._engine.host else None
-                first = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
-                for member in range(first, planned.tensors):
+                member = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
+                while member < planned.tensors:
                     yield device
-                    used, end = self._used, planned.start + (member + 1) * room
-                    if kernel is not None and end - self.position == room <= self._buffer.size - used:
-                        kernel.write(item.key(member), 0, self._buffer[used : used + template.nbytes])
-                        self._used, self.position = used + template.nbytes, self.position + template.nbytes
-                    else:
+                    written = self._fill_small(planned, member, kernel) if kernel is not None else 0
+                    if not written:
                         yield from self._fill_by_cursor(planned, member, constants)
-                    if padding := end - self.position:
-                        self._buffer[self._used : self._used + padding] = 0
-                        self._used, self.position = self._used + padding, end
-                    if self._used == self._buffer.size and end < self.total:
+                    member += written or 1
+                    if self._used == self._buffer.size and self.position < self.total:
                         yield _Pause.BUFFER_FULL
         except Exception as error:
             raise self._failure(error) from None
+
+    def _fill_small(self, planned: _Planned, first: int, kernel: NativeKernel) -> int:
+        """Writes as many whole tensors as make one step and fit the buffer, and returns how many."""
+        item, room, buffer, used = planned.item, planned.room, self._buffer, self._used
+        if self.position != planned.start + first * room:
+            return 0
+        nbytes = item.template.nbytes
+        count = min(planned.tensors - first, (buffer.size - used) // room, item.template.per_step)
+        if nbytes < room:
+            buffer[used : used + count * room] = 0
+        for member in range(first, first + count):
+            kernel.write(item.key(member), 0, buffer[used : used + nbytes])
+            used += room
+        self._used, self.position = used, self.position + count * room
+        return count
 
     def _fill_by_cursor(self, planned: _Planned, member: int, constants: Constants | None) -> _Filling:
         device, template = planned.device, planned.item.template
@@ -202,6 +213,9 @@ class Task:
             if self.next_state is None:
                 yield device
         self._close_cursor()
+        if padding := planned.room - template.nbytes:
+            self._buffer[self._used : self._used + padding] = 0
+            self._used, self.position = self._used + padding, self.position + padding
 
     def _failure(self, error: Exception) -> TensorgenError:
         """What an exception means for the call. A device that raises anything but our own errors has failed."""

@@ -18,7 +18,7 @@ from tensorgen.values.steps import Steps
 from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
-from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Reservation
 from tensorgen_server.engine.items import KEPT_TABLE_BYTES, Item, Order, Template
 from tensorgen_server.service import compression, fields
 
@@ -121,10 +121,10 @@ class Reader:
         if message.offset or item.template.request.state is not None:
             field, value = ("offset", message.offset) if message.offset else ("generator", "set")
             raise InvalidArgument.about(field, value, "none inside a batch")
+        if not (seeds or streams):
+            return item
         if streams and len(streams) != len(seeds):
             raise InvalidArgument.about("streams", f"{len(streams)} values", f"none, or {len(seeds)} as in seeds")
-        if not seeds:
-            return item
         if operation not in _RANDOM:
             raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
         self._admit(len(seeds) * _SEED_BYTES)
@@ -165,7 +165,8 @@ class Reader:
 
     def _admit(self, nbytes: int) -> None:
         self.memory += nbytes
-        self._reservation.hold_request(max(COPIES * len(self._raw), len(self._raw) + self.memory))
+        if len(self._raw) + self.memory > SLOT_REQUEST_BYTES:
+            self._reservation.hold_request(max(COPIES * len(self._raw), len(self._raw) + self.memory))
 
 
 def _check_count(tensors: int) -> None:

@@ -64,8 +64,9 @@ class Responses:
         yield from self._task.plan(order)
         devices = self._task.devices
         call.device = devices[0].name if devices else "cpu"
+        seeded = pb.TensorHeader()
         for item, device in zip(order.items, devices, strict=True):
-            self._headers.append(_header(item, device))
+            self._headers.append(_header(item, device, seeded))
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
 
@@ -111,11 +112,14 @@ class Responses:
         self._task.close()
 
 
-def _header(item: Item, device: Device) -> bytes:
+def _header(item: Item, device: Device, seeded: pb.TensorHeader) -> bytes:
     """Serialised messages can be joined, so only the seed's part is made anew."""
     request = item.template.request
     unseeded = _unseeded_header(request.recipe.dtype, request.selection.shape, item.template.nbytes, device.name)
-    return unseeded + pb.TensorHeader(seed=item.seeds[0]).SerializeToString() if item.seeds else unseeded
+    if not item.seeds:
+        return unseeded
+    seeded.seed = item.seeds[0]
+    return unseeded + seeded.SerializeToString()
 
 
 @functools.lru_cache(maxsize=256)

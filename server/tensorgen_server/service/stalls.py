@@ -121,6 +121,6 @@ class Watch:
         if self._error is not None:
             raise self._error from None
         if self._stalls.leave_unread(unread, self._task, self.reservation.memory):
-            self.release()
+            self._stalls.loop.call_soon(self.release)  # once the answer is on its way
         else:
             self._task.add_done_callback(lambda _: self.release())
