@@ -21,11 +21,13 @@ _TENSORS_PER_STEP = 64
 class Template:
     """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
 
-    __slots__ = "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request"
+    __slots__ = "call", "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request"
 
     def __init__(self, request: Request) -> None:
         self.request, self.nbytes = request, request.nbytes
         self.is_native, self.is_checked = request.recipe.profile is Profile.NATIVE, False
+        self.call = 0
+        """Its number among a native generator's calls."""
         self.constants: Constants | None = None
         """Absent if they are large or long in the making. They are then found in the item's turn, and dropped."""
         self.kernel: NativeKernel | None = None
@@ -37,7 +39,7 @@ class Template:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""
         recipe, _, _, state = self.request
         if self.is_native:
-            calls_made(state)
+            self.call = calls_made(state)
             outcome = constants_of(recipe)
             if isinstance(outcome, Constants):
                 self.keep(outcome)
@@ -50,9 +52,9 @@ class Template:
     def keep(self, constants: Constants) -> None:
         """Holds on to the constants, unless they are large."""
         if constants.table_bytes <= KEPT_TABLE_BYTES:
-            recipe, selection, _, state = self.request
+            recipe, selection, _, _ = self.request
             self.constants = constants
-            if 0 < selection.size <= SMALL and state is None:
+            if 0 < selection.size <= SMALL:
                 self.per_step = min(SMALL // selection.size, _TENSORS_PER_STEP)
                 self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
 
@@ -74,11 +76,11 @@ class Item(NamedTuple):
         return Request(recipe.with_seed(self.seeds[number], self.streams[number]), selection, device, state)
 
     def key(self, number: int) -> Key:
-        """The native key of one of the tensors of a lone call."""
-        recipe = self.template.request.recipe
+        """The native key of one of the tensors."""
+        request = self.template.request
         if not self.seeds:
-            return key_for(recipe, None)
-        return key_of(recipe.operation, self.seeds[number], self.streams[number])
+            return key_for(request.recipe, request.state)
+        return key_of(request.recipe.operation, self.seeds[number], self.streams[number], self.template.call)
 
 
 class Order(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import sys
 from collections.abc import Generator, Iterator, Sequence
@@ -63,14 +62,14 @@ class LocalClient(BaseClient):
     def close(self) -> None:
         self._engine.close()
 
-    def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> contextlib.closing[Task]:
+    def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> Task:
         task = Task(self._engine, Reservation(self._engine.limits))
         try:
             finish(task.plan(Order([Item(Template(request)) for request in requests], is_batch=is_batch)))
         except BaseException:
             task.close()
             raise
-        return contextlib.closing(task)
+        return task
 
     def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         if is_on_device(out):

@@ -45,7 +45,7 @@ _Filling: TypeAlias = Generator[Device | _Pause | None, None, None]
 
 @dataclass(slots=True)
 class _Planned:
-    """An item that has been checked."""
+    """An item, and its place in the call."""
 
     item: Item
     device: Device
@@ -85,36 +85,40 @@ class Task:
     def plan(self, order: Order) -> Steps[None]:
         """Checks every tensor, picks its device, and admits the memory and the draws that filling will take."""
         items, self.position, is_batch = order
-        rooms = [padded(item.template.nbytes) if is_batch else item.template.nbytes for item in items]
-        self.total = sum([room * (len(item.seeds) or 1) for item, room in zip(items, rooms, strict=True)])
-        self._engine.limits.check("max_response_bytes", self.total, "the result has {:,} bytes")
-        unit = ALIGNMENT if is_batch else items[0].template.request.recipe.dtype.itemsize
-        if self.position % unit or not 0 <= self.position <= self.total:
-            raise InvalidArgument.about("offset", self.position, f"a multiple of {unit} from 0 to {self.total}")
-        start = before = 0
-        for item, room in zip(items, rooms, strict=True):
+        host, total = self._engine.host, 0
+        for item in items:
+            tensors, room = len(item.seeds) or 1, padded(item.template.nbytes) if is_batch else item.template.nbytes
+            self._planned.append(_Planned(item, host, tensors, total, room))
+            total += room * tensors
+        self.total = total
+        self._engine.limits.check("max_response_bytes", total, "the result has {:,} bytes")
+        if self.position:
+            unit = ALIGNMENT if is_batch else items[0].template.request.recipe.dtype.itemsize
+            if self.position % unit or not 0 <= self.position <= total:
+                raise InvalidArgument.about("offset", self.position, f"a multiple of {unit} from 0 to {total}")
+        before = 0
+        for planned in self._planned:
             if before:
                 yield
-            template, tensors, member, needs = item.template, len(item.seeds) or 1, 0, None
+            template, member, memory, skip = planned.item.template, 0, 0, 0
             try:
-                self._device = self._engine.host
+                self._device = host
                 if not template.is_checked:
                     template.check()
-                self._device = self._engine.device_for(template.request)
-                self._planned.append(_Planned(item, self._device, tensors, start, room))
-                if not template.is_native or (self._device is not self._engine.host and template.constants is not None):
-                    needs = self._needs(self._planned[-1])
+                self._device = planned.device = self._engine.device_for(template.request)
+                if not template.is_native or (planned.device is not host and template.constants is not None):
+                    memory, skip = self._needs(planned)
                 if not template.is_native:  # which takes any seed and stream
-                    for member in range(1, tensors):
-                        item.member(member)
+                    for member in range(1, planned.tensors):
+                        planned.item.member(member)
                         if member % _SEEDS_PER_STEP == 0:
                             yield
             except Exception as error:
                 failure = self._failure(error)
                 raise (failure.in_batch(before + member) if is_batch else failure) from None
-            if needs is not None:
-                self._admit(*needs)
-            start, before = start + room * tensors, before + tensors
+            if memory or skip:
+                self._admit(memory, skip)
+            before += planned.tensors
 
     def _needs(self, planned: _Planned) -> tuple[int, int]:
         """The memory and the skipped draws of an item, which only a cursor knows. One stands for all its tensors.
@@ -123,12 +127,13 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
-        done = min(max(self.position - start, 0) // room, tensors - 1) if room else 0
+        done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)
         # It may have taken its memory already, and so only the first item's can wait.
         if tensors == 1 and self._open_cursors < _OPEN_CURSORS and not (cursor.memory and start):
             planned.cursor, self._cursor, self._open_cursors = cursor, None, self._open_cursors + 1
-        self._close_cursor()
+        else:
+            self._close_cursor()
         return needs
 
     def _admit(self, memory: int, skip: int) -> None:
@@ -187,6 +192,8 @@ class Task:
             kernel.write(item.key(member), 0, buffer[used : used + nbytes])
             used += room
         self._used, self.position = used, self.position + count * room
+        if count and item.template.request.state is not None:
+            self.next_state = state_after(item.template.request.state)
         return count
 
     def _fill_by_cursor(self, planned: _Planned, member: int, constants: Constants | None) -> _Filling:
@@ -246,3 +253,9 @@ class Task:
                     self._close_cursor()
         finally:
             self._reservation.close()
+
+    def __enter__(self) -> Task:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
