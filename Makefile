@@ -8,7 +8,7 @@ run: $(VENV)/has-server
 	$(BIN)/tensorgen serve $(ARGS)
 
 test: $(VENV)/has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
 
 # What `test` leaves out. It needs the programs that .ci/setup installs.
 test-rest: $(VENV)/has-test $(VENV)/has-frameworks $(VENV)/has-nvrtc

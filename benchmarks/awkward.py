@@ -17,7 +17,8 @@ from tensorgen.wire.schema import SERVICE
 
 MAX_STREAMS = 8
 FLAGS = f"--max-streams={MAX_STREAMS}", "--max-memory=128MiB"
-BUDGET = (200 + 128 + 6 * MAX_STREAMS) * 2**20
+PROCESS_BYTES = 200 * 2**20
+BUDGET = PROCESS_BYTES + (128 + 6 * MAX_STREAMS) * 2**20
 """What docs/operations.md says to allow for those flags."""
 
 Endings: TypeAlias = collections.Counter[str]

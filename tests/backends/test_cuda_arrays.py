@@ -50,6 +50,14 @@ def test_a_selection_fills_part_of_a_cupy_array_and_no_more(local, cupy, select,
     np.testing.assert_array_equal(whole.get(), expected)
 
 
+def test_autograd_notices_that_out_was_overwritten(local, torch):
+    weights, noise = torch.ones(3, device="cuda", requires_grad=True), torch.ones(3, device="cuda")
+    loss = (weights * noise).sum()
+    local.uniform(3, out=noise)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_an_array_of_over_2_32_elements(local, torch):
     recipe = Uniform(2**32 + 1000, -100, 100, seed=3, dtype="int8")
     out = local.fetch(recipe, out=torch.zeros(recipe.shape, dtype=torch.int8, device="cuda"))

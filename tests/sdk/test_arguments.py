@@ -106,3 +106,17 @@ def test_a_closed_client_says_so(server):
         client.uniform(1)
     with pytest.raises(tensorgen.TensorgenError, match="closed"):
         client.uniform(1)
+
+
+@pytest.mark.parametrize("timeout", [np.float32(60), np.int8(60), np.array(60.0), 1e10, 1e300, 10**30])
+def test_a_timeout_may_be_any_kind_of_number_and_of_any_size(server, timeout):
+    with server.client(timeout=timeout) as client:
+        assert client.uniform(10**6).size == 10**6
+
+
+def test_recipes_are_equal_only_if_their_bytes_are(either):
+    plus, minus = (Linspace(1, zero, 2, profile="numpy") for zero in (0.0, -0.0))
+    assert (plus != minus, len({plus, minus, Linspace(1.0, 0, 2, profile="numpy")})) == (True, 2)
+    expected = [np.linspace(1, zero, 2).tobytes() for zero in (0.0, -0.0)]
+    assert [either.fetch(recipe).tobytes() for recipe in (plus, minus)] == expected
+    assert [array.tobytes() for array in either.batch([plus, minus])] == expected

@@ -72,3 +72,20 @@ def test_cancelling_a_task_or_closing_a_stream_ends_the_call(process):
             await asyncio.to_thread(wait_until_idle, process)
 
     asyncio.run(main())
+
+
+def test_a_client_serves_one_event_loop_after_another(process):
+    client = AsyncClient(process.address)
+    for _ in range(3):
+        assert asyncio.run(client.linspace(0, 2, 3)).tolist() == [0, 1, 2]
+
+    async def open_stream():
+        return await client.stream(Uniform(10**9))
+
+    async def read(stream):
+        return [chunk async for chunk in stream]
+
+    with pytest.raises(tensorgen.TensorgenError, match="start another"):
+        asyncio.run(read(asyncio.run(open_stream())))
+    asyncio.run(client.close())
+    wait_until_idle(process)

@@ -170,3 +170,18 @@ def test_frames_are_valid_protobuf_with_aligned_data(offset, nbytes, device):
     assert len(prefix) % 8 == 0
     expected = pb.UniformResponse(header=header(device=device), offset=offset, data=DATA[:nbytes])
     assert pb.UniformResponse.FromString(prefix + DATA[:nbytes]) == expected
+
+
+def test_a_stream_that_has_raised_never_ends_cleanly():
+    async def read_twice(address):
+        async with tensorgen.AsyncClient(address) as client, client.stream(RECIPE) as stream:
+            for _ in range(2):
+                with pytest.raises(ProtocolError, match="after 400000 of 800000 bytes"):
+                    [chunk async for chunk in stream]
+
+    with mock_server(lambda *_: iter([FIRST])) as address, tensorgen.Client(address) as client:
+        stream = client.stream(RECIPE)
+        for _ in range(2):
+            with pytest.raises(ProtocolError, match="after 400000 of 800000 bytes"):
+                list(stream)
+        asyncio.run(read_twice(address))

@@ -1,11 +1,12 @@
 """Lazy tensors, alone and on a Dask cluster of processes."""
 
+import dask
 import distributed
 import numpy as np
 import pytest
 
 import tensorgen
-from tensorgen import Normal, Uniform
+from tensorgen import Linspace, Normal, Uniform
 from tests.support.strategies import assert_same
 
 
@@ -14,9 +15,9 @@ def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         distributed.LocalCluster(processes=True, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as dask,
+        distributed.Client(cluster, set_as_default=False) as scheduler,
     ):
-        yield dask
+        yield scheduler
 
 
 def test_it_is_an_array_like(either, local):
@@ -45,3 +46,15 @@ def test_a_task_fetches_only_its_own_block(cluster, client):
     big = client.lazy(Uniform((10**6, 10**6), seed=1))
     corner = cluster.compute(big.to_dask((20_000, 20_000))[-3:, 19_998:20_002]).result()
     assert_same(corner, big[-3:, 19_998:20_002])
+
+
+def test_arrays_that_differ_in_chunks_or_in_the_sign_of_zero_can_be_computed_together(local):
+    recipe, arrays = Uniform(4096, seed=1), []
+    for size in ("4KiB", "8KiB"):
+        with dask.config.set({"array.chunk-size": size}):
+            arrays.append(local.lazy(recipe).to_dask())
+    assert arrays[0].chunks != arrays[1].chunks
+    arrays += [local.lazy(Linspace(1, zero, 2, profile="numpy")).to_dask() for zero in (0.0, -0.0)]
+    expected = local.fetch(recipe), local.fetch(recipe), np.linspace(1, 0.0, 2), np.linspace(1, -0.0, 2)
+    for got, wanted in zip(dask.compute(*arrays, scheduler="sync"), expected, strict=True):
+        assert_same(got, wanted)

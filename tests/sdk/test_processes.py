@@ -84,6 +84,35 @@ if __name__ == "__main__":
     print(seen == client.randperm(100, seed=1).tolist())
 """
 
+AFTER_THE_MAIN_THREAD = """
+import sys, threading, tensorgen, tensorgen_server
+
+def work():
+    threading.main_thread().join()
+    for client in clients + [tensorgen_server.LocalClient(threads=2)]:
+        sampler = tensorgen.Sampler(client, 200_000, seed=1)
+        print(client.uniform(2**22, seed=1).size, list(sampler) == client.randperm(200_000, seed=1).tolist())
+
+clients = [tensorgen_server.LocalClient(threads=2), tensorgen.Client(sys.argv[1])]
+clients[0].uniform(2**22)
+threading.Thread(target=work).start()
+"""
+
+WITHOUT_THE_PRIVATE_NAME = """
+import os, sys
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "1"
+import grpc._cython.cygrpc
+del grpc._cython.cygrpc.is_fork_support_enabled
+import tensorgen
+
+client = tensorgen.Client(sys.argv[1])
+client.devices()
+if child := os.fork():
+    os.waitpid(child, 0)
+print(client.linspace(0, 1, 3), flush=True)
+os._exit(0)
+"""
+
 
 def run_script(tmp_path, source, *arguments, env=None):
     (tmp_path / "script.py").write_text(source)
@@ -122,3 +151,11 @@ def test_a_proxy_variable_is_ignored_for_loopback(server, tmp_path):
         assert (
             run_script(tmp_path, script, server.address, f"localhost:{server.port}", env=env) == ["[0.  0.5 1. ]"] * 2
         )
+
+
+def test_a_thread_may_outlive_the_main_one(server, tmp_path):
+    assert run_script(tmp_path, AFTER_THE_MAIN_THREAD, server.address) == ["4194304 True"] * 3
+
+
+def test_grpcios_private_name_may_go_missing(server, tmp_path):
+    assert run_script(tmp_path, WITHOUT_THE_PRIVATE_NAME, server.address) == ["[0.  0.5 1. ]"] * 2

@@ -1,12 +1,13 @@
 """The arrays that come back, `out=`, streams and batches."""
 
-import warnings
-
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
 
 import tensorgen
-from tensorgen import DType, InvalidArgument, Linspace, Normal, Randperm, Uniform
+from tensorgen import InvalidArgument, Linspace, Normal, Randperm, Uniform
 from tests.support.strategies import assert_same
 
 
@@ -37,11 +38,39 @@ def test_out_is_filled_and_returned(either, local, make):
         (np.empty(4, ">f4"), "out.dtype"),
         (np.frombuffer(bytes(16), "f4"), "writable"),
         ([0.0] * 4, "a NumPy array"),
+        (as_strided(np.empty(4, "f4"), (4,), (0,)), "do not share memory"),
+        (as_strided(np.empty(4, "f4"), (4,), (2,)), "do not share memory"),
     ],
 )
 def test_a_wrong_out_is_refused(either, out, message):
     with pytest.raises(InvalidArgument, match=message):
         either.uniform(4, out=out)
+
+
+@given(axes=st.lists(st.tuples(st.integers(1, 4), st.integers(-7, 7)), min_size=1, max_size=3))
+def test_out_is_refused_exactly_if_two_elements_share_memory(local, axes):
+    shape, steps = zip(*axes, strict=True)
+    out = as_strided(np.zeros(200, "f4")[100:], shape, [4 * step for step in steps])
+    if len({np.dot(index, steps) for index in np.ndindex(shape)}) < out.size:
+        with pytest.raises(InvalidArgument, match="share memory"):
+            local.uniform(shape, seed=1, out=out)
+    else:
+        np.testing.assert_array_equal(local.uniform(shape, seed=1, out=out), local.uniform(shape, seed=1))
+
+
+@pytest.mark.parametrize("key", [range(9), range(8, -1, -3), range(-9, 0, 4), range(-3, 4), range(4, 4), range(2, 3)])
+def test_a_range_selects_what_a_list_of_it_does(either, key):
+    assert_same(either.uniform(9, seed=1, select=key), either.uniform(9, seed=1)[list(key)])
+
+
+def test_a_huge_range_costs_what_a_slice_does(either):
+    recipe = Uniform(10**12, seed=1, dtype="int8", high=100)
+    with pytest.raises(tensorgen.ResourceExhausted, match="stream"):
+        either.fetch(recipe, select=range(10**12))
+    with either.stream(recipe, select=range(5, 10**12)) as stream:
+        assert_same(next(stream)[:9], either.fetch(recipe, select=np.s_[5:14]))
+    with pytest.raises(InvalidArgument, match="select="):
+        either.uniform(9, select=range(10**12))
 
 
 def test_a_result_too_large_for_memory_is_refused_before_any_call(local):
@@ -112,39 +141,3 @@ def test_an_invalid_member_is_named_by_its_position(either, position, member, ki
     with pytest.raises(kind, match=rf"^batch\[{position}\]: {field}=") as caught:
         either.batch([*(Uniform(3, seed=seed) for seed in range(position)), member, Uniform(3)])
     assert caught.value.field == f"batch[{position}].{field}"
-
-
-@pytest.mark.frameworks
-@pytest.mark.parametrize("dtype", DType)
-def test_torch_shares_the_memory_and_can_be_filled(either, dtype):
-    import torch
-
-    their_dtype = getattr(torch, dtype)
-    array = either.uniform(
-        torch.Size([4, 5]), torch.tensor(0), 100, seed=1, dtype=their_dtype, device=torch.device("cpu")
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        tensor = tensorgen.to_torch(array)
-    assert (tensor.dtype, tensor.data_ptr(), tensor.tolist()) == (their_dtype, array.ctypes.data, array.tolist())
-    for out in (
-        torch.empty(4, 5, dtype=their_dtype, requires_grad=dtype.is_float),
-        torch.empty(5, 4, dtype=their_dtype).T,
-    ):
-        assert either.uniform((4, 5), 0, 100, seed=1, dtype=dtype, out=out) is out
-        assert torch.equal(out, tensor)
-
-
-@pytest.mark.frameworks
-@pytest.mark.parametrize("dtype", DType)
-def test_jax_shares_the_memory(client, dtype):
-    import jax
-
-    array = client.uniform((40, 50), 0, 100, dtype=dtype)
-    if dtype.itemsize == 8:
-        with pytest.raises(InvalidArgument, match="jax_enable_x64"):
-            tensorgen.to_jax(array)
-    with jax.enable_x64(True):
-        shared = tensorgen.to_jax(array)
-    assert shared.unsafe_buffer_pointer() == array.ctypes.data
-    assert_same(np.asarray(shared), array)

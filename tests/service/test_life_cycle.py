@@ -69,19 +69,3 @@ def test_an_embedded_server_raises_what_stops_it_and_frees_its_port(server):
     for _ in range(2):
         with again, again.client() as client:
             assert client.linspace(0, 1, 2).tolist() == [0, 1]
-
-
-def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
-    def make(cache):
-        return run(
-            *TENSORGEN, "linspace", 0, 1, 5, "-o", "-", env={"TENSORGEN_CACHE_DIR": str(cache)}, text=False
-        ).stdout
-
-    expected = np.linspace(0, 1, 5, dtype="f4").tobytes()
-    assert make(tmp_path) == expected
-    (entry,) = tmp_path.glob("*/operations.linspace.*")
-    written = entry.stat().st_ino
-    assert (make(tmp_path), entry.stat().st_ino) == (expected, written)
-    entry.write_bytes(entry.read_bytes()[:1000])
-    assert make(tmp_path) == make(entry / "not a folder") == expected
-    assert entry.stat().st_size > 1000

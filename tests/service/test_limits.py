@@ -161,6 +161,7 @@ def test_the_clients_timeout_is_deadline_exceeded():
 def test_a_stalled_reader_loses_its_slot_and_is_told_why():
     with serving(stall_timeout=0.3) as (server, client, _):
         stream = client.stream(Uniform(10**11))
-        wait_until_idle(server)
+        wait_until(lambda: not metric(server.metrics_address, "streams"))
+        assert metric(server.metrics_address, "memory_reserved_bytes") > 2**21  # the message that gRPC still holds
         with pytest.raises(ResourceExhausted, match=r"--stall-timeout=0\.3"):
             list(itertools.islice(stream, 1000))

@@ -1,0 +1,67 @@
+"""A cached kernel is right, or it is not used."""
+
+import hashlib
+import shutil
+import sys
+
+import grimp
+import numpy as np
+import pytest
+
+from tensorgen import DType, Randperm
+from tensorgen.values.requests import Request
+from tensorgen_server.backends.cpu import NativeKernel
+from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.compiler import cache
+from tensorgen_server.compiler.jit import KERNELS
+from tests.support.processes import ROOT, TENSORGEN, run
+
+
+def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
+    def make(cache):
+        return run(
+            *TENSORGEN, "linspace", 0, 1, 5, "-o", "-", env={"TENSORGEN_CACHE_DIR": str(cache)}, text=False
+        ).stdout
+
+    expected = np.linspace(0, 1, 5, dtype="f4").tobytes()
+    assert make(tmp_path) == expected
+    (entry,) = tmp_path.glob("*/operations.linspace.*")
+    written = entry.stat().st_ino
+    assert (make(tmp_path), entry.stat().st_ino) == (expected, written)
+    entry.write_bytes(entry.read_bytes()[:1000])
+    assert make(tmp_path) == make(entry / "not a folder") == expected
+    assert entry.stat().st_size > 1000
+    damaged = hashlib.sha256(b"from another Numba").digest() + b"from another Numba"  # whole, but it will not load
+    entry.write_bytes(damaged)
+    assert make(tmp_path) == expected
+    assert entry.read_bytes() != damaged
+
+
+def test_the_key_covers_every_module_that_a_kernel_can_import():
+    graph = grimp.build_graph("tensorgen", "tensorgen_server", cache_dir=None)
+    modules = {kernel.py_func.__module__ for kernel in KERNELS}
+    reached = modules.union(*map(graph.find_upstream_modules, modules))
+    assert "tensorgen.values.dtypes" in reached
+    files = {sys.modules[name].__file__ for name in reached if name in sys.modules}
+    assert files <= set(map(str, cache.sources()))
+
+
+@pytest.mark.slow
+def test_a_dtype_that_is_inserted_changes_no_result_with_a_warm_cache(local, tmp_path):
+    shutil.copytree(ROOT / "client/tensorgen", tmp_path / "tensorgen")
+    env = {"PYTHONPATH": str(tmp_path), "TENSORGEN_CACHE_DIR": str(tmp_path / "cache")}
+    command = *TENSORGEN, "randperm", 6, "--seed=1", "-o", "-"
+    before = run(*command, env=env, text=False).stdout
+    table = tmp_path / "tensorgen/values/dtypes.py"
+    source = table.read_text().replace("_ROWS = {", '_ROWS = {"uint16": _Row(code=10, itemsize=2, is_signed=False),')
+    table.write_text(source.replace('    FLOAT16 = "float16"', '    UINT16 = "uint16"\n    FLOAT16 = "float16"'))
+    assert run(*command, env=env, text=False).stdout == before == local.randperm(6, seed=1).tobytes()
+    assert len(list((tmp_path / "cache").iterdir())) == 2
+
+
+def test_a_kernel_raises_for_a_dtype_that_it_was_not_compiled_for(monkeypatch):
+    job = job_of(Request.of(Randperm(6, seed=1)))
+    key, parameters, overlay = job.native_plan
+    monkeypatch.setattr(DType.INT64, "code", 99)
+    with pytest.raises(NotImplementedError, match="no such variant"):
+        NativeKernel(job.selection, DType.INT64, parameters, overlay).write(key, 0, np.zeros(48, np.uint8))

@@ -1,0 +1,176 @@
+"""Whatever the shape of a request, each step is short, and memory is admitted before it is taken."""
+
+import contextlib
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tensorgen import Profile, TensorgenError
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire.frames import length_delimited
+from tensorgen.wire.schema import PROFILES
+from tensorgen_server.cursors import sequential
+from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.service import fields
+from tensorgen_server.settings import Settings
+from tests.support.meter import Meter
+
+MOST_CALLS = 10_000
+"""Of Python and C functions in one step: a few milliseconds."""
+MOST_KERNEL_BYTES = 2**25
+"""That kernels write in one step: 2^22 long words that a twister discards."""
+SLOT_BYTES = 4 * 2**20
+"""Of the 6 MiB that a slot stands for, all but the message that is on the wire."""
+
+SIZES = st.sampled_from([1, 7, 2**10, 2**15, 2**18, 2**21, 2**26, 2**34, 2**62])
+COUNTS = st.sampled_from([1, 2, 40, 700, 4096])
+DTYPES = st.sampled_from([pb.DTYPE_UNSPECIFIED] * 3 + [pb.DTYPE_FLOAT16, pb.DTYPE_FLOAT64, pb.DTYPE_INT64])
+
+
+@pytest.fixture(scope="module")
+def engine():
+    engine = Engine(Settings.checked(backends="cpu", threads=1, max_memory="128MiB", max_skip=10**15))
+    engine.registry.warm_up()
+    with contextlib.closing(engine):
+        yield engine
+
+
+def index_list(size, count, is_sorted):
+    values = np.random.default_rng(count).integers(0, size, count)
+    indices = pb.IndexList.FromString(length_delimited(0x0A, (np.sort(values) if is_sorted else values).tobytes()))
+    return pb.Selection(indices=indices)
+
+
+@st.composite
+def shapes_and_selections(draw, is_flat):
+    size, kind = draw(SIZES), draw(st.sampled_from(["whole", "slice", "list", "column", "axes"]))
+    if kind == "slice":
+        step = draw(st.sampled_from([1, 2, -1, 1000, 20_000, -(2**20)]))
+        return [size], {"axes": [{"slice": {"start": size // 2, "step": step}}]}
+    if kind == "list":
+        return [size], index_list(size, draw(st.sampled_from([3, 2**12, 2**17, 2**19])), draw(st.booleans()))
+    if kind == "column" and not is_flat:
+        return [min(size, 2**40), draw(st.sampled_from([2, 16_000, 2**20]))], {"axes": [{"slice": {}}, {"index": 0}]}
+    if kind == "axes" and not is_flat:
+        return [3] * 32, {"axes": [{"slice": {"step": draw(st.sampled_from([2, -2]))}}] * 16 + [{"index": 1}] * 16}
+    return [size], None
+
+
+@st.composite
+def items(draw):
+    """A function from a number to a batch item, which differs with the number."""
+    operation = draw(st.sampled_from(["uniform", "uniform", "normal", "randperm", "linspace"]))
+    shape, selection = draw(shapes_and_selections(is_flat=operation in ("randperm", "linspace")))
+    profile = draw(st.just(Profile.NATIVE) | st.sampled_from(list(Profile)))
+    common = {"profile": PROFILES[profile], "dtype": draw(DTYPES), "selection": selection}
+    if profile.endswith("cuda"):
+        common["gpu"] = {"sm_count": 132, "threads_per_sm": 2048}
+    end, is_truncated = draw(st.sampled_from([9.0, 6e4, 1e308])), draw(st.booleans())
+    own = {
+        "uniform": lambda k: {"shape": shape, "seed": 1, "high": 2 + k},
+        "normal": lambda k: {
+            "shape": shape,
+            "seed": 1,
+            "std": 1 + k,
+            **({"low": -2, "high": 3} if is_truncated else {}),
+        },
+        "randperm": lambda k: {"n": shape[0] + k, "seed": 1},
+        "linspace": lambda k: {"start": -end / (k + 1), "stop": end, "num": shape[0]},
+    }[operation]
+    return lambda k: pb.BatchItem(**{operation: common | own(k)})
+
+
+@st.composite
+def calls(draw):
+    make, kind = draw(items()), draw(st.sampled_from(["lone", "generator", "seeds", "items"]))
+    first = make(0)
+    operation = first.WhichOneof("request")
+    if kind == "seeds" and operation != "linspace":
+        first.seeds.extend(range(1, draw(COUNTS) + 1))
+        method, message = "Batch", pb.BatchRequest(items=[first])
+    elif kind == "items":
+        count = min(draw(COUNTS), 2**23 // first.ByteSize())
+        method, message = "Batch", pb.BatchRequest(items=map(make, range(count)))
+    else:
+        method, message = operation.capitalize(), getattr(first, operation)
+        if kind == "generator" and operation != "linspace":
+            message.generator.version = 1
+    raw = message.SerializeToString()
+    return Shown((method, gzip.compress(raw, 1) if draw(st.integers(0, 5)) == 5 else raw))
+
+
+class Shown(tuple):
+    """A method and its request, which a failure prints in short."""
+
+    def __repr__(self):
+        return f"{self[0]} of {len(self[1]):,} bytes: {self[1][:120]!r}"
+
+
+def measured(engine, method, raw, most_steps=400):
+    meter = Meter(engine.limits, most_steps)
+    with contextlib.suppress(TensorgenError):
+        meter.run(engine, method, raw)
+    assert engine.limits.memory.taken == 0
+    return meter
+
+
+def check(meter):
+    assert meter.most_calls <= MOST_CALLS
+    assert meter.most_kernel_bytes <= MOST_KERNEL_BYTES
+    assert meter.most_unadmitted <= SLOT_BYTES
+
+
+def batch(*items):
+    return Shown(("Batch", pb.BatchRequest(items=items).SerializeToString()))
+
+
+FAR = {"shape": [2**30], "profile": "PROFILE_TORCH", "seed": 1, "selection": {"axes": [{"index": -1}]}}
+HELD = {"n": 2**21, "profile": "PROFILE_TORCH", "seed": 1}
+EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18}).SerializeToString()))
+
+
+@settings(max_examples=120)
+@given(call=calls())
+@example(call=batch({"uniform": FAR}))
+@example(call=batch({"randperm": HELD}))
+@example(call=EMPTY_AXES)
+@example(call=Shown(("Batch", b"\x0a\x00" * 2**22)))
+@example(call=Shown(("Uniform", pb.UniformRequest(shape=[1] * 2**20).SerializeToString())))
+@example(call=Shown(("Uniform", pb.UniformRequest(seed=1).SerializeToString() * 2**18)))
+def test_any_request(engine, call):
+    check(measured(engine, *call))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda k: {"uniform": {"shape": [1] * 32, "high": 2 + k, "seed": k, "diag": {"num": 1}}},
+        lambda k: {"uniform": {"shape": [3] * 32, "seed": k, "selection": {"axes": [{"slice": {"stop": 1}}] * 32}}},
+        lambda k: {"linspace": {"start": 1, "stop": 2**20 + k, "num": 2**20, "selection": {"axes": [{"index": 0}]}}},
+        lambda k: {"uniform": {"shape": [2], "high": 2 + k, "profile": "PROFILE_TORCH"}},
+    ],
+)
+def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
+    meter = measured(engine, *batch(*map(make, range(600))), most_steps=10**6)
+    check(meter)
+    assert meter.steps > 1800  # so it was read, planned and filled
+    assert meter.most_unadmitted <= 2**20 + 2**17  # what a slot covers of a request, and the answer
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "call"),
+    [
+        (sequential, "_LONGEST_SKIP", 2**26, batch({"uniform": FAR})),
+        (Reservation, "hold_cursor", lambda *_: None, batch({"randperm": HELD})),
+        (fields, "FIELDS_PER_STEP", 2**30, EMPTY_AXES),
+    ],
+)
+def test_a_long_step_or_unadmitted_memory_is_noticed(engine, monkeypatch, owner, name, value, call):
+    monkeypatch.setattr(owner, name, value)
+    meter = measured(engine, *call, most_steps=40)
+    with pytest.raises(AssertionError):
+        check(meter)

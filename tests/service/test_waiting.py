@@ -1,0 +1,153 @@
+"""Callers that are slow to send a request, or to read its answer."""
+
+import asyncio
+import contextlib
+import queue
+import time
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+
+import tensorgen
+from tensorgen import ResourceExhausted, Retry, Uniform
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire.schema import SERVICE
+from tensorgen_server import Server
+from tests.support.processes import metric, wait_until, wait_until_idle
+from tests.support.raw import health, raw_stub
+from tests.support.strategies import assert_same
+
+LONG = [Uniform(2**24, seed=seed) for seed in range(2)]
+FETCH = pb.FetchRequest(linspace={"stop": 2, "num": 3}).SerializeToString()
+
+
+@contextlib.contextmanager
+def serving(**settings):
+    with Server(backends="cpu", metrics_listen="127.0.0.1:0", grace=0, **settings) as server:
+        with server.client(timeout=120) as client:
+            yield server, client
+        wait_until_idle(server)
+
+
+def is_served(client):
+    with contextlib.suppress(ResourceExhausted):
+        return client.linspace(0, 2, 3).tolist() == [0, 1, 2]
+
+
+@contextlib.contextmanager
+def held_back(address, method):
+    """A call whose request is sent only when it is put on the queue."""
+    request = queue.SimpleQueue()
+    with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+        try:
+            yield channel.stream_unary(method).future(iter(request.get, None), timeout=120), request
+        finally:
+            request.put(None)
+
+
+def test_an_unread_stream_gives_way_and_resumes_when_it_is_read(local):
+    with serving(max_streams=2, give_way_after=0.2) as (server, client), server.client() as other:
+        streams = [client.stream(recipe) for recipe in LONG]
+        wait_until(lambda: is_served(other))
+        assert metric(server.metrics_address, "streams") == 1  # no more give way than need to
+        for stream, recipe in zip(streams, LONG, strict=True):
+            assert_same(np.concatenate(list(stream)), local.fetch(recipe))
+        assert metric(server.metrics_address, "calls_total", code="UNAVAILABLE") == 1
+
+
+def test_streams_that_outnumber_the_slots_all_arrive(local):
+    async def main(address):
+        async with tensorgen.AsyncClient(address, timeout=120) as client:
+            streams = []
+            for recipe in LONG:
+                while len(streams) <= LONG.index(recipe):
+                    with contextlib.suppress(ResourceExhausted):
+                        streams.append(await client.stream(recipe))
+            return [np.concatenate([chunk async for chunk in stream]) for stream in streams]
+
+    with serving(max_streams=1, give_way_after=0.2) as (server, _):
+        for got, recipe in zip(asyncio.run(main(server.address)), LONG, strict=True):
+            assert_same(got, local.fetch(recipe))
+
+
+def test_a_stock_client_is_told_how_to_go_on():
+    with serving(max_streams=1, give_way_after=0.2) as (server, client), raw_stub(server.address) as stub:
+        call = stub.Uniform(pb.UniformRequest(shape=[2**26], seed=1))
+        next(call)
+        wait_until(lambda: is_served(client))
+        with pytest.raises(grpc.RpcError, match="resume it at the offset reached") as caught:
+            list(call)
+        assert caught.value.code() is grpc.StatusCode.UNAVAILABLE
+
+
+@pytest.mark.parametrize(
+    "settings", [{"max_streams": 2, "give_way_after": 0.05}, {"max_streams": 1, "give_way_after": 0}]
+)
+def test_a_stream_keeps_its_slot_unless_that_is_wanted_and_may_be_taken(local, settings):
+    with serving(**settings) as (server, client), server.client(retry=Retry(rounds=1)) as reader:
+        stream = reader.stream(LONG[0])
+        time.sleep(0.3)
+        assert bool(is_served(client)) == (settings["max_streams"] == 2)
+        assert_same(np.concatenate(list(stream)), local.fetch(LONG[0]))
+
+
+def test_an_unread_shuffle_gives_way_for_its_memory():
+    recipe = tensorgen.Randperm(6_000_000, seed=1, profile="torch")
+    with serving(max_memory="40MB", give_way_after=0.2) as (_, client), client.stream(recipe) as stream:
+
+        def whole():
+            with contextlib.suppress(ResourceExhausted):
+                return [client.fetch(recipe)]
+
+        (expected,) = wait_until(whole)
+        assert_same(np.concatenate(list(stream)), expected)
+
+
+def test_a_late_request_is_admitted_as_the_largest_and_holds_no_slot():
+    with (
+        serving(max_streams=1, max_request_bytes="1MiB", max_memory="4MiB") as (server, client),
+        held_back(server.address, f"/{SERVICE}/Fetch") as (first, request),
+    ):
+        wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes") == 3 * 2**20)
+        assert is_served(client)
+        with held_back(server.address, f"/{SERVICE}/Fetch") as (second, _):
+            assert second.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+            assert dict(second.trailing_metadata())["tensorgen-retry-after-ms"] == "1000"
+        request.put(FETCH)
+        assert pb.FetchResponse.FromString(first.result()).data == np.arange(3, dtype="f4").tobytes()
+
+
+def test_a_request_that_never_comes_ends_its_call():
+    with serving(stall_timeout=0.2) as (server, _):
+        with held_back(server.address, f"/{SERVICE}/Fetch") as (call, _):
+            assert "the request did not arrive: the limit is --stall-timeout" in call.details()
+        with held_back(server.address, f"/{SERVICE}/Fetch") as (call, request):
+            request.put(None)
+            assert (call.code(), "one message" in call.details()) == (grpc.StatusCode.INVALID_ARGUMENT, True)
+
+
+def test_a_late_health_check_is_answered_unless_it_holds_up_another(server):
+    method = "/grpc.health.v1.Health/Check"
+    with held_back(server.address, method) as (call, request):
+        time.sleep(0.1)
+        request.put(b"")
+        assert health_pb2.HealthCheckResponse.FromString(call.result()).status == health_pb2.HealthCheckResponse.SERVING
+    with held_back(server.address, method) as (call, _):
+        wait_until(lambda: health(server.address) == "SERVING" and call.done())
+        assert call.code() is grpc.StatusCode.UNAVAILABLE
+
+
+def test_reflection_streams_may_stay_open_between_questions(server):
+    with grpc.insecure_channel(server.address) as channel:
+        stub, queues = reflection_pb2_grpc.ServerReflectionStub(channel), [queue.SimpleQueue() for _ in range(2)]
+        calls = [stub.ServerReflectionInfo(iter(questions.get, None), timeout=120) for questions in queues]
+        for call, questions in 2 * list(zip(calls, queues, strict=True)):
+            time.sleep(0.05)
+            questions.put(reflection_pb2.ServerReflectionRequest(list_services=""))
+            assert SERVICE in [service.name for service in next(call).list_services_response.service]
+        for call, questions in zip(calls, queues, strict=True):
+            questions.put(None)
+            assert list(call) == []
