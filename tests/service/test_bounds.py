@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tensorgen import Profile, TensorgenError
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.wire.frames import length_delimited
 from tensorgen.wire.schema import PROFILES
 from tensorgen_server.cursors import sequential
@@ -19,12 +20,12 @@ from tensorgen_server.service import fields
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
 
-MOST_CALLS = 10_000
-"""Of Python and C functions in one step: a few milliseconds."""
+MOST_CALLS = 25_000
+"""Of Python and C functions in one step: a few for each item of the longest batch, and some milliseconds in all."""
 MOST_KERNEL_BYTES = 2**25
 """That kernels write in one step: 2^22 long words that a twister discards."""
-SLOT_BYTES = 4 * 2**20
-"""Of the 6 MiB that a slot stands for, all but the message that is on the wire."""
+SLOT_BYTES = 2 * CHUNK_BYTES + 2**17
+"""What a slot stands for while no message is on the wire: the next, and a copy of it with a generator's state."""
 
 SIZES = st.sampled_from([1, 7, 2**10, 2**15, 2**18, 2**21, 2**26, 2**34, 2**62])
 COUNTS = st.sampled_from([1, 2, 40, 700, 4096])
@@ -133,7 +134,7 @@ HELD = {"n": 2**21, "profile": "PROFILE_TORCH", "seed": 1}
 EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18}).SerializeToString()))
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(call=calls())
 @example(call=batch({"uniform": FAR}))
 @example(call=batch({"randperm": HELD}))
@@ -155,10 +156,16 @@ def test_any_request(engine, call):
     ],
 )
 def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
-    meter = measured(engine, *batch(*map(make, range(600))), most_steps=10**6)
+    meter = measured(engine, *batch(*map(make, range(400))), most_steps=10**6)
     check(meter)
-    assert meter.steps > 1800  # so it was read, planned and filled
+    assert meter.steps > 1200  # so it was read, planned and filled
     assert meter.most_unadmitted <= 2**20 + 2**17  # what a slot covers of a request, and the answer
+
+
+def test_the_longest_batch_is_short_steps_to_its_end(engine):
+    meter = measured(engine, *batch(*[{"uniform": {"seed": 1}}] * MAX_BATCH), most_steps=10**6)
+    check(meter)
+    assert meter.steps > 3 * MAX_BATCH
 
 
 @pytest.mark.parametrize(

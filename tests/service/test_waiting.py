@@ -66,11 +66,11 @@ def test_streams_that_outnumber_the_slots_all_arrive(local):
                 while len(streams) <= LONG.index(recipe):
                     with contextlib.suppress(ResourceExhausted):
                         streams.append(await client.stream(recipe))
-            return [np.concatenate([chunk async for chunk in stream]) for stream in streams]
+            for stream, recipe in zip(streams, LONG, strict=True):
+                assert_same(np.concatenate([chunk async for chunk in stream]), local.fetch(recipe))
 
     with serving(max_streams=1, give_way_after=0.2) as (server, _):
-        for got, recipe in zip(asyncio.run(main(server.address)), LONG, strict=True):
-            assert_same(got, local.fetch(recipe))
+        asyncio.run(main(server.address))
 
 
 def test_a_stock_client_is_told_how_to_go_on():

@@ -58,6 +58,8 @@ class Meter(Reservation):
                 raise _Enough
 
     def stop(self, then):
+        self._end_step()
+        tracemalloc.stop()
         then()
 
     def _count_call(self, frame, event, argument):
@@ -74,9 +76,8 @@ class Meter(Reservation):
             # The caches have bounds of their own, and would hide the work of planning.
             stack.enter_context(mock.patch.object(requests, "_decoded", BoundedCache(0)))
             stack.enter_context(mock.patch.object(planning, "_plans", BoundedCache(0)))
-            stack.enter_context(mock.patch.object(responses, "Runner", lambda _: self))
+            stack.enter_context(mock.patch.object(responses, "Runner", return_value=self))
             stack.callback(tracemalloc.stop)
-            stack.callback(self._end_step)
             stack.callback(sys.setprofile, None)
             tracemalloc.start()
             sys.setprofile(self._count_call)
@@ -90,7 +91,8 @@ class Meter(Reservation):
             contextlib.suppress(_Enough),
         ):
             self.hold_request(2 * len(raw))
-            answer.begin_planning(bytes(bytearray(raw)), Call(method, "", None))  # a copy, so that it is traced
+            answer.take_request(bytes(bytearray(raw)))  # a copy, so that it is traced
+            _result_of(answer.plan(Call(method, "", None)))
             for _ in range(messages):
                 answer.begin()
                 if _result_of(answer.take())[1]:

@@ -61,14 +61,14 @@ class Limits:
     """The limits of one server or LocalClient."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.streams = Budget("max_streams", settings.max_streams, "streams")
         self.memory = Budget("max_memory", settings.max_memory or memory_limit() // 2, "bytes of working memory")
         self.after_taking_memory: Callable[[], None] = lambda: None
 
     def check(self, limit: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` has a place for the amount."""
-        most = getattr(self._settings, limit)
+        most = getattr(self.settings, limit)
         if amount > most:
             raise exceeded(limit, most, problem.format(amount))
 

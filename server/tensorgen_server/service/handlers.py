@@ -48,9 +48,9 @@ class TensorService:
             watch.reservation.take_slot()
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
-            responses.begin_planning(raw, call)
+            responses.take_request(raw)
             del raw
-            await responses.planned()
+            await responses.plan(call)
             responses.begin()
             if call.method in UNARY:
                 message, _ = await responses.take()

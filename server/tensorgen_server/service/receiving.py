@@ -18,7 +18,7 @@ from tensorgen_server.engine.admission import Limits, Reservation
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
 from tensorgen_server.service.heap import LARGE_BYTES, Heap
-from tensorgen_server.service.requests import COPIES
+from tensorgen_server.service.requests import largest_request
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
 
@@ -114,7 +114,7 @@ class Requests:
     def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
         self._gate = _Gate(settings.max_streams, heap, self._is_short)
-        self._largest = min(COPIES * settings.max_request_bytes, limits.memory.most)
+        self._largest = largest_request(limits)
 
     def watch(self, call: Call) -> Watch:
         """For a `with` block, which ends by giving back the watch's reservation."""

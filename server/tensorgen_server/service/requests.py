@@ -18,7 +18,7 @@ from tensorgen.values.steps import Steps
 from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
-from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Reservation
+from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
 from tensorgen_server.engine.items import KEPT_TABLE_BYTES, Item, Order, Template
 from tensorgen_server.service import compression, fields
 
@@ -40,6 +40,11 @@ _decoded: BoundedCache[tuple[Template, int]] = BoundedCache(4 * 2**20)
 """Templates and their memory, by the bytes of a request without its seed and stream."""
 
 
+def largest_request(limits: Limits) -> int:
+    """The memory to admit for a request whose size is not known yet."""
+    return min(COPIES * limits.settings.max_request_bytes, limits.memory.most)
+
+
 class Reader:
     """Reads one call's request."""
 
@@ -51,14 +56,20 @@ class Reader:
         """What the order takes, once the request's bytes are dropped."""
         self._admit_bytes(len(raw))
 
-    def _admit_bytes(self, nbytes: int) -> None:
+    def _admit_bytes(self, nbytes: int, at_least: int = 0) -> None:
         self._reservation.limits.check("max_request_bytes", nbytes, "the request has {:,} bytes or more")
-        self._reservation.hold_request(COPIES * max(nbytes, len(self._raw)))
+        self._reservation.hold_request(max(COPIES * nbytes, COPIES * len(self._raw), at_least))
+
+    def _admit_inflating(self, nbytes: int) -> None:
+        """All at once, or requests that grew side by side could each be refused for want of the others' memory."""
+        is_small = COPIES * nbytes <= SLOT_REQUEST_BYTES
+        self._admit_bytes(nbytes, at_least=0 if is_small else largest_request(self._reservation.limits))
 
     def read(self, method: str) -> Steps[Order]:
         """The order of a call to this method."""
         if compression.is_compressed(self._raw):
-            self._raw = yield from compression.inflate(bytes(self._raw), self._admit_bytes)
+            self._raw = yield from compression.inflate(bytes(self._raw), self._admit_inflating)
+            self._admit_bytes(len(self._raw))
         try:
             if method == "Batch":
                 return (yield from self._batch())

@@ -45,16 +45,25 @@ class Responses:
 
     _message = b""
     _small: Array | None = None
+    _reader: Reader | None = None
 
     def __init__(self, engine: Engine, workers: Workers, reservation: Reservation) -> None:
         self._task, self._runner, self._reservation = Task(engine, reservation), Runner(workers), reservation
         self._headers: list[bytes] = []
 
-    def begin_planning(self, raw: bytes, call: Call) -> None:
-        """Sets the reading and planning of a request going."""
-        self._runner.start(self._plan(Reader(raw, self._reservation), call))
+    def take_request(self, raw: bytes) -> None:
+        """Admits a request's bytes. The caller should drop them, so that they are freed once they are read."""
+        self._reader = Reader(raw, self._reservation)
 
-    def _plan(self, reader: Reader, call: Call) -> Steps[None]:
+    async def plan(self, call: Call) -> None:
+        """Reads and plans the request, and raises what is wrong with it."""
+        self._runner.start(self._plan(call))
+        if self._runner.has_queued:
+            await self._runner.finish()
+
+    def _plan(self, call: Call) -> Steps[None]:
+        reader, self._reader = self._reader, None
+        assert reader is not None
         order = yield from reader.read(call.method)
         memory = reader.memory
         del reader  # and with it the request's bytes
@@ -69,11 +78,6 @@ class Responses:
             self._headers.append(_header(item, device, seeded))
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
-
-    async def planned(self) -> None:
-        """Waits for the plan, and raises what is wrong with the request."""
-        if self._runner.has_queued:
-            await self._runner.finish()
 
     def begin(self) -> None:
         """Sets the next message going."""
