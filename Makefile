@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-rest lint stubs bench
+.PHONY: run test test-rest test-newest lint stubs bench
 
 run: $(VENV)/has-server
 	$(BIN)/tensorgen serve $(ARGS)
@@ -13,6 +13,13 @@ test: $(VENV)/has-test
 # What `test` leaves out. It needs the programs that .ci/setup installs.
 test-rest: $(VENV)/has-test $(VENV)/has-frameworks $(VENV)/has-nvrtc
 	$(BIN)/pytest -m 'slow or frameworks or system' $(ARGS)
+
+# The tests with the newest Numba, past its cap, and the newest of any PACKAGES. All else is uncapped, and so newest too.
+test-newest:
+	rm -rf .tools/newest
+	$(MAKE) VENV=.tools/newest .tools/newest/has-test
+	.tools/newest/bin/pip install --quiet --upgrade numba $(PACKAGES)
+	$(MAKE) VENV=.tools/newest test
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

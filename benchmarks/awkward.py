@@ -17,7 +17,7 @@ from tensorgen.wire.schema import SERVICE
 
 MAX_STREAMS = 8
 FLAGS = f"--max-streams={MAX_STREAMS}", "--max-memory=128MiB"
-PROCESS_BYTES = 200 * 2**20
+PROCESS_BYTES, OPENCL_BYTES = 200 * 2**20, 200 * 2**20
 BUDGET = PROCESS_BYTES + (128 + 6 * MAX_STREAMS) * 2**20
 """What docs/operations.md says to allow for those flags."""
 

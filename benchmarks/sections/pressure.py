@@ -33,9 +33,20 @@ def rows() -> Iterator[Row]:
                 codes = ", ".join(f"{count} {code}" for code, count in sorted(endings.items()))
                 yield Row(str(caller.__doc__), f"{peak_memory(server) >> 20} MiB; {waits}; {codes}")
         with tensorgen_server(*awkward.FLAGS) as (address, server), awkward.unread_streams(address):
-            time.sleep(11)
+            refused = duration(_seconds_until_served(address))
             waits, _ = _watch(address, functools.partial(process.submit, awkward.Endings))
-            yield Row("every slot held by a stream unread for 10 s", f"{peak_memory(server) >> 20} MiB; {waits}")
+            result = f"{peak_memory(server) >> 20} MiB; others refused for {refused}, then {waits}"
+            yield Row("every slot held by an unread stream", result)
+
+
+def _seconds_until_served(address: str) -> float:
+    began = time.perf_counter()
+    with tensorgen.Client(address) as client:
+        while True:
+            with contextlib.suppress(tensorgen.ResourceExhausted):
+                client.uniform(1)
+                return time.perf_counter() - began
+            time.sleep(0.05)
 
 
 def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[str, awkward.Endings]:

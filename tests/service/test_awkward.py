@@ -1,7 +1,6 @@
 """A small server in its own process keeps to the documented budget, whatever its callers do."""
 
 import functools
-import itertools
 
 import grpc
 import pytest
@@ -9,6 +8,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 
 import tensorgen
 from benchmarks import awkward
+from tests.support.devices import require
 from tests.support.processes import ServerProcess, wait_until_idle
 from tests.support.raw import health
 
@@ -22,9 +22,9 @@ def process():
         yield process
 
 
-def check_unharmed(process):
+def check_unharmed(process, allowance=0):
     wait_until_idle(process)  # so no work outlasts its call
-    assert process.memory("VmHWM") <= awkward.BUDGET
+    assert process.memory("VmHWM") <= awkward.BUDGET + allowance
     assert health(process.address) == "SERVING"
     with tensorgen.Client(process.address) as client:
         assert len(client.batch([tensorgen.Uniform(9, 0, high) for high in range(1, 21)])) == 20
@@ -63,15 +63,20 @@ def test_the_peak_is_within_the_budget(process, caller, expected, possible):
 def test_the_methods_that_make_no_tensor_are_bounded_too(process, method):
     raw = reflection_pb2.ServerReflectionRequest(host="x" * 30_000_000).SerializeToString()
     with grpc.insecure_channel(process.address) as channel:
-        calls = [channel.unary_unary(method).future(raw, timeout=120) for _ in itertools.repeat(None, 24)]
+        calls = [channel.unary_unary(method).future(raw, timeout=120) for _ in range(24)]
         assert {call.code().name for call in calls} <= {"INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
     check_unharmed(process)
 
 
 @pytest.mark.slow
-def test_a_start_with_an_empty_cache_keeps_to_the_budget(tmp_path):
-    with ServerProcess(*awkward.FLAGS, env={"TENSORGEN_CACHE_DIR": str(tmp_path)}) as process:
+@pytest.mark.parametrize(("backend", "allowance"), [("cpu", 0), ("opencl", awkward.OPENCL_BYTES)])
+def test_a_start_with_empty_caches_keeps_to_the_budget(local, tmp_path, backend, allowance):
+    device = require(local, backend)
+    env = dict.fromkeys(["TENSORGEN_CACHE_DIR", "POCL_CACHE_DIR"], str(tmp_path))
+    with ServerProcess(*awkward.FLAGS, backends=backend, env=env) as process:
         assert process.logged("compiling")
-        assert process.memory("VmHWM") <= awkward.PROCESS_BYTES
+        with tensorgen.Client(process.address) as client:
+            client.normal(10**6, device=device)
+        assert process.memory("VmHWM") <= awkward.PROCESS_BYTES + allowance
         awkward.crowd(process.address)
-        check_unharmed(process)
+        check_unharmed(process, allowance)
