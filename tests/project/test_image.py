@@ -59,7 +59,7 @@ def test_the_cpu_image(buildah, local):
         inside = read_only(config, root, *env)
         with ServerProcess("--log-level=debug", command=[*inside, *config["Entrypoint"]]) as server:
             assert psutil.Process(server.process.pid).uids().real == 10001
-            assert bool(server.logged("cannot cache")) != is_cached
+            assert bool(server.logged("compiling")) != is_cached
             run(*read_only(config, root, f"TENSORGEN_LISTEN=[::]:{server.port}"), *config["Healthcheck"]["Test"][1:])
             with tensorgen.Client(server.address) as client:
                 for name, profile in (

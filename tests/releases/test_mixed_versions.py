@@ -54,7 +54,7 @@ def check(release, address, tmp_path, sdk):
         conftest.write(USING_THIS_SERVER)
     command = sys.executable, "-m", "pytest", "-q", "-k", "not local", *SDK_TESTS
     report = run(*command, cwd=tmp_path, env=sdk | {"SERVER_UNDER_TEST": address})
-    assert int(re.search(r"(\d+) passed", report.stdout)[1]) > 100
+    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97  # as many as the first release has
 
 
 def test_the_released_sdk_works_with_this_server(release, server, tmp_path):

@@ -63,8 +63,8 @@ class Planner:
     name = "planner"
     turn_seconds = 0.001
 
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self._queue: collections.deque[Runner] = collections.deque()
         self._is_busy = False
 
@@ -98,7 +98,8 @@ class Workers:
 
     def __init__(self, engine: Engine) -> None:
         self.host, self._max_streams = engine.host, engine.limits.streams.most
-        self._planner = Planner()
+        self.loop = asyncio.get_running_loop()
+        self._planner = Planner(self.loop)
         self._by_device = {device.name: DeviceWorker(device.name) for device in engine.registry.healthy()}
         self.all: list[Planner | DeviceWorker] = [self._planner, *self._by_device.values()]
 
@@ -149,7 +150,7 @@ class Runner:
     async def finish(self) -> None:
         """Waits for a piece, once the call has queued, and raises what it raised."""
         with self._lock:
-            waiter = self._waiter = None if self._work is None else asyncio.get_running_loop().create_future()
+            waiter = self._waiter = None if self._work is None else self._workers.loop.create_future()
         if waiter is not None:
             await waiter
         error, self._error = self._error, None

@@ -89,6 +89,7 @@ class Calls:
         self.is_draining = False
         self.active = 0
         self._observers = observers
+        self._loop = asyncio.get_running_loop()  # which makes a system call
 
     def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
         """A gRPC handler around `serve(call)`, which reads its own request."""
@@ -115,7 +116,7 @@ class Calls:
             finally:
                 self.active -= 1
                 call.seconds = time.perf_counter() - call.started
-                asyncio.get_running_loop().call_soon(self._report, call)  # once the answer is on its way
+                self._loop.call_soon(self._report, call)  # once the answer is on its way
             return await aborting
 
         return handle

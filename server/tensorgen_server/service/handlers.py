@@ -41,7 +41,7 @@ class TensorService:
         """Gives back what the call took, however it ends. A unary call returns its message."""
         self._engine.limits.streams.check(1)
         with self._requests.watch(call) as watch:
-            raw = await self._requests.receive(call, watch)
+            raw = await self._requests.receive(call, watch, is_alone=self._calls.active == 1)
             if raw is None:
                 raise no_request()
             watch.end_wait()

@@ -28,6 +28,12 @@ _PATIENCE = 0.008
 _ROUNDS, _ROUND_SECONDS = 4, 0.001
 """Rounds of the event loop that follow, so that a busy loop does not take a small request for a late one."""
 
+_AWAKE = 0.0002
+"""Seconds for which a server with no other call polls for a request that gRPC most likely has already.
+
+gRPC hands it over through another thread. To sleep meanwhile, and be woken, adds up to a tenth to a small call.
+"""
+
 _PEER_BYTES = 256
 
 
@@ -41,9 +47,9 @@ class _Gate:
     def __init__(self, most: int, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
         self._places, self._one_place, self._is_short = asyncio.Semaphore(most), asyncio.Semaphore(1), is_short
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
-        self._heap, self.waiting = heap, 0
+        self._heap, self.waiting, self._loop = heap, 0, asyncio.get_running_loop()
 
-    async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes | None:
+    async def receive(self, call: Call, admit: Callable[[], bool], is_alone: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer, places = call.context.peer(), self._places
         self.waiting += 1
@@ -60,7 +66,7 @@ class _Gate:
             self._was_prompt.put(peer, False, _PEER_BYTES)
             return admit()
 
-        arrival = _Arrival(call, admit_late, places)
+        arrival = _Arrival(self._loop, call, admit_late, places, _AWAKE if is_alone else 0)
         try:
             raw: bytes | None = await call.context.read()
         finally:
@@ -78,12 +84,26 @@ class _Gate:
 
 class _Arrival:
     is_late = False
+    _timer: asyncio.Handle | None
 
-    def __init__(self, call: Call, admit: Callable[[], bool], places: asyncio.Semaphore) -> None:
-        self._call, self._admit, self._places = call, admit, places
-        self._loop = asyncio.get_running_loop()
-        delay = max(call.started + _PATIENCE - time.perf_counter(), _ROUND_SECONDS)
-        self._timer: asyncio.TimerHandle | None = self._loop.call_later(delay, self._check, 1)
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        call: Call,
+        admit: Callable[[], bool],
+        places: asyncio.Semaphore,
+        awake: float,
+    ) -> None:
+        self._loop, self._call, self._admit, self._places = loop, call, admit, places
+        self._wait(call.started + awake)
+
+    def _wait(self, awake_until: float) -> None:
+        now = time.perf_counter()
+        if now < awake_until:
+            self._timer = self._loop.call_soon(self._wait, awake_until)
+        else:
+            delay = max(self._call.started + _PATIENCE - now, _ROUND_SECONDS)
+            self._timer = self._loop.call_later(delay, self._check, 1)
 
     def _check(self, rounds: int) -> None:
         self.is_late = rounds >= _ROUNDS
@@ -120,9 +140,9 @@ class Requests:
         """For a `with` block, which ends by giving back the watch's reservation."""
         return Watch(self._stalls, call, Reservation(self._limits))
 
-    def receive(self, call: Call, watch: Watch) -> Awaitable[bytes | None]:
+    def receive(self, call: Call, watch: Watch, is_alone: bool = False) -> Awaitable[bytes | None]:
         """The call's next message, if any. The watch is left waiting if it was late."""
-        return self._gate.receive(call, functools.partial(self._admit_late, watch))
+        return self._gate.receive(call, functools.partial(self._admit_late, watch), is_alone)
 
     def _is_short(self) -> bool:
         memory = self._limits.memory

@@ -71,7 +71,7 @@ class Watch:
     def __init__(self, stalls: Stalls, call: Call, reservation: Reservation) -> None:
         self._stalls, self._call, self.reservation = stalls, call, reservation
         self.release: Callable[[], None] = reservation.close
-        task = asyncio.current_task()
+        task = asyncio.current_task(stalls.loop)
         assert task is not None
         self._task = task
 
