@@ -11,6 +11,7 @@ import asyncio
 import functools
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
 from tensorgen_server.cache import BoundedCache
@@ -37,6 +38,17 @@ gRPC hands it over through another thread. To sleep meanwhile, and be woken, add
 _PEER_BYTES = 256
 
 
+@dataclass(eq=False, slots=True)
+class _Arrival:
+    """A read that is under way, and has not been admitted."""
+
+    call: Call
+    admit: Callable[[], bool]
+    places: asyncio.Semaphore
+    rounds: int = 0
+    """How often it has been found overdue."""
+
+
 class _Gate:
     """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
 
@@ -47,9 +59,12 @@ class _Gate:
     def __init__(self, most: int, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
         self._places, self._one_place, self._is_short = asyncio.Semaphore(most), asyncio.Semaphore(1), is_short
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
-        self._heap, self.waiting, self._loop = heap, 0, asyncio.get_running_loop()
+        self._heap, self._loop = heap, asyncio.get_running_loop()
+        self._arrivals: set[_Arrival] = set()
+        self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
+        self.waiting = 0
 
-    async def receive(self, call: Call, admit: Callable[[], bool], is_alone: bool = False) -> bytes | None:
+    async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer, places = call.context.peer(), self._places
         self.waiting += 1
@@ -61,66 +76,53 @@ class _Gate:
                 await places.acquire()
         finally:
             self.waiting -= 1
-
-        def admit_late() -> bool:
-            self._was_prompt.put(peer, False, _PEER_BYTES)
-            return admit()
-
-        arrival = _Arrival(self._loop, call, admit_late, places, _AWAKE if is_alone else 0)
+        arrival = _Arrival(call, admit, places)
+        self._arrivals.add(arrival)
+        if not self._has_timer:
+            self._set_timer()
+        if stay_awake:
+            self._stay_awake(arrival)
         try:
             raw: bytes | None = await call.context.read()
         finally:
-            arrival.end()
+            self._end(arrival)
+            is_prompt = arrival.rounds < _ROUNDS
+            if self._was_prompt.get(peer) != is_prompt:
+                self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
         if not isinstance(raw, bytes):
             raw = None
         elif len(raw) > LARGE_BYTES:
+            self._was_prompt.put(peer, False, _PEER_BYTES)
             self._heap.trim()
-        elif not arrival.is_late and not self._was_prompt.get(peer):
-            self._was_prompt.put(peer, True, _PEER_BYTES)
         if call.failure is not None:
             raise call.failure
         return raw
 
+    def _stay_awake(self, arrival: _Arrival) -> None:
+        if arrival in self._arrivals and time.perf_counter() < arrival.call.started + _AWAKE:
+            self._loop.call_soon(self._stay_awake, arrival)
 
-class _Arrival:
-    is_late = False
-    _timer: asyncio.Handle | None
+    def _set_timer(self) -> None:
+        self._has_timer = bool(self._arrivals)
+        if self._has_timer:
+            due = min(arrival.call.started for arrival in self._arrivals) + _PATIENCE
+            self._loop.call_later(max(due - time.perf_counter(), _ROUND_SECONDS), self._check)
 
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        call: Call,
-        admit: Callable[[], bool],
-        places: asyncio.Semaphore,
-        awake: float,
-    ) -> None:
-        self._loop, self._call, self._admit, self._places = loop, call, admit, places
-        self._wait(call.started + awake)
+    def _check(self) -> None:
+        overdue = time.perf_counter() - _PATIENCE
+        for arrival in [arrival for arrival in self._arrivals if arrival.call.started <= overdue]:
+            arrival.rounds += 1
+            try:
+                if arrival.rounds >= _ROUNDS and arrival.call.failure is None and arrival.admit():
+                    self._end(arrival)
+            except TensorgenError as error:
+                arrival.call.fail(error)
+        self._set_timer()
 
-    def _wait(self, awake_until: float) -> None:
-        now = time.perf_counter()
-        if now < awake_until:
-            self._timer = self._loop.call_soon(self._wait, awake_until)
-        else:
-            delay = max(self._call.started + _PATIENCE - now, _ROUND_SECONDS)
-            self._timer = self._loop.call_later(delay, self._check, 1)
-
-    def _check(self, rounds: int) -> None:
-        self.is_late = rounds >= _ROUNDS
-        try:
-            if self.is_late and self._admit():
-                self.end()
-            else:
-                self._timer = self._loop.call_later(_ROUND_SECONDS, self._check, rounds + 1)
-        except TensorgenError as error:
-            self._call.fail(error)
-
-    def end(self) -> None:
-        """Gives up the place."""
-        timer, self._timer = self._timer, None
-        if timer is not None:
-            timer.cancel()
-            self._places.release()
+    def _end(self, arrival: _Arrival) -> None:
+        if arrival in self._arrivals:
+            self._arrivals.remove(arrival)
+            arrival.places.release()
 
 
 def no_request() -> InvalidArgument:
@@ -135,6 +137,7 @@ class Requests:
         self._limits, self._stalls = limits, Stalls(settings, limits)
         self._gate = _Gate(settings.max_streams, heap, self._is_short)
         self._largest = largest_request(limits)
+        self._was_alone = True
 
     def watch(self, call: Call) -> Watch:
         """For a `with` block, which ends by giving back the watch's reservation."""
@@ -142,7 +145,8 @@ class Requests:
 
     def receive(self, call: Call, watch: Watch, is_alone: bool = False) -> Awaitable[bytes | None]:
         """The call's next message, if any. The watch is left waiting if it was late."""
-        return self._gate.receive(call, functools.partial(self._admit_late, watch), is_alone)
+        is_quiet, self._was_alone = is_alone and self._was_alone, is_alone
+        return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
 
     def _is_short(self) -> bool:
         memory = self._limits.memory
