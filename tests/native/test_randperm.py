@@ -50,7 +50,7 @@ def test_every_value_is_as_likely_at_each_position_of_a_tiny_shuffle(shuffle, n)
     assert statistics.position_by_value(shuffle, n) > 1e-4
 
 
-@pytest.mark.parametrize("n", WHOLE_SIZES)
+@pytest.mark.parametrize("n", [pytest.param(n, marks=[pytest.mark.slow] * (n > 10**6)) for n in WHOLE_SIZES])
 @pytest.mark.parametrize("statistic", [statistics.parity, statistics.fixed_points])
 def test_whole_shuffles_look_fair(shuffle, statistic, n):
     assert statistic(shuffle, n) > 1e-4

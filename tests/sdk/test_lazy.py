@@ -42,6 +42,7 @@ def test_1_3_and_8_shards_give_one_tensor(cluster, server, local, source):
         assert_same(cluster.compute(array).result(), local.fetch(recipe))
 
 
+@pytest.mark.slow
 def test_a_task_fetches_only_its_own_block(cluster, client):
     big = client.lazy(Uniform((10**6, 10**6), seed=1))
     corner = cluster.compute(big.to_dask((20_000, 20_000))[-3:, 19_998:20_002]).result()

@@ -167,6 +167,7 @@ def test_64_stalled_readers_take_bounded_memory_and_hold_up_nobody():
         wait_until_idle(server)
 
 
+@pytest.mark.slow
 def test_after_storms_of_cancellations_and_deadlines_everything_comes_back():
     requests = [
         ("Uniform", pb.UniformRequest(shape=[10**10])),

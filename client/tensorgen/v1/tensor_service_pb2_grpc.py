@@ -15,9 +15,10 @@ class TensorServiceStub(object):
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-    UNIMPLEMENTED       the profile lacks this operation, dtype or option
+    UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+    call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -74,9 +75,10 @@ class TensorServiceServicer(object):
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-    UNIMPLEMENTED       the profile lacks this operation, dtype or option
+    UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+    call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -186,9 +188,10 @@ class TensorService(object):
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-    UNIMPLEMENTED       the profile lacks this operation, dtype or option
+    UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+    call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 

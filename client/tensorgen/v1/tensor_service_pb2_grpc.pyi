@@ -27,9 +27,10 @@ class TensorServiceStub:
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-      UNIMPLEMENTED       the profile lacks this operation, dtype or option
+      UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+                          call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -89,9 +90,10 @@ class TensorServiceAsyncStub:
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-      UNIMPLEMENTED       the profile lacks this operation, dtype or option
+      UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+                          call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -150,9 +152,10 @@ class TensorServiceServicer(metaclass=abc.ABCMeta):
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
-      UNIMPLEMENTED       the profile lacks this operation, dtype or option
+      UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping or the device failed: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
+                          call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 

@@ -79,24 +79,24 @@ def batch_request(requests: Sequence[Request]) -> tuple[pb.BatchRequest, list[Re
 
     Neighbours that differ only in seed and stream share an item, which the server checks once.
     """
-    families: list[tuple[Request, list[RandomRecipe]]] = []
-    last_family: object = None
+    items: list[tuple[Request, list[RandomRecipe]]] = []
+    last_unseeded: object = None
     for request in requests:
         recipe = request.recipe
-        family = recipe.family() if isinstance(recipe, RandomRecipe) else object()
-        if family != last_family:
-            families.append((request, []))
-            last_family = family
+        unseeded = recipe.family() if isinstance(recipe, RandomRecipe) else object()
+        if unseeded != last_unseeded:
+            items.append((request, []))
+            last_unseeded = unseeded
         if isinstance(recipe, RandomRecipe):
-            families[-1][1].append(recipe)
+            items[-1][1].append(recipe)
     message = pb.BatchRequest()
-    for request, members in families:
+    for request, members in items:
         item = message.items.add()
         write_request(item, request)
         if len(members) > 1:
             item.seeds.extend([member.seed for member in members])
             item.streams.extend([member.stream for member in members])
-    return message, [request for request, _ in families]
+    return message, [request for request, _ in items]
 
 
 def device(info: DeviceInfo) -> pb.Device:
