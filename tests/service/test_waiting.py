@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import queue
+import socket
+import struct
 import time
 
 import grpc
@@ -42,8 +44,9 @@ def held_back(address, method):
     """A call whose request is sent only when it is put on the queue."""
     request = queue.SimpleQueue()
     with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+        call = channel.stream_unary(method).future(iter(request.get, None), timeout=120)
         try:
-            yield channel.stream_unary(method).future(iter(request.get, None), timeout=120), request
+            yield call, request
         finally:
             request.put(None)
 
@@ -118,6 +121,30 @@ def test_a_late_request_is_admitted_as_the_largest_and_holds_no_slot():
             assert dict(second.trailing_metadata())["tensorgen-retry-after-ms"] == "1000"
         request.put(FETCH)
         assert pb.FetchResponse.FromString(first.result()).data == np.arange(3, dtype="f4").tobytes()
+
+
+def test_the_queue_behind_a_refused_request_is_cut_short():
+    settings = {"max_streams": 1, "max_request_bytes": "1MiB", "max_memory": "4MiB"}  # so 16 windows may queue
+    with serving(**settings) as (server, client), contextlib.ExitStack() as stack:
+        stack.enter_context(held_back(server.address, f"/{SERVICE}/Fetch"))
+        wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes"))
+        channel, requests = stack.enter_context(grpc.insecure_channel(server.address)), queue.SimpleQueue()
+        fetch = channel.stream_unary(f"/{SERVICE}/Fetch")
+        calls = [fetch.future(iter(requests.get, None), timeout=120, wait_for_ready=True) for _ in range(200)]
+        endings = {call.code().name for call in calls}
+        for _ in calls:
+            requests.put(None)
+        assert endings == {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+        assert is_served(client)
+
+
+@pytest.mark.parametrize(("max_memory", "window"), [("1MiB", 2**16), ("1GiB", 2**20), ("1TiB", 2**23)])
+def test_the_window_for_requests_follows_the_memory(max_memory, window):
+    with serving(max_memory=max_memory) as (server, _), socket.create_connection(("127.0.0.1", server.port)) as link:
+        link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+        with link.makefile("rb") as frames:
+            http2_settings = dict(struct.iter_unpack(">HI", frames.read(int.from_bytes(frames.read(9)[:3], "big"))))
+    assert http2_settings[4] == window  # SETTINGS_INITIAL_WINDOW_SIZE
 
 
 def test_a_request_that_never_comes_ends_its_call():

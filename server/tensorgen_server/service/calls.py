@@ -23,7 +23,7 @@ REQUEST_ID = "x-request-id"
 _log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """The record of one call. `operation` and `device` are only ever the server's own words."""
 

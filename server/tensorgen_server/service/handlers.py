@@ -22,7 +22,7 @@ class TensorService:
 
     def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, heap: Heap) -> None:
         self._engine, self._workers, self._calls = engine, workers, calls
-        self._requests, self._tiny_requests = requests, TinyRequests(heap)
+        self._requests, self._tiny_requests = requests, TinyRequests(engine.limits, heap)
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""

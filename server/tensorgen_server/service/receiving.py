@@ -1,7 +1,7 @@
 """Receives a request, whose size gRPC tells only once it holds all of it.
 
 So each method is registered as if its request were a stream, which looks the same on the wire: gRPC then holds no more
-than a 64 KiB window until we read. A request that fits the window is whole at once. One that is still arriving after
+than a window until we read. A request that fits the window is whole at once. One that is still arriving after
 some milliseconds is late: it may be the largest there is, and must be admitted as that or be refused.
 """
 
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
 from tensorgen_server.cache import BoundedCache
-from tensorgen_server.engine.admission import Limits, Reservation
+from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
 from tensorgen_server.service.heap import LARGE_BYTES, Heap
@@ -38,6 +38,11 @@ gRPC hands it over through another thread. To sleep meanwhile, and be woken, add
 _PEER_BYTES = 256
 
 
+def window_bytes(limits: Limits) -> int:
+    """How much of a request a caller may send unasked. Across a network, each further window takes a round trip."""
+    return min(max(limits.memory.most // 1024, 2**16), 2**23)
+
+
 @dataclass(eq=False, slots=True)
 class _Arrival:
     """A read that is under way, and has not been admitted."""
@@ -53,21 +58,24 @@ class _Gate:
     """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
 
     While a late one would be refused they arrive one by one, since gRPC's threads go on receiving whenever the loop is
-    held up. Connections whose last request was prompt need not join that queue.
+    held up. Connections whose last request was prompt need not join that queue. Each call in a queue can hold a window,
+    so the queue is cut short whenever a late one is refused.
     """
 
-    def __init__(self, most: int, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, most: int, limits: Limits, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
         self._places, self._one_place, self._is_short = asyncio.Semaphore(most), asyncio.Semaphore(1), is_short
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
         self._heap, self._loop = heap, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
         self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
-        self.waiting = 0
+        self._longest_queue = max(limits.streams.most * SLOT_REQUEST_BYTES // window_bytes(limits), 1)
+        self.waiting: dict[Call, None] = {}
+        """The queues, in order of arrival."""
 
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer, places = call.context.peer(), self._places
-        self.waiting += 1
+        self.waiting[call] = None
         try:
             await places.acquire()
             if self._is_short() and not self._was_prompt.get(peer):
@@ -75,7 +83,10 @@ class _Gate:
                 places = self._one_place
                 await places.acquire()
         finally:
-            self.waiting -= 1
+            del self.waiting[call]
+        if call.failure is not None:
+            places.release()
+            raise call.failure
         arrival = _Arrival(call, admit, places)
         self._arrivals.add(arrival)
         if not self._has_timer:
@@ -117,6 +128,8 @@ class _Gate:
                     self._end(arrival)
             except TensorgenError as error:
                 arrival.call.fail(error)
+                for call in [call for call in self.waiting if call.failure is None][self._longest_queue :]:
+                    call.fail(Unavailable("too many requests are waiting to be read"))
         self._set_timer()
 
     def _end(self, arrival: _Arrival) -> None:
@@ -135,7 +148,7 @@ class Requests:
 
     def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = _Gate(settings.max_streams, heap, self._is_short)
+        self._gate = _Gate(settings.max_streams, limits, heap, self._is_short)
         self._largest = largest_request(limits)
         self._was_alone = True
 
@@ -161,8 +174,8 @@ class Requests:
 class TinyRequests:
     """Receives for methods that count against no limit, and whose requests are a few bytes."""
 
-    def __init__(self, heap: Heap) -> None:
-        self._gate = _Gate(1, heap)
+    def __init__(self, limits: Limits, heap: Heap) -> None:
+        self._gate = _Gate(1, limits, heap)
 
     async def receive(self, call: Call) -> bytes:
         """The call's request. A late one may take its time, until another is waiting."""

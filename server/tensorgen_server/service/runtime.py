@@ -19,6 +19,7 @@ from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.remote.replicas import is_loopback
 from tensorgen.values.errors import InvalidArgument
 from tensorgen_server.backends.registry import Registry
+from tensorgen_server.engine.admission import Limits
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.interface import Device
@@ -28,7 +29,7 @@ from tensorgen_server.service.health import add_health
 from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.logs import log_call
 from tensorgen_server.service.metrics import Metrics
-from tensorgen_server.service.receiving import Requests, TinyRequests
+from tensorgen_server.service.receiving import Requests, TinyRequests, window_bytes
 from tensorgen_server.service.reflection import add_reflection
 from tensorgen_server.service.security import TokenCheck, read_tokens, tls_credentials
 from tensorgen_server.settings import Settings
@@ -44,12 +45,13 @@ class Running:
     metrics_address: str | None
 
 
-def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
+def _grpc_options(settings: Settings, limits: Limits) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", 0),  # or a second server would silently share the port
         # A little above our own limit, which can then answer by name.
         ("grpc.max_receive_message_length", min(settings.max_request_bytes + 2**20, 2**31 - 1)),
-        ("grpc.http2.bdp_probe", 0),  # or gRPC widens its window, and holds megabytes of each request that is unread
+        ("grpc.http2.bdp_probe", 0),  # or gRPC widens the window until it holds all of each request that is unread
+        ("grpc.http2.lookahead_bytes", window_bytes(limits)),
         ("grpc.per_message_decompression", 0),  # see compression.py
         ("grpc.keepalive_time_ms", 60_000),
         ("grpc.keepalive_permit_without_calls", 1),
@@ -126,9 +128,9 @@ async def serving(
 
         interceptors = [TokenCheck(tokens, calls)] if tokens else []
         server = grpc.aio.server(
-            handlers=[service.handler()], interceptors=interceptors, options=_grpc_options(settings)
+            handlers=[service.handler()], interceptors=interceptors, options=_grpc_options(settings, engine.limits)
         )
-        health_servicer = await add_health(server, registry, TinyRequests(heap))
+        health_servicer = await add_health(server, registry, TinyRequests(engine.limits, heap))
         add_reflection(server, requests)
         try:
             port = (
