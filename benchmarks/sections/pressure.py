@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -51,12 +52,13 @@ def _seconds_until_served(address: str) -> float:
 
 def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[str, awkward.Endings]:
     """Asks for health and for a batch of 20 new recipes, again and again, while the awkward caller runs."""
-    highs, longest, refused = itertools.count(1), {"health": 0.0, "batch": 0.0}, 0
+    highs, longest, refused = itertools.count(1), collections.defaultdict[str, float](float), 0
     with grpc.insecure_channel(address) as channel, tensorgen.Client(address) as client:
         health: Any = health_pb2_grpc.HealthStub(channel)
         calls: dict[str, Callable[[], object]] = {
             "health": lambda: health.Check(health_pb2.HealthCheckRequest()),
-            "batch": lambda: client.batch([tensorgen.Uniform(1024, 0, next(highs)) for _ in range(20)]),
+            "batch": lambda: _batch(client, highs),
+            "on a new connection": lambda: _first_batch(address, highs),
         }
         grpc.channel_ready_future(channel).result(60)
         client.devices()
@@ -72,3 +74,12 @@ def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[
             last_busy = last_busy if calling.done() else time.monotonic()
     waits = ", ".join(f"{name} {duration(seconds)}" for name, seconds in longest.items())
     return waits + (f" ({refused} refused)" if refused else ""), calling.result()
+
+
+def _batch(client: tensorgen.Client, highs: Iterator[int]) -> None:
+    client.batch([tensorgen.Uniform(1024, 0, next(highs)) for _ in range(20)])
+
+
+def _first_batch(address: str, highs: Iterator[int]) -> None:
+    with tensorgen.Client(address) as client:
+        _batch(client, highs)

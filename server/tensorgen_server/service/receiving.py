@@ -19,6 +19,7 @@ from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reserv
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
 from tensorgen_server.service.heap import LARGE_BYTES, Heap
+from tensorgen_server.service.places import Places
 from tensorgen_server.service.requests import largest_request
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
@@ -49,7 +50,7 @@ class _Arrival:
 
     call: Call
     admit: Callable[[], bool]
-    places: asyncio.Semaphore
+    places: Places
     rounds: int = 0
     """How often it has been found overdue."""
 
@@ -57,36 +58,30 @@ class _Arrival:
 class _Gate:
     """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
 
-    While a late one would be refused they arrive one by one, since gRPC's threads go on receiving whenever the loop is
-    held up. Connections whose last request was prompt need not join that queue. Each call in a queue can hold a window,
-    so the queue is cut short whenever a late one is refused.
+    While they could not all be admitted as late they arrive one by one, since gRPC's threads go on receiving whenever
+    the loop is held up. The newest goes first, so that a burst of large requests delays nobody who comes after it, and
+    connections whose last request was prompt need not queue. Each call in a queue can hold a window, so the queue is
+    cut short whenever a late one is refused.
     """
 
-    def __init__(self, most: int, limits: Limits, heap: Heap, is_short: Callable[[], bool] = lambda: False) -> None:
-        self._places, self._one_place, self._is_short = asyncio.Semaphore(most), asyncio.Semaphore(1), is_short
+    def __init__(
+        self, most: int, limits: Limits, heap: Heap, is_short: Callable[[int], bool] = lambda _: False
+    ) -> None:
+        self.places, self._one_place, self._is_short = Places(most), Places(1, newest_first=True), is_short
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
         self._heap, self._loop = heap, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
         self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
         self._longest_queue = max(limits.streams.most * SLOT_REQUEST_BYTES // window_bytes(limits), 1)
-        self.waiting: dict[Call, None] = {}
-        """The queues, in order of arrival."""
 
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
-        peer, places = call.context.peer(), self._places
-        self.waiting[call] = None
-        try:
-            await places.acquire()
-            if self._is_short() and not self._was_prompt.get(peer):
-                places.release()
-                places = self._one_place
-                await places.acquire()
-        finally:
-            del self.waiting[call]
-        if call.failure is not None:
-            places.release()
-            raise call.failure
+        peer, places = call.context.peer(), self.places
+        await places.take()
+        if self._is_short(len(self._arrivals) + 2) and not self._was_prompt.get(peer):
+            places.give_back()
+            places = self._one_place
+            await places.take()
         arrival = _Arrival(call, admit, places)
         self._arrivals.add(arrival)
         if not self._has_timer:
@@ -128,14 +123,13 @@ class _Gate:
                     self._end(arrival)
             except TensorgenError as error:
                 arrival.call.fail(error)
-                for call in [call for call in self.waiting if call.failure is None][self._longest_queue :]:
-                    call.fail(Unavailable("too many requests are waiting to be read"))
+                arrival.places.cut(self._longest_queue)
         self._set_timer()
 
     def _end(self, arrival: _Arrival) -> None:
         if arrival in self._arrivals:
             self._arrivals.remove(arrival)
-            arrival.places.release()
+            arrival.places.give_back()
 
 
 def no_request() -> InvalidArgument:
@@ -161,9 +155,9 @@ class Requests:
         is_quiet, self._was_alone = is_alone and self._was_alone, is_alone
         return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
 
-    def _is_short(self) -> bool:
+    def _is_short(self, late_requests: int) -> bool:
         memory = self._limits.memory
-        return memory.taken + self._largest > memory.most
+        return memory.taken + late_requests * self._largest > memory.most
 
     def _admit_late(self, watch: Watch) -> bool:
         watch.reservation.hold_request(self._largest)
@@ -185,6 +179,6 @@ class TinyRequests:
         return tiny_request(raw)
 
     def _check_alone(self) -> bool:
-        if self._gate.waiting:
+        if self._gate.places.queue:
             raise Unavailable("the request was slow to arrive, and others were waiting")
         return False
