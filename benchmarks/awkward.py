@@ -63,7 +63,23 @@ def column(address: str) -> Endings:
 
 
 def crowd(address: str) -> Endings:
-    """48 requests at once, of 4M indices each"""
+    """48 requests at once, of 4M indices each, from the SDK"""
+    indices = np.arange(4_000_000)[::-1]
+
+    def call() -> Endings:
+        try:
+            client.uniform(2**40, seed=1, select=indices)
+        except tensorgen.ResourceExhausted:
+            return Endings(["RESOURCE_EXHAUSTED"])
+        return Endings(["OK"])
+
+    with tensorgen.Client(address) as client:
+        client.uniform(1)
+        return _at_once(48, call)
+
+
+def stock_crowd(address: str) -> Endings:
+    """the same from stock clients, which do not announce a large request"""
     raw = _indexed(4_000_000).SerializeToString()
     return _at_once(48, lambda: _send(address, "Uniform", raw))
 
@@ -118,4 +134,14 @@ def unread_streams(address: str) -> Iterator[list[tensorgen.Stream]]:
         yield [stack.enter_context(client.stream(recipe)) for recipe in recipes]
 
 
-CALLERS = column, crowd, refusals, indices_by_seeds, strides_by_seeds, empty_items, wide_linspaces, compressed
+CALLERS = (
+    column,
+    crowd,
+    stock_crowd,
+    refusals,
+    indices_by_seeds,
+    strides_by_seeds,
+    empty_items,
+    wide_linspaces,
+    compressed,
+)

@@ -37,7 +37,8 @@ def check_unharmed(process, allowance=0):
         (awkward.column, "DEADLINE_EXCEEDED", "OK"),
         (awkward.wide_linspaces, "DEADLINE_EXCEEDED", None),
         (awkward.empty_items, "INVALID_ARGUMENT", None),
-        (awkward.crowd, "OK", "RESOURCE_EXHAUSTED"),
+        (awkward.stock_crowd, "OK", "RESOURCE_EXHAUSTED"),
+        slow(awkward.crowd, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.compressed, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.refusals, "RESOURCE_EXHAUSTED", None),
         slow(awkward.indices_by_seeds, "OK", None),
@@ -78,5 +79,5 @@ def test_a_start_with_empty_caches_keeps_to_the_budget(local, tmp_path, backend,
         with tensorgen.Client(process.address) as client:
             client.normal(10**6, device=device)
         assert process.memory("VmHWM") <= awkward.PROCESS_BYTES + allowance
-        awkward.crowd(process.address)
+        awkward.stock_crowd(process.address)
         check_unharmed(process, allowance)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorgen.remote.replicas import Replicas
 from tensorgen.values.errors import DeadlineExceeded, Unavailable
+from tensorgen.wire.schema import LARGE_REQUEST, LARGE_REQUEST_BYTES
 from tensorgen.wire.status import error_from
 
 _jitter = random.SystemRandom()  # leaves the caller's `random` sequence alone
@@ -29,7 +30,10 @@ class Attempts:
         """Starts an attempt on the replica whose turn it is."""
         method: Callable[..., Any] = self._replicas.method(self._turn, self._method)
         timeout = None if self._deadline is None else self._deadline - time.monotonic()
-        return method(request, timeout=timeout, metadata=self._replicas.metadata)
+        metadata: Sequence[tuple[str, str]] | None = self._replicas.metadata
+        if len(request) > LARGE_REQUEST_BYTES:
+            metadata = (*(metadata or ()), (LARGE_REQUEST, "1"))
+        return method(request, timeout=timeout, metadata=metadata)
 
     def delay_after(self, failure: Any, received: int = 0) -> float:
         """Seconds to wait before the next attempt. Raises the failure as a TensorgenError if there is to be none."""

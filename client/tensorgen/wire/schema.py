@@ -16,6 +16,9 @@ REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for
 UNARY = ("Fetch", "ListDevices")
 """The methods that answer with one message."""
 
+LARGE_REQUEST, LARGE_REQUEST_BYTES = "tensorgen-large-request", 8 * 2**20
+"""The metadata that announces a request of over so many bytes, so that a server can refuse it unread."""
+
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}
 OPERATIONS = {name.removeprefix("OPERATION_").lower(): number for name, number in pb.Operation.items() if number}

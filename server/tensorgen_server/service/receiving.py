@@ -2,7 +2,8 @@
 
 So each method is registered as if its request were a stream, which looks the same on the wire: gRPC then holds no more
 than a window until we read. A request that fits the window is whole at once. One that is still arriving after
-some milliseconds is late: it may be the largest there is, and must be admitted as that or be refused.
+some milliseconds is late: it may be the largest there is, and must be admitted as that or be refused. So must one
+that announces itself as large, which spares both ends the trial.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
+from tensorgen.wire.schema import LARGE_REQUEST
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
 from tensorgen_server.service.calls import Call
@@ -65,9 +67,9 @@ class _Gate:
     """
 
     def __init__(
-        self, most: int, limits: Limits, heap: Heap, is_short: Callable[[int], bool] = lambda _: False
+        self, most: int, limits: Limits, heap: Heap, can_admit: Callable[[int], bool] = lambda _: True
     ) -> None:
-        self.places, self._one_place, self._is_short = Places(most), Places(1, newest_first=True), is_short
+        self.places, self._one_place, self._can_admit = Places(most), Places(1, newest_first=True), can_admit
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
         self._heap, self._loop = heap, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
@@ -76,33 +78,46 @@ class _Gate:
 
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
-        peer, places = call.context.peer(), self.places
-        await places.take()
-        if self._is_short(len(self._arrivals) + 2) and not self._was_prompt.get(peer):
-            places.give_back()
-            places = self._one_place
+        peer = call.context.peer()
+        if self._is_short() and any(key == LARGE_REQUEST for key, _ in call.metadata) and admit():
+            raw: bytes | None = await call.context.read()
+        else:
+            places = self.places
             await places.take()
-        arrival = _Arrival(call, admit, places)
+            if self._is_short() and not self._was_prompt.get(peer):
+                places.give_back()
+                places = self._one_place
+                await places.take()
+            arrival = _Arrival(call, admit, places)
+            self._begin(arrival, stay_awake)
+            try:
+                raw = await call.context.read()
+            finally:
+                self._end(arrival)
+                self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
+        if not isinstance(raw, bytes):
+            raw = None
+        elif len(raw) > LARGE_BYTES:
+            self._note(peer, is_prompt=False)
+            self._heap.trim()
+        if call.failure is not None:
+            raise call.failure
+        return raw
+
+    def _is_short(self) -> bool:
+        """Whether there is no room for all that are arriving, for one more, and for one in the single place."""
+        return not self._can_admit(len(self._arrivals) + 2)
+
+    def _note(self, peer: str, is_prompt: bool) -> None:
+        if self._was_prompt.get(peer) != is_prompt:
+            self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
+
+    def _begin(self, arrival: _Arrival, stay_awake: bool) -> None:
         self._arrivals.add(arrival)
         if not self._has_timer:
             self._set_timer()
         if stay_awake:
             self._stay_awake(arrival)
-        try:
-            raw: bytes | None = await call.context.read()
-        finally:
-            self._end(arrival)
-            is_prompt = arrival.rounds < _ROUNDS
-            if self._was_prompt.get(peer) != is_prompt:
-                self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
-        if not isinstance(raw, bytes):
-            raw = None
-        elif len(raw) > LARGE_BYTES:
-            self._was_prompt.put(peer, False, _PEER_BYTES)
-            self._heap.trim()
-        if call.failure is not None:
-            raise call.failure
-        return raw
 
     def _stay_awake(self, arrival: _Arrival) -> None:
         if arrival in self._arrivals and time.perf_counter() < arrival.call.started + _AWAKE:
@@ -142,7 +157,7 @@ class Requests:
 
     def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = _Gate(settings.max_streams, limits, heap, self._is_short)
+        self._gate = _Gate(settings.max_streams, limits, heap, self._can_admit)
         self._largest = largest_request(limits)
         self._was_alone = True
 
@@ -155,9 +170,9 @@ class Requests:
         is_quiet, self._was_alone = is_alone and self._was_alone, is_alone
         return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
 
-    def _is_short(self, late_requests: int) -> bool:
+    def _can_admit(self, late_requests: int) -> bool:
         memory = self._limits.memory
-        return memory.taken + late_requests * self._largest > memory.most
+        return memory.taken + late_requests * self._largest <= memory.most
 
     def _admit_late(self, watch: Watch) -> bool:
         watch.reservation.hold_request(self._largest)
