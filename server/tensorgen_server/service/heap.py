@@ -1,12 +1,14 @@
 """Has glibc give back the memory of large requests, which the limits count as free once they are dropped.
 
-Faulting those pages in again slows the next large request by a quarter, so they are kept while the budget has room.
+gRPC copies a request on the event loop, which takes several times as long into pages that must be faulted in. So pages
+are kept while the budget has room, and from one announced request to the next, which takes their place in the budget.
 """
 
 from __future__ import annotations
 
 import ctypes
 import platform
+from collections.abc import Callable, Mapping
 
 from tensorgen_server.engine.admission import Limits
 
@@ -16,9 +18,10 @@ LARGE_BYTES = 4 * 2**20
 _ROOM = 2**30
 """More than the heaps of all threads keep between them."""
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_TIGHT = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 6 * LARGE_BYTES}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _ROOMY = {_M_MMAP_THRESHOLD: 32 * 2**20, _M_TRIM_THRESHOLD: 64 * 2**20}  # where glibc's own would settle
+_ANNOUNCED = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 128 * 2**20}  # keeps only the small blocks
+_TIGHT = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 6 * LARGE_BYTES}
 
 _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -27,19 +30,37 @@ class Heap:
     """Follows the memory budget. Thresholds hold for the whole process, and so are set only in one that is ours."""
 
     def __init__(self, limits: Limits, owns_process: bool) -> None:
-        self._memory, self._owns_process, self._is_tight = limits.memory, owns_process, False
-        limits.after_taking_memory = self._follow
-        self._follow()
+        self._memory, self._owns_process = limits.memory, owns_process
+        self._options: Mapping[int, int] = {}
+        self._is_announced = False
+        limits.after_taking_memory = self.follow
+        if self._memory.most < _ROOM:
+            self._set({_M_ARENA_MAX: 1})  # so that any thread can use what another has freed
+        self.follow()
 
-    def _follow(self) -> None:
-        was_tight, self._is_tight = self._is_tight, self._memory.taken + _ROOM > self._memory.most
-        if self._is_tight != was_tight:
-            if _libc is not None and self._owns_process:
-                for option, value in (_TIGHT if self._is_tight else _ROOMY).items():
-                    _libc.mallopt(option, value)
+    def admit_announced(self, admit: Callable[[], bool]) -> bool:
+        """Calls `admit` for a request that announced itself as large."""
+        self._is_announced = True
+        try:
+            return admit()
+        finally:
+            self._is_announced = False
+
+    def follow(self) -> None:
+        """To be called whenever much memory may be about to be taken."""
+        is_roomy = self._memory.taken + _ROOM <= self._memory.most
+        options = _ROOMY if is_roomy else _ANNOUNCED if self._is_announced else _TIGHT
+        if options is not self._options:
+            self._options = options
+            self._set(options)
             self.trim()
+
+    def _set(self, options: Mapping[int, int]) -> None:
+        if _libc is not None and self._owns_process:
+            for option, value in options.items():
+                _libc.mallopt(option, value)
 
     def trim(self) -> None:
         """gRPC receives a request as thousands of small blocks, twice over, whose pages stay with threads' heaps."""
-        if _libc is not None and self._is_tight:
+        if _libc is not None and self._options is _TIGHT:
             _libc.malloc_trim(0)

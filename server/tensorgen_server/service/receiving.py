@@ -79,7 +79,11 @@ class _Gate:
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer()
-        if self._is_short() and any(key == LARGE_REQUEST for key, _ in call.metadata) and admit():
+        if (
+            self._is_short()
+            and any(key == LARGE_REQUEST for key, _ in call.metadata)
+            and self._heap.admit_announced(admit)
+        ):
             raw: bytes | None = await call.context.read()
         else:
             places = self.places
@@ -133,6 +137,7 @@ class _Gate:
         overdue = time.perf_counter() - _PATIENCE
         for arrival in [arrival for arrival in self._arrivals if arrival.call.started <= overdue]:
             arrival.rounds += 1
+            self._heap.follow()
             try:
                 if arrival.rounds >= _ROUNDS and arrival.call.failure is None and arrival.admit():
                     self._end(arrival)
