@@ -18,7 +18,7 @@ from tensorgen import ResourceExhausted, Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
-from tensorgen_server.service import receiving
+from tensorgen_server.service import gate
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import health, raw_stub
 from tests.support.strategies import assert_same
@@ -125,7 +125,7 @@ def test_a_late_request_is_admitted_as_the_largest_and_holds_no_slot():
 
 
 def test_the_sdk_announces_a_large_request_which_is_then_refused_unread(monkeypatch):
-    monkeypatch.setattr(receiving, "_PATIENCE", 999)  # so that no request is ever found late
+    monkeypatch.setattr(gate, "_PATIENCE", 999)  # so that no request is ever found late
     indices = np.zeros(2**20 + 1, int)
     with serving(max_memory="100MiB") as (_, client):
         assert client.uniform(9, select=indices).size == indices.size

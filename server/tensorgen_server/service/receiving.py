@@ -1,155 +1,19 @@
-"""Receives a request, whose size gRPC tells only once it holds all of it.
-
-So each method is registered as if its request were a stream, which looks the same on the wire: gRPC then holds no more
-than a window until we read. A request that fits the window is whole at once. One that is still arriving after
-some milliseconds is late: it may be the largest there is, and must be admitted as that or be refused. So must one
-that announces itself as large, which spares both ends the trial.
-"""
+"""Receives a call's request, and decides what becomes of one that the gate finds late."""
 
 from __future__ import annotations
 
-import asyncio
 import functools
-import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable
 
-from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
-from tensorgen.wire.schema import LARGE_REQUEST
-from tensorgen_server.cache import BoundedCache
-from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
+from tensorgen.values.errors import InvalidArgument, Unavailable
+from tensorgen_server.engine.admission import Limits, Reservation
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
-from tensorgen_server.service.heap import LARGE_BYTES, Heap
-from tensorgen_server.service.places import Places
+from tensorgen_server.service.gate import Gate
+from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.requests import largest_request
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
-
-_PATIENCE = 0.008
-"""Seconds from the start of a call, which may have been spent waiting for a place."""
-
-_ROUNDS, _ROUND_SECONDS = 4, 0.001
-"""Rounds of the event loop that follow, so that a busy loop does not take a small request for a late one."""
-
-_AWAKE = 0.0002
-"""Seconds for which a server with no other call polls for a request that gRPC most likely has already.
-
-gRPC hands it over through another thread. To sleep meanwhile, and be woken, adds up to a tenth to a small call.
-"""
-
-_PEER_BYTES = 256
-
-
-def window_bytes(limits: Limits) -> int:
-    """How much of a request a caller may send unasked. Across a network, each further window takes a round trip."""
-    return min(max(limits.memory.most // 1024, 2**16), 2**23)
-
-
-@dataclass(eq=False, slots=True)
-class _Arrival:
-    """A read that is under way, and has not been admitted."""
-
-    call: Call
-    admit: Callable[[], bool]
-    places: Places
-    rounds: int = 0
-    """How often it has been found overdue."""
-
-
-class _Gate:
-    """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
-
-    While they could not all be admitted as late they arrive one by one, since gRPC's threads go on receiving whenever
-    the loop is held up. The newest goes first, so that a burst of large requests delays nobody who comes after it, and
-    connections whose last request was prompt need not queue. Each call in a queue can hold a window, so the queue is
-    cut short whenever a late one is refused.
-    """
-
-    def __init__(
-        self, most: int, limits: Limits, heap: Heap, can_admit: Callable[[int], bool] = lambda _: True
-    ) -> None:
-        self.places, self._one_place, self._can_admit = Places(most), Places(1, newest_first=True), can_admit
-        self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
-        self._heap, self._loop = heap, asyncio.get_running_loop()
-        self._arrivals: set[_Arrival] = set()
-        self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
-        self._longest_queue = max(limits.streams.most * SLOT_REQUEST_BYTES // window_bytes(limits), 1)
-
-    async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
-        """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
-        peer = call.context.peer()
-        if (
-            self._is_short()
-            and any(key == LARGE_REQUEST for key, _ in call.metadata)
-            and self._heap.admit_announced(admit)
-        ):
-            raw: bytes | None = await call.context.read()
-        else:
-            places = self.places
-            await places.take()
-            if self._is_short() and not self._was_prompt.get(peer):
-                places.give_back()
-                places = self._one_place
-                await places.take()
-            arrival = _Arrival(call, admit, places)
-            self._begin(arrival, stay_awake)
-            try:
-                raw = await call.context.read()
-            finally:
-                self._end(arrival)
-                self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
-        if not isinstance(raw, bytes):
-            raw = None
-        elif len(raw) > LARGE_BYTES:
-            self._note(peer, is_prompt=False)
-            self._heap.trim()
-        if call.failure is not None:
-            raise call.failure
-        return raw
-
-    def _is_short(self) -> bool:
-        """Whether there is no room for all that are arriving, for one more, and for one in the single place."""
-        return not self._can_admit(len(self._arrivals) + 2)
-
-    def _note(self, peer: str, is_prompt: bool) -> None:
-        if self._was_prompt.get(peer) != is_prompt:
-            self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
-
-    def _begin(self, arrival: _Arrival, stay_awake: bool) -> None:
-        self._arrivals.add(arrival)
-        if not self._has_timer:
-            self._set_timer()
-        if stay_awake:
-            self._stay_awake(arrival)
-
-    def _stay_awake(self, arrival: _Arrival) -> None:
-        if arrival in self._arrivals and time.perf_counter() < arrival.call.started + _AWAKE:
-            self._loop.call_soon(self._stay_awake, arrival)
-
-    def _set_timer(self) -> None:
-        self._has_timer = bool(self._arrivals)
-        if self._has_timer:
-            due = min(arrival.call.started for arrival in self._arrivals) + _PATIENCE
-            self._loop.call_later(max(due - time.perf_counter(), _ROUND_SECONDS), self._check)
-
-    def _check(self) -> None:
-        overdue = time.perf_counter() - _PATIENCE
-        for arrival in [arrival for arrival in self._arrivals if arrival.call.started <= overdue]:
-            arrival.rounds += 1
-            self._heap.follow()
-            try:
-                if arrival.rounds >= _ROUNDS and arrival.call.failure is None and arrival.admit():
-                    self._end(arrival)
-            except TensorgenError as error:
-                arrival.call.fail(error)
-                arrival.places.cut(self._longest_queue)
-        self._set_timer()
-
-    def _end(self, arrival: _Arrival) -> None:
-        if arrival in self._arrivals:
-            self._arrivals.remove(arrival)
-            arrival.places.give_back()
 
 
 def no_request() -> InvalidArgument:
@@ -162,7 +26,7 @@ class Requests:
 
     def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = _Gate(settings.max_streams, limits, heap, self._can_admit)
+        self._gate = Gate(settings.max_streams, limits, heap, self._can_admit)
         self._largest = largest_request(limits)
         self._was_alone = True
 
@@ -189,7 +53,7 @@ class TinyRequests:
     """Receives for methods that count against no limit, and whose requests are a few bytes."""
 
     def __init__(self, limits: Limits, heap: Heap) -> None:
-        self._gate = _Gate(1, limits, heap)
+        self._gate = Gate(1, limits, heap)
 
     async def receive(self, call: Call) -> bytes:
         """The call's request. A late one may take its time, until another is waiting."""

@@ -24,12 +24,13 @@ from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.interface import Device
 from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.gate import window_bytes
 from tensorgen_server.service.handlers import TensorService
 from tensorgen_server.service.health import add_health
 from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.logs import log_call
 from tensorgen_server.service.metrics import Metrics
-from tensorgen_server.service.receiving import Requests, TinyRequests, window_bytes
+from tensorgen_server.service.receiving import Requests, TinyRequests
 from tensorgen_server.service.reflection import add_reflection
 from tensorgen_server.service.security import TokenCheck, read_tokens, tls_credentials
 from tensorgen_server.settings import Settings
