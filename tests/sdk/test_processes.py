@@ -51,6 +51,21 @@ with ThreadPoolExecutor(1) as thread:
     print(busy.result(), b"".join([*chunks, *stream]) == client.fetch(recipe).tobytes())
 """
 
+STRAIGHT_AFTER_A_CALL = """
+import os, signal, sys, tensorgen
+
+client = tensorgen.Client(sys.argv[1])
+for _ in range(150):
+    signal.alarm(30)
+    client.uniform(1_200_000)
+    for _ in range(2):
+        if not os.fork():
+            signal.alarm(20)
+            os._exit(client.uniform(3).size)
+    assert [os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(2)] == [3, 3]
+print("done")
+"""
+
 IN_A_DATA_LOADER = """
 import sys, torch, tensorgen
 
@@ -128,6 +143,10 @@ def test_a_used_client_works_in_workers_and_still_in_the_parent(server, tmp_path
 
 def test_a_fork_amid_open_calls_harms_neither_side(server, tmp_path):
     assert run_script(tmp_path, WHILE_IN_USE, server.address) == ["True True"]
+
+
+def test_a_fork_never_meets_grpc_shutting_down(server, tmp_path):
+    assert run_script(tmp_path, STRAIGHT_AFTER_A_CALL, server.address) == ["done"]
 
 
 def test_without_fork_support_a_worker_gets_an_error_and_does_not_hang(server, tmp_path):

@@ -2,6 +2,9 @@
 
 gRPC survives a fork only with its fork support on, and only with no call open: otherwise the child hangs. So just
 before a fork the blocking clients disconnect. Their calls resume afterwards, as after any broken stream.
+
+When its last channel closes, gRPC shuts itself down on a thread of its own, and a fork meanwhile can deadlock either
+side. So a process that has connected keeps one idle channel, which never dials.
 """
 
 from __future__ import annotations
@@ -12,6 +15,8 @@ import threading
 import time
 import weakref
 from typing import Any, Protocol
+
+import grpc
 
 from tensorgen.values.errors import Unavailable
 
@@ -42,7 +47,7 @@ class _ForkGate:
         self._lock = threading.RLock()
         self._inside: set[int] = set()
         self.clients: weakref.WeakSet[Connected] = weakref.WeakSet()
-        self._has_connected = False
+        self._idle_channels: dict[int, grpc.Channel] = {}  # by process
         self._is_doomed = False
 
     def __enter__(self) -> None:
@@ -52,14 +57,15 @@ class _ForkGate:
     def __exit__(self, *exc_info: object) -> None:
         self._inside.discard(threading.get_ident())
 
-    def check(self) -> None:
-        """Raises where a call would hang. To be called before a channel is opened."""
+    def before_connecting(self) -> None:
+        """Raises where a call would hang."""
         if self._is_doomed:
             raise Unavailable(
                 "this process was forked from one that had used gRPC, with gRPC's fork support off: set "
                 "GRPC_ENABLE_FORK_SUPPORT=1 before grpc is imported, or start workers with 'spawn'"
             )
-        self._has_connected = True
+        if os.getpid() not in self._idle_channels:
+            self._idle_channels[os.getpid()] = grpc.insecure_channel("localhost")
 
     def before_fork(self) -> None:
         self._lock.acquire()
@@ -77,7 +83,7 @@ class _ForkGate:
         self._lock.release()
 
     def in_child(self) -> None:
-        self._is_doomed = self._has_connected and not _has_fork_support()
+        self._is_doomed = bool(self._idle_channels) and not _has_fork_support()
         self._lock, self._inside = threading.RLock(), set()
 
 

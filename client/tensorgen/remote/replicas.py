@@ -151,7 +151,7 @@ class Replicas:
         return channels
 
     def _connect(self, target: str) -> Any:
-        fork_gate.check()
+        fork_gate.before_connecting()
         options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
         if is_loopback(target):
             options.append(("grpc.enable_http_proxy", 0))
