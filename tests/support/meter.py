@@ -5,7 +5,7 @@ import sys
 import tracemalloc
 from unittest import mock
 
-from tensorgen_server.backends import cpu  # noqa: F401 (it imports every kernel)
+from tensorgen_server.backends import cpu
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.jit import KERNELS
 from tensorgen_server.engine.admission import Reservation
@@ -27,7 +27,7 @@ class _Enough(BaseException):
 class Meter(Reservation):
     """Stands in for a call's reservation, and for the runner of its steps."""
 
-    has_queued = False
+    has_queued = has_ended = False
 
     def __init__(self, limits, most_steps):
         super().__init__(limits)
@@ -73,6 +73,7 @@ class Meter(Reservation):
     def _watching(self):
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch.object(_Kernel, "__call__", lambda *given: self._count_kernel(*given)))
+            stack.enter_context(mock.patch.object(cpu, "unchecked", lambda kernel: kernel))
             # The caches have bounds of their own, and would hide the work of planning.
             stack.enter_context(mock.patch.object(requests, "_decoded", BoundedCache(0)))
             stack.enter_context(mock.patch.object(planning, "_plans", BoundedCache(0)))
@@ -95,7 +96,8 @@ class Meter(Reservation):
             _result_of(answer.plan(Call(method, "", None)))
             for _ in range(messages):
                 answer.begin()
-                if _result_of(answer.take())[1]:
+                _, self.has_ended = _result_of(answer.take())
+                if self.has_ended:
                     break
 
 

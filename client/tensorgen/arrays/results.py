@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -113,8 +114,6 @@ class BatchResult:
     """One buffer laid out as the Batch call's stream is, and the arrays that lie in it."""
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        self.offsets = [0]
-        for request in requests:
-            self.offsets.append(self.offsets[-1] + padded(request.nbytes))
+        self.offsets = list(itertools.accumulate([padded(request.nbytes) for request in requests], initial=0))
         self.buffer = allocate(self.offsets[-1])
         self.arrays = [_shaped(request, self.buffer, at) for request, at in zip(requests, self.offsets, strict=False)]

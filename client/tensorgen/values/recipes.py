@@ -30,7 +30,7 @@ _R = TypeVar("_R", bound="RandomRecipe")
 
 def _as_level(field: str, value: object) -> Number:
     """A number with -0.0 made 0.0, so that recipes which compare equal have equal bytes."""
-    return as_number(field, value) + 0
+    return value if type(value) is int and -(2**63) <= value < 2**63 else as_number(field, value) + 0
 
 
 @dataclass(frozen=True, init=False)
@@ -103,14 +103,14 @@ class RandomRecipe(BaseRecipe):
     def with_seed(self: _R, seed: ScalarLike | None, stream: ScalarLike = 0) -> _R:
         """This recipe with another seed and stream."""
         twin = object.__new__(type(self))
-        if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
-            vars(twin).update(vars(self), seed=seed, stream=stream)  # a batch does this for every tensor
-        else:
-            vars(twin).update(vars(self))
-            twin._set_seed(seed, stream)
+        vars(twin).update(vars(self))
+        twin._set_seed(seed, stream)
         return twin
 
     def _set_seed(self, seed: object, stream: object) -> None:
+        if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
+            vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
+            return
         vars(self).update(seed=as_seed(seed, self.profile), stream=as_uint64("stream", stream))
         if self.stream and self.profile is not Profile.NATIVE:
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")

@@ -11,6 +11,7 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.selection import Selection
 from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Team, usable_cores
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
@@ -40,7 +41,8 @@ class NativeKernel:
 
     def __init__(self, selection: Selection, dtype: DType, parameters: object, overlay: Overlay | None) -> None:
         self._selection, self._code, self._itemsize = selection, dtype.code, dtype.itemsize
-        self._function, self._parameters, self._overlay = _KERNELS[type(parameters)].function, parameters, overlay
+        self._function = unchecked(_KERNELS[type(parameters)].function)
+        self._parameters, self._overlay = parameters, overlay
         self._walk = walk.walk_of(selection, 0, 0)[0] if selection.indices is None else None
 
     def write(self, key: Key, position: int, out: Bytes) -> None:
@@ -60,6 +62,7 @@ class _NativeCursor(IndexedCursor):
         self._kernel = NativeKernel(job.selection, job.recipe.dtype, parameters, overlay)
 
     def compute(self, position: int, out: Array) -> None:
+        assert out.flags.c_contiguous
         self._kernel.write(self._key, position, out.view(np.uint8))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import typing
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -26,6 +28,29 @@ def kernel(function: _F) -> _F:
 def helper(function: _F) -> _F:
     """Compiles a function that only kernels call."""
     return cast(_F, internals.inner_dispatcher(function))
+
+
+@functools.cache
+def unchecked(dispatcher: _F) -> _F:
+    """A kernel for arguments that surely have the annotated types, which take as long to find as a small fill."""
+    return cast(_F, cast(Any, dispatcher).compile(signature_of(dispatcher)))
+
+
+def signature_of(dispatcher: Any) -> tuple[Any, ...]:
+    """The types in a kernel's annotations."""
+    hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+
+
+def _numba_type(hint: Any) -> Any:
+    if hasattr(hint, "__metadata__"):
+        return internals.parse_type(hint.__metadata__[0])
+    if hasattr(hint, "_fields"):
+        fields = typing.get_type_hints(hint, include_extras=True).values()
+        return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
+    if members := typing.get_args(hint):
+        return types.BaseTuple.from_types([_numba_type(member) for member in members])
+    return {int: types.int64, float: types.float64}[hint]
 
 
 @intrinsic

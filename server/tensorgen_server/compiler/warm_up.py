@@ -8,12 +8,9 @@ import os
 import pickle
 import subprocess
 import sys
-import typing
-from typing import Any
 
 from tensorgen_server.compiler import cache, internals
-from tensorgen_server.compiler.internals import types
-from tensorgen_server.compiler.jit import KERNELS
+from tensorgen_server.compiler.jit import KERNELS, signature_of
 
 _log = logging.getLogger(__name__)
 
@@ -21,12 +18,12 @@ _log = logging.getLogger(__name__)
 def compile_kernels() -> None:
     """Compiles, or loads, each kernel for the types in its annotations."""
     for dispatcher in KERNELS:
-        dispatcher.compile(_signature(dispatcher))
+        dispatcher.compile(signature_of(dispatcher))
 
 
 def compile_in_child() -> None:
     """Has another process compile what the cache lacks, since compiling leaves over 100 MiB behind for good."""
-    missing = [kernel for kernel in KERNELS if cache.load(internals.entry_of(kernel, _signature(kernel))) is None]
+    missing = [kernel for kernel in KERNELS if cache.load(internals.entry_of(kernel, signature_of(kernel))) is None]
     if missing:
         _log.info("compiling %d kernels", len(missing))
         command = [sys.executable, "-m", __name__, *{kernel.py_func.__module__ for kernel in missing}]
@@ -36,22 +33,6 @@ def compile_in_child() -> None:
             _log.warning("compiling in this process, since a child could not: %r", child.stderr[-300:])
         else:
             cache.in_memory.update(pickle.loads(child.stdout))
-
-
-def _signature(dispatcher: Any) -> tuple[Any, ...]:
-    hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
-    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-
-
-def _numba_type(hint: Any) -> Any:
-    if hasattr(hint, "__metadata__"):
-        return internals.parse_type(hint.__metadata__[0])
-    if hasattr(hint, "_fields"):
-        fields = typing.get_type_hints(hint, include_extras=True).values()
-        return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
-    if members := typing.get_args(hint):
-        return types.BaseTuple.from_types([_numba_type(member) for member in members])
-    return {int: types.int64, float: types.float64}[hint]
 
 
 if __name__ == "__main__":

@@ -30,6 +30,9 @@ _LONGEST_FILL = 256 * 2**20
 """The most bytes that a cursor is offered, so that Ctrl-C is noticed while a huge array is filled."""
 
 _SEEDS_PER_STEP = 128
+_KNOWN_PER_STEP = 16
+"""Small items that an earlier call has planned."""
+
 _OPEN_CURSORS = 32
 """How many of the cursors that planning opens are kept for filling. Each of the others is opened again in its turn."""
 
@@ -96,11 +99,12 @@ class Task:
             unit = ALIGNMENT if is_batch else items[0].template.request.recipe.dtype.itemsize
             if self.position % unit or not 0 <= self.position <= total:
                 raise InvalidArgument.about("offset", self.position, f"a multiple of {unit} from 0 to {total}")
-        before = 0
-        for planned in self._planned:
-            if before:
+        before, is_step_over = 0, False
+        for count, planned in enumerate(self._planned, 1):
+            if is_step_over:
                 yield
             template, member, memory, skip = planned.item.template, 0, 0, 0
+            is_step_over = template.kernel is None or count % _KNOWN_PER_STEP == 0
             try:
                 self._device = host
                 if not template.is_checked:
@@ -184,16 +188,16 @@ class Task:
         item, room, buffer, used = planned.item, planned.room, self._buffer, self._used
         if self.position != planned.start + first * room:
             return 0
-        nbytes = item.template.nbytes
-        count = min(planned.tensors - first, (buffer.size - used) // room, item.template.per_step)
+        template, nbytes = item.template, item.template.nbytes
+        count = min(planned.tensors - first, (buffer.size - used) // room, template.per_step)
         if nbytes < room:
             buffer[used : used + count * room] = 0
         for member in range(first, first + count):
             kernel.write(item.key(member), 0, buffer[used : used + nbytes])
             used += room
         self._used, self.position = used, self.position + count * room
-        if count and item.template.request.state is not None:
-            self.next_state = state_after(item.template.request.state)
+        if count and template.request.state is not None:
+            self.next_state = state_after(template.request.state)
         return count
 
     def _fill_by_cursor(self, planned: _Planned, member: int, constants: Constants | None) -> _Filling:

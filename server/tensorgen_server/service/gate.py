@@ -73,35 +73,39 @@ class Gate:
 
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
-        peer = call.context.peer()
-        if (
-            self._is_short()
-            and any(key == LARGE_REQUEST for key, _ in call.metadata)
-            and self._heap.admit_announced(admit)
-        ):
+        peer = call.context.peer() if self._is_short() else None
+        if peer and any(key == LARGE_REQUEST for key, _ in call.metadata) and self._heap.admit_announced(admit):
             raw: bytes | None = await call.context.read()
         else:
             places = self.places
-            await places.take()
-            if self._is_short() and not self._was_prompt.get(peer):
-                places.give_back()
-                places = self._one_place
-                await places.take()
+            if peer or not places.take_free():
+                peer = peer or call.context.peer()
+                places = await self._queue(peer)
             arrival = _Arrival(call, admit, places)
             self._begin(arrival, stay_awake)
             try:
                 raw = await call.context.read()
             finally:
                 self._end(arrival)
-                self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
+                if peer:
+                    self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
         if not isinstance(raw, bytes):
             raw = None
         elif len(raw) > LARGE_BYTES:
-            self._note(peer, is_prompt=False)
+            self._note(call.context.peer(), is_prompt=False)
             self._heap.trim()
         if call.failure is not None:
             raise call.failure
         return raw
+
+    async def _queue(self, peer: str) -> Places:
+        """Waits for a place, and returns which kind it is."""
+        await self.places.take()
+        if self._was_prompt.get(peer) or not self._is_short():
+            return self.places
+        self.places.give_back()
+        await self._one_place.take()
+        return self._one_place
 
     def _is_short(self) -> bool:
         """Whether there is no room for all that are arriving, for one more, and for one in the single place."""

@@ -15,10 +15,15 @@ class Places:
         self._free, self._newest_first = count, newest_first
         self.queue: collections.OrderedDict[asyncio.Future[bool], None] = collections.OrderedDict()
 
+    def take_free(self) -> bool:
+        """Takes a place if there is no need to wait."""
+        is_free = self._free > 0
+        self._free -= is_free
+        return is_free
+
     async def take(self) -> None:
         """Waits for a place."""
-        if self._free:
-            self._free -= 1
+        if self.take_free():
             return
         turn = asyncio.get_running_loop().create_future()
         self.queue[turn] = None

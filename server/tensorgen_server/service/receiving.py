@@ -15,6 +15,9 @@ from tensorgen_server.service.requests import largest_request
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
 
+_QUIET_CALLS = 16
+"""After so many lone calls in a row the server counts as quiet. A busy one often has a few by chance."""
+
 
 def no_request() -> InvalidArgument:
     """The error for a call that ends its side without a message."""
@@ -28,7 +31,7 @@ class Requests:
         self._limits, self._stalls = limits, Stalls(settings, limits)
         self._gate = Gate(settings.max_streams, limits, heap, self._can_admit)
         self._largest = largest_request(limits)
-        self._was_alone = True
+        self._lone_calls = _QUIET_CALLS
 
     def watch(self, call: Call) -> Watch:
         """For a `with` block, which ends by giving back the watch's reservation."""
@@ -36,7 +39,8 @@ class Requests:
 
     def receive(self, call: Call, watch: Watch, is_alone: bool = False) -> Awaitable[bytes | None]:
         """The call's next message, if any. The watch is left waiting if it was late."""
-        is_quiet, self._was_alone = is_alone and self._was_alone, is_alone
+        self._lone_calls = self._lone_calls + 1 if is_alone else 0
+        is_quiet = self._lone_calls > _QUIET_CALLS
         return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
 
     def _can_admit(self, late_requests: int) -> bool:

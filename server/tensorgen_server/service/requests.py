@@ -31,6 +31,7 @@ _PARSED_WHOLE = 8 * 2**10
 # What a decoded and planned item takes, measured and rounded up.
 _ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
 
+_KNOWN_PER_STEP = 16
 _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
@@ -97,20 +98,23 @@ class Reader:
             message, sources = yield from self._split_batch()
         _check_count(len(sources))
         items, is_resumed = [], message.offset != 0
-        for source in sources:
+        for count, source in enumerate(sources, 1):
             holder, lists = source, None
-            if isinstance(source, memoryview):
-                holder, lists = yield from _parse_large(pb.BatchItem, source)
+            if isinstance(holder, memoryview):
+                holder, lists = yield from _parse_large(pb.BatchItem, holder)
             assert isinstance(holder, pb.BatchItem)
-            _check_count(self._tensors + (len(holder.seeds) or 1))
+            seeds = holder.seeds
+            tensors = len(seeds) or 1
+            _check_count(self._tensors + tensors)
             try:
-                item = self._batch_item(holder, is_resumed)
+                item = self._batch_item(holder, seeds, is_resumed)
                 items.append((yield from self._with_indices(item, lists)) if lists else item)
             except TensorgenError as error:
                 is_about_item = not isinstance(error, ResourceExhausted)
                 raise (error.in_batch(self._tensors) if is_about_item else error) from None
-            self._tensors += len(item.seeds) or 1
-            yield
+            self._tensors += tensors
+            if tensors > 1 or not item.template.is_checked or count % _KNOWN_PER_STEP == 0:
+                yield
         return Order(items, message.offset, is_batch=True)
 
     def _split_batch(self) -> Steps[tuple[pb.BatchRequest, list[memoryview]]]:
@@ -125,9 +129,8 @@ class Reader:
                 yield
         return _parse(pb.BatchRequest, bytes(rest)), items
 
-    def _batch_item(self, holder: pb.BatchItem, is_resumed: bool) -> Item:
-        operation, message = _held(holder)
-        seeds, streams = holder.seeds, holder.streams
+    def _batch_item(self, holder: pb.BatchItem, seeds: Sequence[int], is_resumed: bool) -> Item:
+        (operation, message), streams = _held(holder), holder.streams
         item = self._item(operation, message, is_resumed and not seeds)
         if message.offset or item.template.request.state is not None:
             field, value = ("offset", message.offset) if message.offset else ("generator", "set")
