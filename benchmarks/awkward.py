@@ -62,20 +62,20 @@ def column(address: str) -> Endings:
     return _send(address, "Uniform", request.SerializeToString(), timeout=0.5)
 
 
+def _select(client: tensorgen.Client, indices: Any) -> Endings:
+    try:
+        client.uniform(2**40, seed=1, select=indices)
+    except tensorgen.ResourceExhausted:
+        return Endings(["RESOURCE_EXHAUSTED"])
+    return Endings(["OK"])
+
+
 def crowd(address: str) -> Endings:
     """48 requests at once, of 4M indices each, from the SDK"""
     indices = np.arange(4_000_000)[::-1]
-
-    def call() -> Endings:
-        try:
-            client.uniform(2**40, seed=1, select=indices)
-        except tensorgen.ResourceExhausted:
-            return Endings(["RESOURCE_EXHAUSTED"])
-        return Endings(["OK"])
-
     with tensorgen.Client(address) as client:
         client.uniform(1)
-        return _at_once(48, call)
+        return _at_once(48, lambda: _select(client, indices))
 
 
 def stock_crowd(address: str) -> Endings:
@@ -87,6 +87,17 @@ def stock_crowd(address: str) -> Endings:
 def refusals(address: str) -> Endings:
     """60 of those in turn, each refused for the memory that its profile needs"""
     return _send(address, "Uniform", _indexed(4_000_000, profile=pb.PROFILE_NUMPY).SerializeToString(), times=60)
+
+
+def quiet_crowd(address: str) -> Endings:
+    """48 at once of 1M indices, too few to be announced, each on a new connection"""
+    indices = np.arange(1_000_000)[::-1]
+
+    def call() -> Endings:
+        with tensorgen.Client(address) as client:
+            return _select(client, indices)
+
+    return _at_once(48, call)
 
 
 def indices_by_seeds(address: str) -> Endings:
@@ -139,6 +150,7 @@ CALLERS = (
     crowd,
     stock_crowd,
     refusals,
+    quiet_crowd,
     indices_by_seeds,
     strides_by_seeds,
     empty_items,

@@ -39,6 +39,7 @@ def check_unharmed(process, allowance=0):
         (awkward.empty_items, "INVALID_ARGUMENT", None),
         (awkward.stock_crowd, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.crowd, "OK", "RESOURCE_EXHAUSTED"),
+        slow(awkward.quiet_crowd, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.compressed, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.refusals, "RESOURCE_EXHAUSTED", None),
         slow(awkward.indices_by_seeds, "OK", None),

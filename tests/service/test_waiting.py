@@ -135,6 +135,19 @@ def test_the_sdk_announces_a_large_request_which_is_then_refused_unread(monkeypa
                 client.uniform(9, select=indices)
 
 
+def test_a_new_connection_of_the_sdk_need_not_queue_behind_unknown_requests(monkeypatch):
+    monkeypatch.setattr(gate, "_PATIENCE", 999)  # so that the single place stays taken
+
+    def stock_call_waits():
+        with grpc.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+            call = channel.unary_unary(f"/{SERVICE}/Fetch").future(FETCH, timeout=0.5)
+            return call.code() is grpc.StatusCode.DEADLINE_EXCEEDED
+
+    with serving(max_memory="100MiB") as (server, client), held_back(server.address, f"/{SERVICE}/Fetch"):
+        wait_until(stock_call_waits)
+        assert is_served(client)
+
+
 def test_the_queue_behind_a_refused_request_is_cut_short():
     settings = {"max_streams": 1, "max_request_bytes": "1MiB", "max_memory": "4MiB"}  # so 16 windows may queue
     with serving(**settings) as (server, client), contextlib.ExitStack() as stack:

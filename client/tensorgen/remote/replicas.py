@@ -20,7 +20,7 @@ from tensorgen.remote.forking import fork_gate, inherited
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.values.arguments import as_number, as_seconds
 from tensorgen.values.errors import InvalidArgument, TensorgenError
-from tensorgen.wire.schema import SERVICE, UNARY
+from tensorgen.wire.schema import ANNOUNCING_AGENT, SERVICE, UNARY
 
 _Loop: TypeAlias = asyncio.AbstractEventLoop | None
 
@@ -36,6 +36,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.enable_retries", 0),  # calls resume at their offset instead
     ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.primary_user_agent", ANNOUNCING_AGENT),
 )
 
 

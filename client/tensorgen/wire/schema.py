@@ -18,6 +18,8 @@ UNARY = ("Fetch", "ListDevices")
 
 LARGE_REQUEST, LARGE_REQUEST_BYTES = "tensorgen-large-request", 8 * 2**20
 """The metadata that announces a request of over so many bytes, so that a server can refuse it unread."""
+ANNOUNCING_AGENT = "tensorgen-announces-large-requests"
+"""In the user agent of a client that does so. Its other requests are then known not to be large."""
 
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}

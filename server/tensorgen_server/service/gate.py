@@ -14,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tensorgen.values.errors import TensorgenError
-from tensorgen.wire.schema import LARGE_REQUEST
+from tensorgen.wire.schema import ANNOUNCING_AGENT, LARGE_REQUEST
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits
 from tensorgen_server.service.calls import Call
@@ -41,6 +41,10 @@ def window_bytes(limits: Limits) -> int:
     return min(max(limits.memory.most // 1024, 2**16), 2**23)
 
 
+def _would_announce(call: Call) -> bool:
+    return any(key == "user-agent" and ANNOUNCING_AGENT in value for key, value in call.metadata)
+
+
 @dataclass(eq=False, slots=True)
 class _Arrival:
     """A read that is under way, and has not been admitted."""
@@ -57,8 +61,8 @@ class Gate:
 
     While they could not all be admitted as late they arrive one by one, since gRPC's threads go on receiving whenever
     the loop is held up. The newest goes first, so that a burst of large requests delays nobody who comes after it, and
-    connections whose last request was prompt need not queue. Each call in a queue can hold a window, so the queue is
-    cut short whenever a late one is refused.
+    connections whose last request was prompt need not queue, nor new ones that would announce a large one. Each call in
+    a queue can hold a window, so the queue is cut short whenever a late one is refused.
     """
 
     def __init__(
@@ -80,7 +84,7 @@ class Gate:
             places = self.places
             if peer or not places.take_free():
                 peer = peer or call.context.peer()
-                places = await self._queue(peer)
+                places = await self._queue(call, peer)
             arrival = _Arrival(call, admit, places)
             self._begin(arrival, stay_awake)
             try:
@@ -98,10 +102,10 @@ class Gate:
             raise call.failure
         return raw
 
-    async def _queue(self, peer: str) -> Places:
+    async def _queue(self, call: Call, peer: str) -> Places:
         """Waits for a place, and returns which kind it is."""
         await self.places.take()
-        if self._was_prompt.get(peer) or not self._is_short():
+        if not self._is_short() or self._was_prompt.get(peer, _would_announce(call)):
             return self.places
         self.places.give_back()
         await self._one_place.take()
