@@ -26,7 +26,7 @@ from tensorgen.values.errors import (
     Unsupported,
 )
 from tensorgen.values.profiles import Gpu, Profile
-from tensorgen.values.recipes import Diagonal, Linspace, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
 from tensorgen.values.requests import DeviceInfo, Header
 
 __version__ = "0.1.0"
@@ -36,6 +36,8 @@ __all__ = [
     "AsyncGenerator",
     "AsyncStream",
     "BaseClient",
+    "Bernoulli",
+    "Choice",
     "Client",
     "DType",
     "DeadlineExceeded",
@@ -47,6 +49,7 @@ __all__ = [
     "InvalidArgument",
     "LazyTensor",
     "Linspace",
+    "Mixture",
     "Normal",
     "Profile",
     "ProtocolError",

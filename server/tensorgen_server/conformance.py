@@ -18,7 +18,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tensorgen import Client, Diagonal, DType, Normal, Randperm, Recipe, Uniform
+from tensorgen import Bernoulli, Client, Diagonal, DType, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.requests import Request
+from tensorgen_server.backends.abilities import additions_in
 from tensorgen_server.backends.known_answers import KnownAnswer, native_answers
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.service.server import Server
@@ -81,8 +83,9 @@ class BackendConformance:
         assert info.kernels
         for recipe in _recipes(100):
             has_kernel = recipe.dtype in info.kernels.get((recipe.operation, recipe.profile), ())
+            may_opt_out = bool(additions_in(Request.of(recipe)))
             with client.stream(recipe, device=device) as stream:
-                assert stream.header.device == (device if has_kernel else "cpu")
+                assert stream.header.device in {device if has_kernel else "cpu", "cpu" if may_opt_out else None}
 
     @pytest.mark.parametrize("answer", native_answers(), ids=_name)
     def test_frozen_vector(self, client: Client, device: str, answer: KnownAnswer) -> None:
@@ -108,6 +111,12 @@ class BackendConformance:
         ):
             for select in selections:
                 self._check(client, device, recipe, select)
+
+    @pytest.mark.parametrize("width", [1, 3, 1001])
+    def test_a_list_of_rows(self, client: Client, device: str, width: int) -> None:
+        shape, rows = (10**12, width), np.random.default_rng(0).integers(10**12, size=700)
+        for recipe in (Uniform(shape, diag=Diagonal(10**10, 12), seed=1), Bernoulli(shape, 0.3, seed=1)):
+            self._check(client, device, recipe, rows)
 
     def test_a_long_list_of_indices(self, client: Client, device: str) -> None:
         self._check(client, device, Randperm(10**12, seed=1), np.random.default_rng(0).integers(10**12, size=600_000))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from tensorgen.values.arguments import Array
@@ -12,16 +12,18 @@ from tensorgen.values.errors import Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.selection import Selection
+from tensorgen_server.operations.bernoulli.plan import Chance
 from tensorgen_server.operations.common.constants import Overlay
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.linspace.plan import Segments
 from tensorgen_server.operations.normal.plan import Bell
-from tensorgen_server.operations.randperm.plan import Grid
+from tensorgen_server.operations.randperm.plan import Grid, InverseGrid
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
 __all__ = [
     "Array",
     "Bell",
+    "Chance",
     "Cursor",
     "Device",
     "DeviceArray",
@@ -29,6 +31,7 @@ __all__ = [
     "Grid",
     "IndexedCursor",
     "IntegerRange",
+    "InverseGrid",
     "Job",
     "Kernels",
     "Key",
@@ -46,7 +49,7 @@ class Plan(NamedTuple):
     """A native recipe, checked and reduced to the constants that docs/streams.md defines."""
 
     key: Key
-    parameters: Segments | FloatGrid | IntegerRange | Grid | Bell
+    parameters: Segments | FloatGrid | IntegerRange | Grid | InverseGrid | Bell | Chance
     """Unsigned 64-bit fields are held as their two's complement."""
     overlay: Overlay | None
     """To be applied last, by the backend."""
@@ -138,6 +141,8 @@ class Device(abc.ABC):
     description: str
     kernels: Kernels
     """What it computes itself. Other recipes sent to it run on the host."""
+    opts_in: Collection[str] = ()
+    """The additions since the first release that it was written for, whatever `kernels` says: see docs/backends.md."""
     priority = 0
     """`auto` picks the highest. `cpu` has 1 and the GPUs have 10 or more."""
     dlpack_device: tuple[int, int] | None = None

@@ -7,8 +7,10 @@ import pytest
 
 import tensorgen
 from tensorgen import DType, Profile, Retry, Uniform
+from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen_server import LocalClient, Server
-from tests.support.devices import ScriptedDevice
+from tensorgen_server.interface import Device
+from tests.support.devices import ScriptedDevice, require
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 from tests.support.raw import health
 
@@ -96,3 +98,37 @@ def test_backends_that_do_not_load_are_left_out_with_their_reason(tmp_path):
             with pytest.raises(tensorgen.InvalidArgument, match=reason):
                 tensorgen.Client(server.address).uniform(1, device=name)
         assert tensorgen.Client(server.address).uniform(3).size == 3
+
+
+@pytest.mark.parametrize(
+    ("addition", "recipe", "select"),
+    [
+        ("uint16", Uniform(9, dtype="uint16"), None),
+        ("uint32", tensorgen.Linspace(0, 9, 9, dtype="uint32"), None),
+        ("inverse", tensorgen.Randperm(9, inverse=True), None),
+        ("bernoulli", tensorgen.Bernoulli(9, dtype="int8"), None),
+        ("rows", Uniform((9, 9)), [3, 1]),
+        ("rows", Uniform((9, 1)), [3, 1]),
+    ],
+)
+def test_a_device_is_sent_an_addition_only_if_it_opts_in(local, addition, recipe, select):
+    old, new = ScriptedDevice("old:0"), ScriptedDevice("new:0")
+    old.kernels = new.kernels = dict.fromkeys(old.kernels, tuple(DType))
+    old.opts_in, new.opts_in = Device.opts_in, {addition}
+    with Server(backends="cpu", devices=[old, new]) as server, server.client() as client:
+        for name, expected in (("old", "cpu"), ("new", "new:0")):
+            stream = client.stream(recipe, device=name, select=select)
+            assert stream.header.device == expected
+            assert next(stream).tobytes() == local.fetch(recipe, select=select).tobytes()
+        listed = client.devices()[1].kernels
+        assert {operation for operation, _ in listed} == {"linspace", "uniform", "randperm", "normal"}
+        assert set(listed.values()) == {FLOATS + INTEGERS}
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"])
+def test_our_accelerators_compute_the_additions_but_for_choice_and_mixture(local, backend):
+    name = require(local, backend)
+    own = tensorgen.Bernoulli(9), tensorgen.Randperm(9, inverse=True), Uniform(9, dtype="uint32")
+    hosted = tensorgen.Choice(9, [1]), tensorgen.Mixture(9, [1], [1])
+    assert [device_of(local, name, recipe) for recipe in (*own, *hosted)] == [name] * 3 + ["cpu"] * 2
+    assert local.stream(Uniform((9, 9)), select=[1], device=name).header.device == name

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tensorgen
-from tensorgen import Diagonal, DType, Linspace, Normal, Randperm, Uniform
+from tensorgen import Diagonal, Linspace, Normal, Randperm, Uniform
 from tests.support.devices import require
+from tests.support.strategies import NUMERIC
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def host_bytes(torch, tensor):
     return tensor.cpu().reshape(-1).view(torch.uint8).numpy().tobytes()
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 def test_every_operation_fills_a_torch_tensor(local, torch, dtype):
     recipes = [
         Uniform((1000, 1004), 0, 64, diag=Diagonal(1000, 1004, 7), seed=1, dtype=dtype),

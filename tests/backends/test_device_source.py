@@ -8,7 +8,7 @@ import pytest
 from tensorgen import Normal, Uniform
 from tensorgen_server import Server
 from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
-from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
 from tests.support.devices import require
 
 
@@ -17,7 +17,7 @@ from tests.support.devices import require
 def test_nvrtc_compiles_it_with_nothing_fused_and_the_last_steps_unflushed(architecture):
     from cuda.bindings import nvrtc
 
-    _, handle = nvrtc.nvrtcCreateProgram(program(OPERATIONS.values()).encode(), b"native.cu", 0, [], [])
+    _, handle = nvrtc.nvrtcCreateProgram(program(DEVICE_OPERATIONS).encode(), b"native.cu", 0, [], [])
     options = [option.encode() for option in (*NVRTC_OPTIONS, "--ftz=true", f"--gpu-architecture={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(handle, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(handle)[1])
@@ -25,7 +25,7 @@ def test_nvrtc_compiles_it_with_nothing_fused_and_the_last_steps_unflushed(archi
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
     ptx = bytearray(nvrtc.nvrtcGetPTXSize(handle)[1])
     nvrtc.nvrtcGetPTX(handle, ptx)
-    assert {b"linspace", b"randperm", b"normal_2", b"uniform_quads_scaled"} < set(
+    assert {b"linspace", b"inverse_randperm", b"bernoulli", b"normal_2", b"uniform_quads_scaled"} < set(
         re.findall(rb"\.entry (\w+)", bytes(ptx))
     )
     assert b"fma." not in ptx

@@ -10,12 +10,12 @@ import sys
 
 import numpy as np
 import pytest
-import safetensors
+import safetensors.numpy
 
-from tensorgen import Diagonal, DType, Gpu, Linspace, Normal, Randperm, Uniform
+from tensorgen import Bernoulli, Choice, Diagonal, DType, Gpu, Linspace, Mixture, Normal, Randperm, Uniform
 from tensorgen_server.cli.main import main
 from tests.support.processes import TENSORGEN, run, wait_until
-from tests.support.strategies import assert_same
+from tests.support.strategies import NUMERIC, assert_same
 
 
 @pytest.fixture
@@ -38,6 +38,22 @@ def tensorgen(capsys, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "recipe", "select"),
     [
+        (
+            ["bernoulli", "3x40", "--p", "0.25", "--stream", "h.0.mask"],
+            Bernoulli((3, 40), 0.25, seed=1, stream="h.0.mask"),
+            None,
+        ),
+        (
+            ["choice", "99", "--weights", "[0.5,0,2e-1]", "--stream", "1e3"],
+            Choice(99, [0.5, 0, 0.2], seed=1, stream=1000),
+            None,
+        ),
+        (["mixture", "99", "--sizes", "1e12,7", "--weights", "3,1,"], Mixture(99, [10**12, 7], [3, 1], seed=1), None),
+        (
+            ["randperm", "99", "--inverse", "--dtype", "uint16"],
+            Randperm(99, inverse=True, seed=1, dtype="uint16"),
+            None,
+        ),
         *[
             (["uniform", shape], Uniform((3, 4), seed=1), None)
             for shape in ("3,4", "3x4", "(3, 4)", "[3, 4,]", "3 X 4")
@@ -94,7 +110,7 @@ def test_the_summary(tensorgen, local):
     assert tensorgen("uniform", "0")[0] == 0
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 def test_files_open_with_their_own_libraries(tensorgen, tmp_path, local, dtype):
     expected = local.uniform((1100, 1000), 0, 100, seed=1, dtype=dtype)
     words = "uniform", "1100x1000", "--high=100", "--seed=1", "--dtype", dtype, "--name=weight", "-o"
@@ -108,11 +124,22 @@ def test_files_open_with_their_own_libraries(tensorgen, tmp_path, local, dtype):
         assert_same(np.load(tmp_path / "a.npy"), expected)
 
 
+def test_so_do_files_of_bool(tensorgen, tmp_path, local):
+    for name in ("a.safetensors", "a.npy"):
+        assert tensorgen("bernoulli", "3x40", "--seed=1", "-o", name)[0] == 0
+    assert_same(np.load("a.npy"), local.bernoulli((3, 40), seed=1))
+    assert_same(safetensors.numpy.load_file("a.safetensors")["tensor"], np.load("a.npy"))
+
+
 @pytest.mark.parametrize(
     ("words", "status", "complaint"),
     [
         ("uniform 3,x", 2, "is not a number"),
         ("uniform 1,000", 2, "1_000"),
+        ("choice 9", 2, "required: --weights"),
+        ("choice 9 --weights 1,-2", 2, "weights[1]=-2.0"),
+        ("mixture 9 --sizes 1,000 --weights 1,1", 2, "1_000"),
+        ("bernoulli 9 --p 30", 2, "from 0 to 1"),
         ("randperm 2.5", 2, "not a whole number"),
         ("randperm -1", 2, "n=-1"),
         ("uniform 3 --low 2", 2, "--high=1: expected at least low=2"),

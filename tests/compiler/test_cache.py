@@ -53,8 +53,8 @@ def test_a_dtype_that_is_inserted_changes_no_result_with_a_warm_cache(local, tmp
     command = *TENSORGEN, "randperm", 6, "--seed=1", "-o", "-"
     before = run(*command, env=env, text=False).stdout
     table = tmp_path / "tensorgen/values/dtypes.py"
-    source = table.read_text().replace("_ROWS = {", '_ROWS = {"uint16": _Row(code=10, itemsize=2, is_signed=False),')
-    table.write_text(source.replace('    FLOAT16 = "float16"', '    UINT16 = "uint16"\n    FLOAT16 = "float16"'))
+    source = table.read_text().replace("_ROWS = {", '_ROWS = {"uint64": _Row(code=99, itemsize=8, is_signed=False),')
+    table.write_text(source.replace('    FLOAT16 = "float16"', '    UINT64 = "uint64"\n    FLOAT16 = "float16"'))
     assert run(*command, env=env, text=False).stdout == before == local.randperm(6, seed=1).tobytes()
     assert len(list((tmp_path / "cache").iterdir())) == 2
 

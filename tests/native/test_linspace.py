@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tensorgen import DType, InvalidArgument
 from tests.support import specification
-from tests.support.strategies import assert_same, numbers
+from tests.support.strategies import NUMERIC, assert_same, numbers
 
 
 def exact(start, stop, num, dtype, indices, endpoint=True):
@@ -17,7 +17,7 @@ def exact(start, stop, num, dtype, indices, endpoint=True):
     return np.array(list(map(element, indices)), np.float64 if dtype.is_float else np.int64).astype(dtype.dtype)
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 @given(data=st.data(), endpoint=st.booleans())
 def test_every_element_is_the_exact_value_rounded_once(local, dtype, data, endpoint):
     start, stop = data.draw(numbers(dtype)), data.draw(numbers(dtype))

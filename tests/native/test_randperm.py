@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from tensorgen import DType, InvalidArgument, Randperm
+from tensorgen import DType, InvalidArgument, Randperm, Unsupported
 from tensorgen_server.operations.randperm import reference
 from tests.support import shuffle_statistics as statistics
 from tests.support.plans import plan_of
@@ -13,13 +13,6 @@ from tests.support.plans import plan_of
 # Both sides of each threshold: 4096 (Fisher-Yates) and 2**20 (fewer rounds). 4096 and 2**20 fill their grids exactly.
 WHOLE_SIZES = [1000, 4096, 4097, 66 * 66, 2**16, 2**16 + 1, 2**20, 2**20 + 1, 1026 * 1026]
 HUGE_SIZES = [2**32 + 1, 10**12, 2**62 + 1, 2**63 - 1]
-ON_PARTS = [
-    statistics.position_by_value,
-    statistics.neighbouring_positions,
-    statistics.low_bits,
-    statistics.neighbouring_seeds,
-    statistics.neighbouring_streams,
-]
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +50,7 @@ def test_whole_shuffles_look_fair(shuffle, statistic, n):
 
 
 @pytest.mark.parametrize("n", WHOLE_SIZES + HUGE_SIZES)
-@pytest.mark.parametrize("statistic", ON_PARTS)
+@pytest.mark.parametrize("statistic", statistics.ON_PARTS)
 def test_parts_of_shuffles_look_fair(shuffle, statistic, n):
     assert statistic(shuffle, n) > 1e-4
 
@@ -86,11 +79,33 @@ def _our_network(n, seed, stream, select, **changes):
         (statistics.position_by_value, _biased_swaps, 7),
         (statistics.parity, functools.partial(_our_network, rows=65, columns=65), 65 * 65),
         (statistics.neighbouring_positions, functools.partial(_our_network, rounds=2), 66 * 66),
-        *[(statistic, _affine, 4096) for statistic in (statistics.fixed_points, *ON_PARTS)],
+        *[(statistic, _affine, 4096) for statistic in (statistics.fixed_points, *statistics.ON_PARTS)],
     ],
 )
 def test_each_statistic_rejects_a_weak_shuffle(statistic, weak, n):
     assert statistic(weak, n) < 1e-8
+
+
+@pytest.mark.parametrize("n", [0, 1, 2, 7, *WHOLE_SIZES])
+def test_the_inverse_is_the_shuffle_sorted(either, n):
+    np.testing.assert_array_equal(either.randperm(n, seed=3, inverse=True), np.argsort(either.randperm(n, seed=3)))
+
+
+@pytest.mark.parametrize("n", HUGE_SIZES)
+def test_the_inverse_finds_items_in_a_huge_shuffle(client, n):
+    positions = np.r_[0, n - 1, np.random.default_rng(0).integers(n, size=50_000)]
+    items = client.randperm(n, seed=3, stream=4, select=positions)
+    np.testing.assert_array_equal(client.randperm(n, seed=3, stream=4, inverse=True, select=items), positions)
+
+
+def test_an_inverse_is_never_taken_for_its_shuffle(client):
+    forward, inverse = (Randperm(9, seed=1, inverse=flag) for flag in (False, True))
+    assert forward != inverse
+    assert repr(forward) != repr(inverse)  # which names Dask's graph
+    first, second = client.batch([forward, inverse])
+    assert second.tolist() == np.argsort(first).tolist() != first.tolist()
+    with pytest.raises(Unsupported, match="for inverse use one of native"):
+        client.randperm(9, inverse=True, profile="torch")
 
 
 def test_a_large_shuffle_has_no_modulo_bias(client):
@@ -99,7 +114,15 @@ def test_a_large_shuffle_has_no_modulo_bias(client):
 
 @pytest.mark.parametrize(
     ("dtype", "n"),
-    [("int8", 128), ("uint8", 256), ("bfloat16", 257), ("float16", 2049), ("int16", 2**15), ("float32", 2**24 + 1)],
+    [
+        ("int8", 128),
+        ("uint8", 256),
+        ("bfloat16", 257),
+        ("float16", 2049),
+        ("int16", 2**15),
+        ("uint16", 2**16),
+        ("float32", 2**24 + 1),
+    ],
 )
 def test_a_dtype_takes_every_n_that_it_holds_exactly(client, local, dtype, n):
     np.testing.assert_array_equal(client.randperm(n, seed=2, dtype=dtype).astype(np.int64), local.randperm(n, seed=2))

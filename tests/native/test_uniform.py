@@ -8,10 +8,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tensorgen import Diagonal, DType, InvalidArgument
+from tensorgen import Diagonal, InvalidArgument
 from tensorgen.values.dtypes import FLOATS
 from tests.support import specification
-from tests.support.strategies import assert_same, numbers, seeds
+from tests.support.strategies import NUMERIC, assert_same, numbers, seeds
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -78,7 +78,7 @@ def test_integers_have_no_modulo_bias(client):
     assert stats.chisquare(np.bincount(wide % 3)).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("dtype", [dtype for dtype in DType if not dtype.is_float])
+@pytest.mark.parametrize("dtype", [dtype for dtype in NUMERIC if not dtype.is_float])
 def test_integers_can_cover_their_whole_dtype(either, dtype):
     got = either.uniform(10**6, dtype.min, dtype.max + 1, seed=6, dtype=dtype)
     for byte in got.view(np.uint8).reshape(10**6, -1).T:
@@ -89,7 +89,7 @@ def test_integers_can_cover_their_whole_dtype(either, dtype):
     }
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 def test_the_overlay_sets_the_diagonal_and_nothing_else(either, dtype):
     expected = either.uniform((700, 700), 0, 50, seed=7, dtype=dtype)
     np.fill_diagonal(expected[:699, :699], 99)

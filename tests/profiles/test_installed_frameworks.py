@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from tensorgen import DType
 from tensorgen.arrays.interop import from_torch
-from tensorgen.values.dtypes import FLOATS
-from tests.support.strategies import assert_same, dtypes, seeds
+from tensorgen.values.dtypes import FLOATS, INTEGERS
+from tests.support.strategies import assert_same, seeds
+
+dtypes = st.sampled_from(FLOATS + INTEGERS)
 
 frameworks = pytest.mark.frameworks
 sizes = st.integers(0, 40) | st.integers(0, 3000) | st.sampled_from([16, 624, 16384 + 5, 70_000])

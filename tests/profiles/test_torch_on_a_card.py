@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorgen
-from tensorgen import DType
+from tensorgen.values.dtypes import FLOATS, INTEGERS
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def test_a_sequence_of_calls(torch, card, client, case):
     torch.manual_seed(seed)
     rng = client.generator(seed, profile="torch-cuda", gpu=card)
     for _ in range(6):
-        size, dtype = choose.choice([0, 1, 255, 5000, 300_000, 1_234_567]), choose.choice(list(DType))
+        size, dtype = choose.choice([0, 1, 255, 5000, 300_000, 1_234_567]), choose.choice(FLOATS + INTEGERS)
         theirs, kind = torch.empty(size, dtype=getattr(torch, dtype), device="cuda"), choose.randrange(4)
         if kind == 0:
             ours, theirs = rng.randperm(size), torch.randperm(size, device="cuda")
@@ -55,7 +55,7 @@ def test_shuffles_with_equal_sort_keys(torch, card, client, n):
         assert torch.equal(tensorgen.to_torch(ours), torch.randperm(n, device="cuda").cpu())
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
 def test_linspace(torch, client, dtype):
     choose = random.Random(dtype.value)
     for _ in range(30):

@@ -6,8 +6,7 @@ import re
 
 import pytest
 
-from tensorgen import DType
-from tensorgen.values.dtypes import FLOATS
+from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen_server import Server
 from tensorgen_server.cli.main import main
 from tensorgen_server.profiles.catalog import FRAMEWORKS
@@ -44,7 +43,7 @@ def test_links(page):
 
 def profile_table():
     def described(name, operation):
-        dtypes = {tuple(DType): "all", FLOATS: "floats"}.get(operation.dtypes) or ", ".join(operation.dtypes)
+        dtypes = {FLOATS + INTEGERS: "all", FLOATS: "floats"}.get(operation.dtypes) or ", ".join(operation.dtypes)
         return f"{name}{''.join(f' with `{option.name}`' for option in operation.options)}: {dtypes}"
 
     rows = []

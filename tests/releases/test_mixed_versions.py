@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+import tensorgen
 from tests.support.processes import ROOT, ServerProcess, run
 from tests.support.releases import RELEASES
+from tests.support.strategies import assert_same
 
 pytestmark = pytest.mark.system
 
@@ -64,6 +66,28 @@ def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
 def test_this_sdk_works_with_the_released_server(release, tmp_path):
     with ServerProcess(env=importing(release), backends="numpy") as server:
         check(release, server.address, tmp_path, {})
+
+
+@pytest.mark.parametrize("size", [9, 10**6], ids=["unary", "streamed"])
+def test_asking_the_first_release_for_something_new_is_an_error_and_never_another_tensor(release, local, size):
+    if release.name != "fc9c1d5":
+        pytest.skip("it has them")
+    with ServerProcess(env=importing(release)) as server, tensorgen.Client(server.address) as client:
+        for recipe in (
+            tensorgen.Randperm(size, inverse=True),
+            tensorgen.Bernoulli(size),
+            tensorgen.Choice(size, [1, 2]),
+            tensorgen.Mixture(size, [3, 4], [1, 2]),
+        ):
+            for call in (client.fetch, client.stream, lambda recipe: client.batch([tensorgen.Uniform(3), recipe])):
+                with pytest.raises(tensorgen.Unsupported):
+                    call(recipe)
+        with pytest.raises(tensorgen.InvalidArgument, match="dtype=12"):
+            client.uniform(size, 0, 2**32, dtype="uint32")
+        with pytest.raises(tensorgen.InvalidArgument, match="select="):
+            client.uniform((9, size), select=[1, 2])
+        named = tensorgen.Normal(size, stream="h.0.attn.weight")
+        assert_same(client.fetch(named), local.fetch(named))
 
 
 def test_the_released_plug_in_passes_todays_conformance_suite(release, tmp_path):

@@ -45,7 +45,7 @@ def test_scalars():
             ({"shape": shape}, "shape")
             for shape in (-1, 2.5, "3", None, (3, None), (2**32, 2**31), (1,) * 33, [[2, 3]])
         ],
-        *[({"dtype": dtype}, "dtype") for dtype in ("complex64", "uint32", ">f4", np.dtype(">f4"), 3, [], bool)],
+        *[({"dtype": dtype}, "dtype") for dtype in ("complex64", "uint64", ">f4", np.dtype(">f4"), 3, [], str)],
         *[({"seed": seed}, "seed") for seed in (2**64, -(2**63) - 1, 1.5, "1", 10**5000)],
         *[({"low": low}, "low") for low in ("0", 1j, np.nan, np.zeros(2), Decimal("0.1"), np.timedelta64(1, "ns"))],
         ({"profile": "tensorflow"}, "profile"),
@@ -56,7 +56,13 @@ def test_scalars():
             for key in (3, -4, 1.0, True, "a", np.s_[::0], np.s_[0, 0], np.s_[..., ...], [3], [[0]])
         ],
         ({"select": np.array([True, False, True])}, "select"),
-        ({"shape": (3, 3), "select": [0, 1]}, "select"),
+        *[
+            ({"shape": (3, 3), "select": key}, "select")
+            for key in ([3], [[0]], np.s_[:, [0]], np.s_[[0], 1:], np.s_[[0], [1]], np.s_[[0], :, :])
+        ],
+        ({"shape": (), "select": [0]}, "select"),
+        ({"shape": (2, 2**61), "select": [0] * 4}, "select"),
+        ({"stream": "\ud800"}, "stream"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

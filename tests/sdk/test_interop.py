@@ -10,12 +10,12 @@ from tensorgen import DType, InvalidArgument
 from tensorgen_server import LocalClient
 from tensorgen_server.interface import DeviceArray
 from tests.support.devices import ScriptedDevice
-from tests.support.strategies import assert_same
+from tests.support.strategies import NUMERIC, assert_same
 
 pytestmark = pytest.mark.frameworks
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 def test_torch_shares_the_memory_and_can_be_filled(either, dtype):
     import torch
 
@@ -35,7 +35,7 @@ def test_torch_shares_the_memory_and_can_be_filled(either, dtype):
         assert torch.equal(out, tensor)
 
 
-@pytest.mark.parametrize("dtype", DType)
+@pytest.mark.parametrize("dtype", NUMERIC)
 def test_jax_shares_the_memory(client, dtype):
     import jax
 

@@ -141,3 +141,24 @@ def test_an_invalid_member_is_named_by_its_position(either, position, member, ki
     with pytest.raises(kind, match=rf"^batch\[{position}\]: {field}=") as caught:
         either.batch([*(Uniform(3, seed=seed) for seed in range(position)), member, Uniform(3)])
     assert caught.value.field == f"batch[{position}].{field}"
+
+
+@pytest.mark.parametrize(("low", "high", "dtype"), [(-5, 5, "uint16"), (-5, 300, "uint32"), (0, 2**16 + 1, "uint16")])
+def test_a_recipe_is_checked_as_it_was_given_and_not_as_it_would_travel(either, low, high, dtype):
+    with pytest.raises(InvalidArgument, match=dtype):
+        either.uniform(10**6, low, high, dtype=dtype)
+
+
+@pytest.mark.parametrize("profile", ["native", "torch", "numpy", "jax"])
+@pytest.mark.parametrize("rows", [[17, 4, 17], [0, 0, 1], [2, 3, -1], [], range(-2, 3), range(9, 2, -3)], ids=str)
+def test_a_list_selects_rows(either, profile, rows):
+    for shape in ((30, 7, 700), (30, 1), (30, 0)):
+        recipe = tensorgen.Uniform(shape, seed=1, profile=profile)
+        expected = either.fetch(recipe)[list(rows)]
+        for key in (rows, np.s_[rows, :], np.s_[rows, ...]):
+            assert_same(either.fetch(recipe, select=key), expected)
+
+
+def test_many_rows_of_a_huge_table_cost_only_themselves(client, local):
+    table, ids = tensorgen.Normal((10**12, 768), seed=0), np.random.default_rng(0).integers(10**12, size=2000)
+    assert_same(client.lazy(table)[ids], np.stack([local.fetch(table, select=at) for at in ids]))

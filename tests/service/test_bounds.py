@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 
 from tensorgen import Profile, TensorgenError
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.wire.frames import length_delimited
 from tensorgen.wire.schema import PROFILES
 from tensorgen_server.cursors import sequential
+from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
@@ -48,12 +50,15 @@ def index_list(size, count, is_sorted):
 
 @st.composite
 def shapes_and_selections(draw, is_flat):
-    size, kind = draw(SIZES), draw(st.sampled_from(["whole", "slice", "list", "column", "axes"]))
+    size, kind = draw(SIZES), draw(st.sampled_from(["whole", "slice", "list", "rows", "column", "axes"]))
     if kind == "slice":
         step = draw(st.sampled_from([1, 2, -1, 1000, 20_000, -(2**20)]))
         return [size], {"axes": [{"slice": {"start": size // 2, "step": step}}]}
     if kind == "list":
         return [size], index_list(size, draw(st.sampled_from([3, 2**12, 2**17, 2**19])), draw(st.booleans()))
+    if kind == "rows" and not is_flat:
+        size = min(size, 2**40)
+        return [size, draw(st.sampled_from([2, 2**20]))], index_list(size, 2**12, draw(st.booleans()))
     if kind == "column" and not is_flat:
         return [min(size, 2**40), draw(st.sampled_from([2, 16_000, 2**20]))], {"axes": [{"slice": {}}, {"index": 0}]}
     if kind == "axes" and not is_flat:
@@ -64,8 +69,9 @@ def shapes_and_selections(draw, is_flat):
 @st.composite
 def items(draw):
     """A function from a number to a batch item, which differs with the number."""
-    operation = draw(st.sampled_from(["uniform", "uniform", "normal", "randperm", "linspace"]))
-    shape, selection = draw(shapes_and_selections(is_flat=operation in ("randperm", "linspace")))
+    operation = draw(st.sampled_from(["uniform", *RECIPES]))
+    shape, selection = draw(shapes_and_selections(is_flat=operation in ("randperm", "linspace", "mixture")))
+    ones = [1] * draw(st.sampled_from([2, 900, 12_000, 100_000]))
     profile = draw(st.just(Profile.NATIVE) | st.sampled_from(list(Profile)))
     common = {"profile": PROFILES[profile], "dtype": draw(DTYPES), "selection": selection}
     if profile.endswith("cuda"):
@@ -81,6 +87,9 @@ def items(draw):
         },
         "randperm": lambda k: {"n": shape[0] + k, "seed": 1},
         "linspace": lambda k: {"start": -end / (k + 1), "stop": end, "num": shape[0]},
+        "bernoulli": lambda k: {"shape": shape, "seed": 1, "p": 1 / (k + 3)},
+        "choice": lambda k: {"shape": shape, "seed": 1, "weights": [k, *ones]},
+        "mixture": lambda k: {"num": shape[0], "seed": 1, "weights": [k, *ones[1:]], "sizes": ones},
     }[operation]
     return lambda k: pb.BatchItem(**{operation: common | own(k)})
 
@@ -131,6 +140,7 @@ def batch(*items):
 
 FAR = {"shape": [2**30], "profile": "PROFILE_TORCH", "seed": 1, "selection": {"axes": [{"index": -1}]}}
 HELD = {"n": 2**21, "profile": "PROFILE_TORCH", "seed": 1}
+MANY_WEIGHTS = {"shape": [2**30], "weights": [1] * 2**20}
 EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18}).SerializeToString()))
 
 
@@ -138,6 +148,9 @@ EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18
 @given(call=calls())
 @example(call=batch({"uniform": FAR}))
 @example(call=batch({"randperm": HELD}))
+@example(call=batch({"choice": MANY_WEIGHTS}))
+@example(call=batch({"mixture": {"num": 2**30, "weights": [1] * 10**5, "sizes": [9] * 10**5}}))
+@example(call=Shown(("Choice", (b"\x11" + bytes(7) + b"\x40") * 2**16)))
 @example(call=EMPTY_AXES)
 @example(call=Shown(("Batch", b"\x0a\x00" * 2**22)))
 @example(call=Shown(("Uniform", pb.UniformRequest(shape=[1] * 2**20).SerializeToString())))
@@ -173,11 +186,12 @@ def test_the_longest_batch_is_short_steps_to_its_end(engine):
     [
         (sequential, "_LONGEST_SKIP", 2**26, batch({"uniform": FAR})),
         (Reservation, "hold_cursor", lambda *_: None, batch({"randperm": HELD})),
+        (task, "table_bytes", lambda _: 0, batch({"choice": MANY_WEIGHTS})),
         (fields, "FIELDS_PER_STEP", 2**30, EMPTY_AXES),
     ],
 )
 def test_a_long_step_or_unadmitted_memory_is_noticed(engine, monkeypatch, owner, name, value, call):
     monkeypatch.setattr(owner, name, value)
-    meter = measured(engine, *call, most_steps=40)
+    meter = measured(engine, *call, most_steps=90)
     with pytest.raises(AssertionError):
         check(meter)

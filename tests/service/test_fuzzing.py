@@ -43,6 +43,8 @@ OFTEN = {
     "start",
     "stop",
     "std",
+    "weights",
+    "sizes",
     "items",
     "version",
     "position",
@@ -58,7 +60,7 @@ def fields_of(draw, descriptor):
             4 if field.name in OFTEN else 7 if field.containing_oneof and field.message_type else 9
         ):
             value = fields_of(field.message_type) if field.message_type else SCALARS[field.type]
-            is_list = field.name in ("shape", "items", "axes", "values", "seeds", "streams")
+            is_list = field.name in ("shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes")
             fields[field.name] = draw(st.lists(value, max_size=3) if is_list else value)
     return fields
 

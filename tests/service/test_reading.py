@@ -88,6 +88,38 @@ def test_a_large_request_means_what_protobuf_takes_it_to_mean(channel, local, pa
     assert answer(channel, "Batch", inside(pb.BatchRequest, "items", raw)) == expected + bytes(-len(expected) % 64)
 
 
+@settings(max_examples=25)
+@given(runs=st.lists(st.tuples(st.sampled_from([1, 300, 1500, 20_000]), st.booleans()), min_size=1, max_size=4))
+def test_weights_and_sizes_may_come_in_runs_packed_or_not(channel, local, runs):
+    raw, rng = pb.MixtureRequest(num=999, seed=1).SerializeToString(), np.random.default_rng(0)
+    for count, is_packed in runs:
+        for number, values in ((2, rng.random(count)), (3, rng.integers(1, 99, count))):
+            unpacked = b"".join(bytes([number << 3 | 1]) + value.tobytes() for value in values[:2000])
+            raw += length_delimited(number << 3 | 2, values.tobytes()) if is_packed else unpacked
+    meant = pb.MixtureRequest.FromString(raw)
+    expected = local.mixture(999, meant.sizes[:], meant.weights[:], seed=1).tobytes()
+    overridden = pb.FetchRequest(choice={"weights": [1] * 2000}).SerializeToString()
+    assert answer(channel, "Mixture", raw) == expected
+    assert answer(channel, "Fetch", overridden + inside(pb.FetchRequest, "mixture", raw)) == expected
+    assert answer(channel, "Batch", inside(pb.BatchRequest, "items mixture", raw))[: len(expected)] == expected
+
+
+@pytest.mark.parametrize("count", [3, 70_000])
+def test_a_raw_callers_bad_list_is_named_with_its_position(channel, count):
+    ones = [1] * count
+    for method, fields, problem in (
+        ("Choice", {"weights": [*ones, float("nan")]}, f"weights[{count}]=nan"),
+        ("Choice", {"weights": [0] * count}, "weights='all 0'"),
+        ("Mixture", {"weights": [*ones, 1], "sizes": [*ones, -1]}, f"sizes[{count}]=-1"),
+        ("Mixture", {"weights": [*ones, 1], "sizes": [*ones, 0]}, f"sizes[{count}]=0"),
+        ("Mixture", {"weights": ones}, "sizes='0 numbers'"),
+    ):
+        assert f"INVALID_ARGUMENT: {problem}" in refusal(
+            channel, method, REQUESTS[method](**fields).SerializeToString()
+        )
+    assert "a serialised ChoiceRequest" in refusal(channel, "Choice", length_delimited(0x12, bytes(8 * count + 1)))
+
+
 @pytest.mark.parametrize("count", [3, 5000])
 @pytest.mark.parametrize(
     ("method", "path", "owner"),
@@ -117,9 +149,7 @@ def test_a_large_request_that_is_damaged_or_large_beside_its_indices_is_refused(
     raw = pb.UniformRequest(shape=[9], selection={"indices": {"values": [0] * 5000}}).SerializeToString()
     for damaged in (raw[:-3], raw + b"\x0f", inside(pb.UniformRequest, "selection indices", b"\x0a\x01\x00") + raw):
         assert "expected a serialised UniformRequest" in refusal(channel, "Uniform", damaged)
-    assert "beside its indices" in refusal(
-        channel, "Uniform", pb.UniformRequest(device="x" * 10**5).SerializeToString()
-    )
+    assert "beside its lists" in refusal(channel, "Uniform", pb.UniformRequest(device="x" * 10**5).SerializeToString())
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])

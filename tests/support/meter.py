@@ -86,6 +86,7 @@ class Meter(Reservation):
 
     def run(self, engine, method, raw, messages=3):
         """Serves the first messages of a call, as far as the allowed steps reach."""
+        engine.tables.clear()
         with (
             self._watching(),
             contextlib.closing(responses.Responses(engine, None, self)) as answer,

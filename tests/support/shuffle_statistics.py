@@ -97,3 +97,7 @@ def neighbouring_seeds(shuffle, n):
 
 def neighbouring_streams(shuffle, n):
     return _pairs(n, lambda k: shuffle(n, 7, k, HEAD))
+
+
+ON_PARTS = [position_by_value, neighbouring_positions, low_bits, neighbouring_seeds, neighbouring_streams]
+"""Those that need only parts of a shuffle, and so take any n."""

@@ -3,6 +3,7 @@
 `python -m tests.support.specification` prints the frozen vectors.
 """
 
+import bisect
 import functools
 import hashlib
 import itertools
@@ -39,14 +40,20 @@ def philox(counter, key):
 
 
 def bit_source(op, seed, stream=0, call=0):
-    """bits(i, n): the n words of element i, as one number."""
+    """bits(i, n): the n words of element i, as one number. Its `key` is k0, k1, c2, c3."""
+    if isinstance(stream, str):
+        (stream,) = struct.unpack_from("<Q", hashlib.sha256(("tensorgen/1/stream/" + stream).encode("utf-8")).digest())
     digest = hashlib.sha256(b"tensorgen/1/" + op.encode() + struct.pack("<3Q", seed, stream, call)).digest()
     k0, k1, c2, c3 = struct.unpack("<4I", digest[:16])
 
     def word(j):
         return philox((j // 4 % 2**32, j // 4 >> 32, c2, c3), (k0, k1))[j % 4]
 
-    return lambda i, n: sum(word(n * i + t) << 32 * t for t in range(n))
+    def bits(i, n):
+        return sum(word(n * i + t) << 32 * t for t in range(n))
+
+    bits.key = k0, k1, c2, c3
+    return bits
 
 
 def floor_log2(x):
@@ -70,7 +77,7 @@ def linspace(start, stop, num, dtype, endpoint=True):
 
 
 def uniform(bits, low, high, dtype):
-    if dtype in INTEGERS:
+    if dtype not in FLOATS:
         words = 2 if high - low <= 2**32 else 4
         return lambda i: low + (bits(i, words) * (high - low) >> 32 * words)
     if low == high:
@@ -83,26 +90,83 @@ def uniform(bits, low, high, dtype):
     return lambda i: rounded((base + (bits(i, words) * span >> 64)) * step, dtype, math.floor)
 
 
-def randperm(bits, n):
+def randperm(bits, n, inverse=False):
     if n <= 4096:
         table = list(range(n))
         for i in range(n):
             j = bits(i, 2) * (i + 1) >> 64
             table[i], table[j] = table[j], table[i]
-        return table.__getitem__
+        return table.index if inverse else table.__getitem__
+    return network(n, [bits(r, 1) for r in range(12 if n <= 2**20 else 8)], inverse)
+
+
+def network(n, keys, inverse=False):
     rows = next(side for side in itertools.count(math.isqrt(n)) if side % 2 == 0 and side * side >= n)
-    sides, keys = (rows, -(-n // rows)), [bits(r, 1) for r in range(12 if n <= 2**20 else 8)]
+    sides, sign = (rows, -(-n // rows)), -1 if inverse else 1
 
     def element(x):
         while True:
             cell = list(divmod(x, sides[1]))
-            for r, key in enumerate(keys):
+            for r, key in list(enumerate(keys))[::sign]:
                 h = (cell[1 - r % 2] ^ key) * 0x21F0AAAD % 2**32
                 h = (h ^ h >> 15) * 0x735A2D97 % 2**32
-                cell[r % 2] = (cell[r % 2] - (h * sides[r % 2] >> 32)) % sides[r % 2]
+                cell[r % 2] = (cell[r % 2] - sign * (h * sides[r % 2] >> 32)) % sides[r % 2]
             x = cell[0] * sides[1] + cell[1]
             if x < n:
                 return x
+
+    return element
+
+
+def eighty_bits(bits, i):
+    return divmod(bits(i >> 1, 1), 2**16)[1 - i % 2] * 2**64 + bits(2**63 + i, 4) % 2**64
+
+
+def bernoulli(bits, p):
+    return lambda i: int(eighty_bits(bits, i) < math.floor(Fraction(p) * 2**80))
+
+
+def choice(bits, weights):
+    weights = [Fraction(w) for w in weights]
+    s = 31 - floor_log2(max(weights))
+    t = 62 - floor_log2(Fraction(sum(math.floor(w * TWO**s) + 1 for w in weights)))
+    ends = list(itertools.accumulate(math.floor(w * TWO ** (s + t)) for w in weights))
+    return lambda i: bisect.bisect_right(ends, bits(i, 2) * ends[-1] >> 64)
+
+
+def blend(bits, weights):
+    """i -> the source's number, and how many positions came to it before."""
+    numbers = [a for a, w in enumerate(weights) if w > 0]
+    m, s, salt = len(numbers), 127 - floor_log2(Fraction(max(weights))), bits(0, 2)
+
+    @functools.cache
+    def total(v):
+        return math.floor(Fraction(weights[numbers[v - m]]) * TWO**s) if v >= m else total(2 * v) + total(2 * v + 1)
+
+    def place(k):
+        v = 1
+        while v < m:
+            lighter, heavier = sorted((2 * v, 2 * v + 1), key=total)
+            q = (total(v) and 2**64 * total(lighter) // total(v)) or 1
+            j, f = divmod(k * q + q // 2, 2**64)
+            z = (j * 0x9E3779B97F4A7C15 + v * 0xD1B54A32D192ED03 + salt) % 2**64
+            z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+            z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+            start = sorted((0, z - q // 2, 2**64 - q))[1]
+            v, k = (heavier, k - j) if f < start else (lighter, j) if f < start + q else (heavier, k - j - 1)
+        return numbers[v - m], k
+
+    return place
+
+
+def mixture(bits, sizes, weights):
+    place, (k0, k1, c2, c3) = blend(bits, weights), bits.key
+
+    def element(i):
+        a, k = place(i)
+        passes, x = divmod(k, sizes[a])
+        w = philox((passes % 2**32, passes >> 32, c2 ^ (a + 1), c3), (k0, k1))
+        return sum(sizes[:a]) + network(sizes[a], [(w[r % 4] + r // 4 * 0x9E3779B9) % 2**32 for r in range(24)])(x)
 
     return element
 
@@ -165,7 +229,10 @@ def elements(vector, call=0):
     element = {
         "linspace": lambda: linspace(get("start"), get("stop"), get("num"), dtype, get("endpoint", True)),
         "uniform": lambda: uniform(bits, get("low", 0), get("high", 1), dtype),
-        "randperm": lambda: randperm(bits, get("n")),
+        "randperm": lambda: randperm(bits, get("n"), get("inverse", False)),
+        "bernoulli": lambda: bernoulli(bits, get("p", 0.5)),
+        "choice": lambda: choice(bits, get("weights")),
+        "mixture": lambda: mixture(bits, get("sizes"), get("weights")),
         "normal": lambda: normal(bits, get("mean", 0.0), get("std", 1.0), get("low"), get("high"), dtype),
     }[op]()
     axes = [
@@ -210,6 +277,39 @@ def cases():
     for n in (4096, 4097, 2**20, 2**20 + 1, 10**12, top):
         select = [[max(n - 4100, 0), None, 1]]
         yield {"op": "randperm", "dtype": "int64", "seed": 7, "stream": 3, "n": n, "select": select, "self_test": True}
+    for n in (1, 128, 4096, 4097, 2**20 + 1, 10**12, top):
+        common = {"seed": 7, "stream": 3, "inverse": True, "select": [[max(n - 1100, 0), None, 1]], "self_test": True}
+        yield {"op": "randperm", "dtype": "int64", "n": n, **common}
+    for dtype, end in (("uint16", 2**16), ("uint32", 2**32)):
+        common = {"dtype": dtype, "seed": 8, "stream": "h.0.attn.weight", "self_test": True}
+        yield {"op": "linspace", "dtype": dtype, "start": end - 1, "stop": 0.5, "num": 257, "self_test": True}
+        yield {"op": "uniform", **common, "shape": [99], "low": 0, "high": end}
+        yield {"op": "randperm", **common, "n": end, "select": [[-300, None, 1]]}
+    yield {"op": "normal", "dtype": "float32", "seed": 8, "stream": "gewicht.\u00e4.\U0001f642", "shape": [9]}
+    for seed, dtype in enumerate(["bool", *FLOATS, *INTEGERS, "uint16", "uint32"]):
+        yield {"op": "bernoulli", "dtype": dtype, "seed": seed, "shape": [13, 20], "p": 0.3, "self_test": True}
+    common = {"op": "bernoulli", "dtype": "bool", "seed": 1, "shape": [top], "select": far, "self_test": True}
+    drawn = eighty_bits(bit_source("bernoulli", 1), 2**62 + 10) / 2**80  # so that only the lower bits decide it
+    for p in (0, 1, 0.5, 2**-16, math.nextafter(drawn, 0), math.nextafter(drawn, 1)):
+        yield {**common, "p": p}
+    weights = [0, 3, 0, 0.1, 1e-3, 2, 0]
+    for seed, dtype in enumerate([*INTEGERS, "uint16", "uint32"]):
+        common = {"dtype": dtype, "seed": seed, "weights": weights, "self_test": True}
+        yield {"op": "choice", **common, "shape": [13, 20]}
+        yield {"op": "mixture", **common, "num": 300, "sizes": [0, 50, 9, 1, 7, 5, 30]}
+    common = {"dtype": "int64", "seed": 2, "stream": 5, "select": far}
+    for weights in (
+        [7],
+        [1, 1],
+        [5e-324, 1e-323],
+        [1.7e308] * 3,
+        [1, 1e-300, 1e-300, 1],
+        [1 / k for k in range(1, 99)],
+    ):
+        yield {"op": "choice", **common, "shape": [top], "weights": weights}
+        sizes = [7 ** (k % 20) + k for k in range(len(weights))]
+        yield {"op": "mixture", **common, "num": top, "sizes": sizes, "weights": weights}
+    yield {"op": "mixture", **common, "num": top, "sizes": [top - 2**32, 2**32], "weights": [0.7, 0.3]}
 
 
 if __name__ == "__main__":

@@ -6,11 +6,16 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
-from tensorgen import Diagonal, DType, Linspace, Normal, Randperm, Uniform
+from tensorgen import Bernoulli, Choice, Diagonal, DType, Linspace, Mixture, Normal, Randperm, Uniform
 from tensorgen.values.dtypes import FLOATS
 
 seeds = st.integers(0, 2**64 - 1)
-dtypes = st.sampled_from(list(DType))
+NUMERIC = [dtype for dtype in DType if dtype is not DType.BOOL]
+dtypes = st.sampled_from(NUMERIC)
+integer_dtypes = dtypes.filter(lambda dtype: not dtype.is_float)
+weight_lists = st.lists(
+    st.sampled_from([0, 1]) | st.floats(0, 9) | st.floats(0, 1e308), min_size=1, max_size=20
+).filter(any)
 shapes = st.lists(st.sampled_from([0, 1, 2, 3, 7, 33, 70]), max_size=3).map(tuple) | st.tuples(st.integers(0, 9000))
 
 
@@ -33,11 +38,22 @@ def values(dtype):
 @st.composite
 def native_recipes(draw):
     dtype, shape, source = draw(dtypes), draw(shapes), {"seed": draw(seeds), "stream": draw(seeds)}
-    size, kind = math.prod(shape), draw(st.sampled_from([Linspace, Uniform, Randperm, Normal]))
+    size, kind = (
+        math.prod(shape),
+        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture])),
+    )
+    if kind is Bernoulli:
+        return Bernoulli(shape, draw(st.floats(0, 1)), dtype=draw(st.sampled_from([dtype, "bool"])), **source)
+    if kind is Choice:
+        return Choice(shape, draw(weight_lists), dtype=draw(integer_dtypes), **source)
+    if kind is Mixture:
+        dtype, weights = draw(integer_dtypes), draw(weight_lists)
+        sizes = [draw(st.integers(int(weight > 0), dtype.max // 20)) for weight in weights]
+        return Mixture(size, sizes, weights, dtype=dtype, **source)
     if kind is Linspace:
         return Linspace(draw(numbers(dtype)), draw(numbers(dtype)), size, endpoint=draw(st.booleans()), dtype=dtype)
     if kind is Randperm:
-        return Randperm(min(size, dtype.largest_shuffle), dtype=dtype, **source)
+        return Randperm(min(size, dtype.largest_shuffle), inverse=draw(st.booleans()), dtype=dtype, **source)
     if kind is Normal:
         low, high = draw(st.none() | st.floats(-9, 3)), draw(st.none() | st.floats(4, 9))
         mean, std = draw(st.floats(-5, 5)), draw(st.floats(0.1, 9))
@@ -50,7 +66,7 @@ def native_recipes(draw):
 
 def selections(shape):
     basic = basic_indices(shape, allow_newaxis=True).map(lambda key: key if isinstance(key, tuple) else (key,))
-    if len(shape) != 1 or not shape[0]:
+    if not shape or not shape[0]:
         return basic
     return basic | st.lists(st.integers(-shape[0], shape[0] - 1), max_size=40).map(lambda at: np.array(at, np.int64))
 

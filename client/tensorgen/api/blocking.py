@@ -11,6 +11,7 @@ from tensorgen.api.lazy import LazyTensor
 from tensorgen.api.operations import Operations, batch_of
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult
+from tensorgen.arrays.shards import is_distributed, local_part
 from tensorgen.values.arguments import Array, ScalarLike
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
@@ -60,9 +61,15 @@ class BaseClient(Operations[Array]):
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    @abc.abstractmethod
     def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         """The result, and for a generator's call the next state."""
+        if out is not None and is_distributed(out):
+            return out, self._fetch_plain(*local_part(request, out))[1]
+        return self._fetch_plain(request, out)
+
+    @abc.abstractmethod
+    def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+        """The same, where `out` is no DTensor."""
 
     @abc.abstractmethod
     def _stream(self, request: Request) -> Stream:

@@ -10,11 +10,15 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Generic, TypeVar
 
+from numpy.typing import ArrayLike
+
 from tensorgen.api.saved_state import check_state, read_decimal
+from tensorgen.arrays.interop import dtype_for
+from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
-from tensorgen.values.recipes import Diagonal, Normal, Randperm, Uniform
+from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
 
 _ResultT = TypeVar("_ResultT")
@@ -24,11 +28,13 @@ _KIND = "tensorgen.Generator"
 class _Sequence(abc.ABC, Generic[_ResultT]):
     """The first call equals a lone call with the same seed. A call that fails leaves the position as it was."""
 
+    _is_seeded = True
+
     def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | None) -> None:
         self.profile = as_profile(profile)
         check_has_sequence(self.profile)
         self.gpu = as_gpu(gpu, self.profile)
-        self.seed = as_seed(seed, self.profile)
+        self.seed, self._is_seeded = as_seed(seed, self.profile), seed is not None
         self._position = b""
 
     def uniform(
@@ -44,7 +50,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         out: Any = None,
     ) -> _ResultT:
         """The next uniform tensor. The sequence moves past all of it, whatever is selected."""
-        recipe = Uniform(shape, low, high, diag=diag, dtype=dtype, **self._source())
+        recipe = Uniform(shape, low, high, diag=diag, **self._source(dtype, out))
         return self._draw(Request.of(recipe, device, select), out)
 
     def normal(
@@ -61,14 +67,62 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         out: Any = None,
     ) -> _ResultT:
         """The next normal tensor."""
-        recipe = Normal(shape, mean, std, low=low, high=high, dtype=dtype, **self._source())
+        recipe = Normal(shape, mean, std, low=low, high=high, **self._source(dtype, out))
         return self._draw(Request.of(recipe, device, select), out)
 
     def randperm(
-        self, n: ScalarLike, *, dtype: object = None, device: str | None = None, select: Any = None, out: Any = None
+        self,
+        n: ScalarLike,
+        *,
+        inverse: bool = False,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
     ) -> _ResultT:
-        """The next shuffle."""
-        return self._draw(Request.of(Randperm(n, dtype=dtype, **self._source()), device, select), out)
+        """The next shuffle, or its inverse."""
+        recipe = Randperm(n, inverse=inverse, **self._source(dtype, out))
+        return self._draw(Request.of(recipe, device, select), out)
+
+    def bernoulli(
+        self,
+        shape: ShapeLike,
+        p: ScalarLike = 0.5,
+        *,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
+        """The next ones and zeros."""
+        return self._draw(Request.of(Bernoulli(shape, p, **self._source(dtype, out)), device, select), out)
+
+    def choice(
+        self,
+        shape: ShapeLike,
+        weights: ArrayLike,
+        *,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
+        """The next weighted indices."""
+        return self._draw(Request.of(Choice(shape, weights, **self._source(dtype, out)), device, select), out)
+
+    def mixture(
+        self,
+        num: ScalarLike,
+        sizes: ArrayLike,
+        weights: ArrayLike,
+        *,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
+        """The next mixture, which starts every source afresh."""
+        return self._draw(Request.of(Mixture(num, sizes, weights, **self._source(dtype, out)), device, select), out)
 
     def state_dict(self) -> dict[str, Any]:
         """The seed and position, ready for `json.dumps`."""
@@ -93,9 +147,11 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         except (TypeError, ValueError):
             raise InvalidArgument.about("state.position", state["position"], "base64") from None
         self.seed, self._position = as_seed(read_decimal(state, "seed"), self.profile), position
+        self._is_seeded = True
 
-    def _source(self) -> dict[str, Any]:
-        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu}
+    def _source(self, dtype: object, out: Any) -> dict[str, Any]:
+        check_seeded(self.seed if self._is_seeded else None, out)
+        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu, "dtype": dtype_for(out, dtype)}
 
     @abc.abstractmethod
     def _draw(self, request: Request, out: Any) -> _ResultT:

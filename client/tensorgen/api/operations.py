@@ -6,10 +6,14 @@ import abc
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
-from tensorgen.values.arguments import ScalarLike, ShapeLike
+from numpy.typing import ArrayLike
+
+from tensorgen.arrays.interop import dtype_for
+from tensorgen.arrays.shards import check_seeded
+from tensorgen.values.arguments import ScalarLike, ShapeLike, StreamLike
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.values.profiles import Gpu
-from tensorgen.values.recipes import Diagonal, Linspace, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
 from tensorgen.values.requests import Request, as_device
 
 ResultT = TypeVar("ResultT")
@@ -23,7 +27,8 @@ class Operations(abc.ABC, Generic[ResultT]):
         """The tensor, or with `select` what `tensor[select]` would be, as a writable C-contiguous array.
 
         `device` says where to compute it, and never changes the bytes. `out` is an array or torch tensor of the
-        result's shape and dtype, which is filled and returned; after an error its contents are undefined.
+        result's shape and dtype, which is filled and returned; after an error its contents are undefined. Of a DTensor
+        only the local shard is computed.
         """
 
     def linspace(
@@ -41,7 +46,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         out: Any = None,
     ) -> ResultT:
         """`num` evenly spaced values, each the exact value rounded once."""
-        recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype, profile=profile, gpu=gpu)
+        recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype_for(out, dtype), profile=profile, gpu=gpu)
         return self.fetch(recipe, device=device, select=select, out=out)
 
     def uniform(
@@ -52,7 +57,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         *,
         diag: Diagonal | None = None,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -61,7 +66,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         out: Any = None,
     ) -> ResultT:
         """Floats, or with an integer dtype integers, in `[low, high)`."""
-        recipe = Uniform(shape, low, high, diag=diag, seed=seed, stream=stream, dtype=dtype, profile=profile, gpu=gpu)
+        recipe = Uniform(shape, low, high, diag=diag, **_source(seed, stream, dtype, profile, gpu, out))
         return self.fetch(recipe, device=device, select=select, out=out)
 
     def normal(
@@ -73,7 +78,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         low: ScalarLike | None = None,
         high: ScalarLike | None = None,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -82,17 +87,16 @@ class Operations(abc.ABC, Generic[ResultT]):
         out: Any = None,
     ) -> ResultT:
         """Normal values, truncated to `[low, high]` where those are given."""
-        recipe = Normal(
-            shape, mean, std, low=low, high=high, seed=seed, stream=stream, dtype=dtype, profile=profile, gpu=gpu
-        )
+        recipe = Normal(shape, mean, std, low=low, high=high, **_source(seed, stream, dtype, profile, gpu, out))
         return self.fetch(recipe, device=device, select=select, out=out)
 
     def randperm(
         self,
         n: ScalarLike,
         *,
+        inverse: bool = False,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -100,9 +104,72 @@ class Operations(abc.ABC, Generic[ResultT]):
         select: Any = None,
         out: Any = None,
     ) -> ResultT:
-        """A shuffle of `0..n-1`."""
-        recipe = Randperm(n, seed=seed, stream=stream, dtype=dtype, profile=profile, gpu=gpu)
+        """A shuffle of `0..n-1`; or with `inverse`, each item's position in it."""
+        recipe = Randperm(n, inverse=inverse, **_source(seed, stream, dtype, profile, gpu, out))
         return self.fetch(recipe, device=device, select=select, out=out)
+
+    def bernoulli(
+        self,
+        shape: ShapeLike,
+        p: ScalarLike = 0.5,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> ResultT:
+        """Ones with probability `p`, and else zeros; by default as bool."""
+        recipe = Bernoulli(shape, p, **_source(seed, stream, dtype, profile, gpu, out))
+        return self.fetch(recipe, device=device, select=select, out=out)
+
+    def choice(
+        self,
+        shape: ShapeLike,
+        weights: ArrayLike,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> ResultT:
+        """Indices into `weights`, drawn with replacement."""
+        recipe = Choice(shape, weights, **_source(seed, stream, dtype, profile, gpu, out))
+        return self.fetch(recipe, device=device, select=select, out=out)
+
+    def mixture(
+        self,
+        num: ScalarLike,
+        sizes: ArrayLike,
+        weights: ArrayLike,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> ResultT:
+        """Indices into sources laid end to end, each shuffled, that keep to the weights in every prefix."""
+        recipe = Mixture(num, sizes, weights, **_source(seed, stream, dtype, profile, gpu, out))
+        return self.fetch(recipe, device=device, select=select, out=out)
+
+
+def _source(seed: object, stream: object, dtype: object, profile: str, gpu: Gpu | None, out: Any) -> dict[str, Any]:
+    """The arguments that all random recipes have."""
+    if out is not None:
+        check_seeded(seed, out)
+        dtype = dtype_for(out, dtype)
+    return {"seed": seed, "stream": stream, "dtype": dtype, "profile": profile, "gpu": gpu}
 
 
 def batch_of(recipes: Iterable[Recipe], device: object) -> list[Request]:

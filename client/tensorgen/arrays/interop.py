@@ -18,6 +18,11 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def dtype_for(out: Any, dtype: object) -> object:
+    """The dtype that was asked for, or else that of a torch tensor which is to be filled."""
+    return out.dtype if dtype is None and is_torch(out) else dtype
+
+
 def note_write(out: object) -> None:
     """Tells autograd that a tensor is about to change, so that a backward pass which needs its old values raises."""
     if is_torch(out):

@@ -17,6 +17,7 @@ from tensorgen.api.lazy import Lazy
 from tensorgen.api.operations import Operations, batch_of
 from tensorgen.api.streams import AsyncStream
 from tensorgen.arrays.results import BatchResult, Result
+from tensorgen.arrays.shards import is_distributed, local_part
 from tensorgen.remote.attempts import Attempts
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.replicas import Replicas
@@ -97,6 +98,8 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return Attempts(self._replicas, method)
 
     async def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+        if is_distributed(out):
+            return out, (await self._fetch(*local_part(request, out)))[1]
         result, transfer = Result(request, out), Transfer.of(request)
         await self._fill(transfer, result.buffer)
         return result.finish(), transfer.next_state

@@ -55,7 +55,7 @@ class Client(BaseClient):
         for channel in self._replicas.release():
             channel.close()
 
-    def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+    def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         result, transfer = Result(request, out), Transfer.of(request)
         self._fill(transfer, result.buffer)
         return result.finish(), transfer.next_state

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tensorgen.arrays.results import BatchResult
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import Array
+from tensorgen.values.arguments import Array, Number
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import ProtocolError
+from tensorgen.values.errors import ProtocolError, Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
@@ -23,6 +23,11 @@ _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
 
 _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32
+"""Those that every release of the server has."""
+
+
+def _holds(dtype: DType, values: Sequence[Number]) -> bool:
+    return all(dtype.min <= value <= dtype.max and not value % 1 for value in values)
 
 
 def _narrowest(recipe: Recipe) -> Recipe:
@@ -30,9 +35,10 @@ def _narrowest(recipe: Recipe) -> Recipe:
     if recipe.profile is not Profile.NATIVE or recipe.dtype.is_float:
         return recipe
     values = recipe.extremes()
+    if not values or not _holds(recipe.dtype, values):  # so that the server refuses it as it is
+        return recipe
     for dtype in _NARROW_INTEGERS:
-        fits = all(dtype.min <= value <= dtype.max and not value % 1 for value in values)
-        if values and fits and dtype.itemsize < recipe.dtype.itemsize:
+        if dtype.itemsize < recipe.dtype.itemsize and _holds(dtype, values):
             twin = copy.copy(recipe)
             vars(twin).update(dtype=dtype)
             return twin
@@ -136,6 +142,8 @@ class Transfer:
             due = (recipe.dtype.code, request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
             if got != due:
                 raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes) {got} where {due} was due")
+            if header.inverse != getattr(recipe, "inverse", False):
+                raise Unsupported("the server has no inverse shuffles: is it older than this SDK?", field="inverse")
 
 
 def batch_transfers(

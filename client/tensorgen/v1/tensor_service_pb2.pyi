@@ -26,7 +26,9 @@ class _Dtype:
 class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Dtype.ValueType], builtins.type):
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     DTYPE_UNSPECIFIED: _Dtype.ValueType  # 0
-    """The profile's default: float32, or int64 for Randperm. The numpy profiles have float64, and jax shuffles int32."""
+    """The default: float32; int64 for Randperm, Choice and Mixture; bool for Bernoulli. The numpy profiles have float64
+    for float32, and jax shuffles int32.
+    """
     DTYPE_FLOAT16: _Dtype.ValueType  # 1
     """IEEE 754 binary16."""
     DTYPE_BFLOAT16: _Dtype.ValueType  # 2
@@ -45,12 +47,20 @@ class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     """Signed, 32 bits."""
     DTYPE_INT64: _Dtype.ValueType  # 9
     """Signed, 64 bits."""
+    DTYPE_BOOL: _Dtype.ValueType  # 10
+    """One byte, 0 or 1. For Bernoulli only."""
+    DTYPE_UINT16: _Dtype.ValueType  # 11
+    """Unsigned, 16 bits. Native only."""
+    DTYPE_UINT32: _Dtype.ValueType  # 12
+    """Unsigned, 32 bits. Native only."""
 
 class Dtype(_Dtype, metaclass=_DtypeEnumTypeWrapper):
     """The type of a tensor's elements."""
 
 DTYPE_UNSPECIFIED: Dtype.ValueType  # 0
-"""The profile's default: float32, or int64 for Randperm. The numpy profiles have float64, and jax shuffles int32."""
+"""The default: float32; int64 for Randperm, Choice and Mixture; bool for Bernoulli. The numpy profiles have float64
+for float32, and jax shuffles int32.
+"""
 DTYPE_FLOAT16: Dtype.ValueType  # 1
 """IEEE 754 binary16."""
 DTYPE_BFLOAT16: Dtype.ValueType  # 2
@@ -69,6 +79,12 @@ DTYPE_INT32: Dtype.ValueType  # 8
 """Signed, 32 bits."""
 DTYPE_INT64: Dtype.ValueType  # 9
 """Signed, 64 bits."""
+DTYPE_BOOL: Dtype.ValueType  # 10
+"""One byte, 0 or 1. For Bernoulli only."""
+DTYPE_UINT16: Dtype.ValueType  # 11
+"""Unsigned, 16 bits. Native only."""
+DTYPE_UINT32: Dtype.ValueType  # 12
+"""Unsigned, 32 bits. Native only."""
 global___Dtype = Dtype
 
 class _Profile:
@@ -143,6 +159,12 @@ class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """The Randperm call."""
     OPERATION_NORMAL: _Operation.ValueType  # 4
     """The Normal call."""
+    OPERATION_BERNOULLI: _Operation.ValueType  # 5
+    """The Bernoulli call."""
+    OPERATION_CHOICE: _Operation.ValueType  # 6
+    """The Choice call."""
+    OPERATION_MIXTURE: _Operation.ValueType  # 7
+    """The Mixture call."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """What a kernel computes."""
@@ -157,6 +179,12 @@ OPERATION_RANDPERM: Operation.ValueType  # 3
 """The Randperm call."""
 OPERATION_NORMAL: Operation.ValueType  # 4
 """The Normal call."""
+OPERATION_BERNOULLI: Operation.ValueType  # 5
+"""The Bernoulli call."""
+OPERATION_CHOICE: Operation.ValueType  # 6
+"""The Choice call."""
+OPERATION_MIXTURE: Operation.ValueType  # 7
+"""The Mixture call."""
 global___Operation = Operation
 
 @typing.final
@@ -278,14 +306,14 @@ global___AxisSelection = AxisSelection
 
 @typing.final
 class IndexList(google.protobuf.message.Message):
-    """Positions in a 1-D tensor."""
+    """Positions along the first axis. The other axes are taken whole."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     VALUES_FIELD_NUMBER: builtins.int
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """In any order, repeats allowed; default none. Negative counts from the end. INVALID_ARGUMENT outside the tensor."""
+        """In any order, repeats allowed; default none. Negative counts from the end. INVALID_ARGUMENT outside the axis."""
 
     def __init__(
         self,
@@ -310,7 +338,7 @@ class Selection(google.protobuf.message.Message):
 
     @property
     def indices(self) -> global___IndexList:
-        """Default: not used. INVALID_ARGUMENT beside `axes`, or unless the tensor is 1-D."""
+        """Default: not used. INVALID_ARGUMENT beside `axes`, or for a tensor of rank 0."""
 
     def __init__(
         self,
@@ -518,6 +546,7 @@ class RandpermRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     N_FIELD_NUMBER: builtins.int
+    INVERSE_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     STREAM_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
@@ -529,6 +558,10 @@ class RandpermRequest(google.protobuf.message.Message):
     GENERATOR_FIELD_NUMBER: builtins.int
     n: builtins.int
     """Default 0. INVALID_ARGUMENT if negative, or unless the dtype holds 0..n-1 exactly."""
+    inverse: builtins.bool
+    """Element i is then the position of item i in the shuffle. Default false. UNIMPLEMENTED outside native. The first
+    release ignores this field, so check `inverse` in the header.
+    """
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
     profile's range, or if absent beside an offset or a generator's position.
@@ -559,6 +592,7 @@ class RandpermRequest(google.protobuf.message.Message):
         self,
         *,
         n: builtins.int = ...,
+        inverse: builtins.bool = ...,
         seed: builtins.int | None = ...,
         stream: builtins.int = ...,
         dtype: global___Dtype.ValueType = ...,
@@ -570,7 +604,7 @@ class RandpermRequest(google.protobuf.message.Message):
         generator: global___GeneratorState | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "stream", b"stream"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "stream", b"stream"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___RandpermRequest = RandpermRequest
@@ -667,6 +701,233 @@ class NormalRequest(google.protobuf.message.Message):
 global___NormalRequest = NormalRequest
 
 @typing.final
+class BernoulliRequest(google.protobuf.message.Message):
+    """Ones with probability p, and else zeros."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    P_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    p: builtins.float
+    """Default 0.5. INVALID_ARGUMENT outside 0 to 1."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
+    an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0."""
+    dtype: global___Dtype.ValueType
+    """Default bool; any will do."""
+    profile: global___Profile.ValueType
+    """Default native. Any other is UNIMPLEMENTED."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call."""
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        p: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "p", b"p", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "p", b"p", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_p", b"_p"]) -> typing.Literal["p"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+
+global___BernoulliRequest = BernoulliRequest
+
+@typing.final
+class ChoiceRequest(google.protobuf.message.Message):
+    """Indices into `weights`, drawn with replacement, each with a chance in proportion to its weight."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
+    an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0."""
+    dtype: global___Dtype.ValueType
+    """Default int64. INVALID_ARGUMENT unless it holds every index; UNIMPLEMENTED unless it is an integer."""
+    profile: global___Profile.ValueType
+    """Default native. Any other is UNIMPLEMENTED."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Required. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and if all are 0."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call."""
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "weights", b"weights"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+
+global___ChoiceRequest = ChoiceRequest
+
+@typing.final
+class MixtureRequest(google.protobuf.message.Message):
+    """A blend of sources that keeps to their weights in every prefix. Elements are indices into the sources laid end to
+    end. Each source is walked in a shuffle of its own, and shuffled anew when it is used up.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUM_FIELD_NUMBER: builtins.int
+    WEIGHTS_FIELD_NUMBER: builtins.int
+    SIZES_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    num: builtins.int
+    """How many elements; it changes none of them. Default 0. INVALID_ARGUMENT if negative."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
+    an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0."""
+    dtype: global___Dtype.ValueType
+    """Default int64. INVALID_ARGUMENT unless it holds every index; UNIMPLEMENTED unless it is an integer."""
+    profile: global___Profile.ValueType
+    """Default native. Any other is UNIMPLEMENTED."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    @property
+    def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """One for each source. Required. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and
+        if all are 0.
+        """
+
+    @property
+    def sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The length of each source, of which there are at most 100,000. INVALID_ARGUMENT, named `sizes[position]`, if one is
+        negative, or is 0 with a weight; and unless there are as many as weights.
+        """
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call."""
+
+    def __init__(
+        self,
+        *,
+        num: builtins.int = ...,
+        weights: collections.abc.Iterable[builtins.float] | None = ...,
+        sizes: collections.abc.Iterable[builtins.int] | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "num", b"num", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "sizes", b"sizes", "stream", b"stream", "weights", b"weights"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+
+global___MixtureRequest = MixtureRequest
+
+@typing.final
 class FetchRequest(google.protobuf.message.Message):
     """One small tensor."""
 
@@ -676,6 +937,9 @@ class FetchRequest(google.protobuf.message.Message):
     UNIFORM_FIELD_NUMBER: builtins.int
     RANDPERM_FIELD_NUMBER: builtins.int
     NORMAL_FIELD_NUMBER: builtins.int
+    BERNOULLI_FIELD_NUMBER: builtins.int
+    CHOICE_FIELD_NUMBER: builtins.int
+    MIXTURE_FIELD_NUMBER: builtins.int
     @property
     def linspace(self) -> global___LinspaceRequest:
         """As for Linspace."""
@@ -692,6 +956,18 @@ class FetchRequest(google.protobuf.message.Message):
     def normal(self) -> global___NormalRequest:
         """As for Normal."""
 
+    @property
+    def bernoulli(self) -> global___BernoulliRequest:
+        """As for Bernoulli."""
+
+    @property
+    def choice(self) -> global___ChoiceRequest:
+        """As for Choice."""
+
+    @property
+    def mixture(self) -> global___MixtureRequest:
+        """As for Mixture."""
+
     def __init__(
         self,
         *,
@@ -699,10 +975,13 @@ class FetchRequest(google.protobuf.message.Message):
         uniform: global___UniformRequest | None = ...,
         randperm: global___RandpermRequest | None = ...,
         normal: global___NormalRequest | None = ...,
+        bernoulli: global___BernoulliRequest | None = ...,
+        choice: global___ChoiceRequest | None = ...,
+        mixture: global___MixtureRequest | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["linspace", b"linspace", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["linspace", b"linspace", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture"] | None: ...
 
 global___FetchRequest = FetchRequest
 
@@ -716,6 +995,9 @@ class BatchItem(google.protobuf.message.Message):
     UNIFORM_FIELD_NUMBER: builtins.int
     RANDPERM_FIELD_NUMBER: builtins.int
     NORMAL_FIELD_NUMBER: builtins.int
+    BERNOULLI_FIELD_NUMBER: builtins.int
+    CHOICE_FIELD_NUMBER: builtins.int
+    MIXTURE_FIELD_NUMBER: builtins.int
     SEEDS_FIELD_NUMBER: builtins.int
     STREAMS_FIELD_NUMBER: builtins.int
     @property
@@ -735,6 +1017,18 @@ class BatchItem(google.protobuf.message.Message):
         """As for Normal."""
 
     @property
+    def bernoulli(self) -> global___BernoulliRequest:
+        """As for Bernoulli."""
+
+    @property
+    def choice(self) -> global___ChoiceRequest:
+        """As for Choice."""
+
+    @property
+    def mixture(self) -> global___MixtureRequest:
+        """As for Mixture."""
+
+    @property
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """One tensor for each, in place of the request's seed. Default: the request as it is. INVALID_ARGUMENT for linspace."""
 
@@ -749,12 +1043,15 @@ class BatchItem(google.protobuf.message.Message):
         uniform: global___UniformRequest | None = ...,
         randperm: global___RandpermRequest | None = ...,
         normal: global___NormalRequest | None = ...,
+        bernoulli: global___BernoulliRequest | None = ...,
+        choice: global___ChoiceRequest | None = ...,
+        mixture: global___MixtureRequest | None = ...,
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
         streams: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["linspace", b"linspace", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["linspace", b"linspace", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture"] | None: ...
 
 global___BatchItem = BatchItem
 
@@ -793,6 +1090,7 @@ class TensorHeader(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     DEVICE_FIELD_NUMBER: builtins.int
     TOTAL_BYTES_FIELD_NUMBER: builtins.int
+    INVERSE_FIELD_NUMBER: builtins.int
     dtype: global___Dtype.ValueType
     """The element type; never unspecified."""
     seed: builtins.int
@@ -801,6 +1099,8 @@ class TensorHeader(google.protobuf.message.Message):
     """The device that did the work: "cpu" where the one asked for has no kernel for the recipe."""
     total_bytes: builtins.int
     """The size of the whole result, whatever offset the call resumed at."""
+    inverse: builtins.bool
+    """Confirms that the result is an inverse shuffle."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The shape after the selection; empty for rank 0."""
@@ -813,9 +1113,10 @@ class TensorHeader(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         device: builtins.str = ...,
         total_bytes: builtins.int = ...,
+        inverse: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "seed", b"seed", "shape", b"shape", "total_bytes", b"total_bytes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "inverse", b"inverse", "seed", b"seed", "shape", b"shape", "total_bytes", b"total_bytes"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___TensorHeader = TensorHeader
@@ -953,6 +1254,111 @@ class NormalResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
 
 global___NormalResponse = NormalResponse
+
+@typing.final
+class BernoulliResponse(google.protobuf.message.Message):
+    """A piece of a Bernoulli tensor."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    NEXT_STATE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    offset: builtins.int
+    """Where `data` starts in the result, in bytes."""
+    data: builtins.bytes
+    """Whole elements, at most 2 MiB."""
+    @property
+    def header(self) -> global___TensorHeader:
+        """In the first message only."""
+
+    @property
+    def next_state(self) -> global___GeneratorState:
+        """In the last message of a generator's call only. Adopt it once the status is OK."""
+
+    def __init__(
+        self,
+        *,
+        header: global___TensorHeader | None = ...,
+        next_state: global___GeneratorState | None = ...,
+        offset: builtins.int = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["header", b"header", "next_state", b"next_state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
+
+global___BernoulliResponse = BernoulliResponse
+
+@typing.final
+class ChoiceResponse(google.protobuf.message.Message):
+    """A piece of a tensor of choices."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    NEXT_STATE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    offset: builtins.int
+    """Where `data` starts in the result, in bytes."""
+    data: builtins.bytes
+    """Whole elements, at most 2 MiB."""
+    @property
+    def header(self) -> global___TensorHeader:
+        """In the first message only."""
+
+    @property
+    def next_state(self) -> global___GeneratorState:
+        """In the last message of a generator's call only. Adopt it once the status is OK."""
+
+    def __init__(
+        self,
+        *,
+        header: global___TensorHeader | None = ...,
+        next_state: global___GeneratorState | None = ...,
+        offset: builtins.int = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["header", b"header", "next_state", b"next_state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
+
+global___ChoiceResponse = ChoiceResponse
+
+@typing.final
+class MixtureResponse(google.protobuf.message.Message):
+    """A piece of a mixture."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    NEXT_STATE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    offset: builtins.int
+    """Where `data` starts in the result, in bytes."""
+    data: builtins.bytes
+    """Whole elements, at most 2 MiB."""
+    @property
+    def header(self) -> global___TensorHeader:
+        """In the first message only."""
+
+    @property
+    def next_state(self) -> global___GeneratorState:
+        """In the last message of a generator's call only. Adopt it once the status is OK."""
+
+    def __init__(
+        self,
+        *,
+        header: global___TensorHeader | None = ...,
+        next_state: global___GeneratorState | None = ...,
+        offset: builtins.int = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["header", b"header", "next_state", b"next_state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
+
+global___MixtureResponse = MixtureResponse
 
 @typing.final
 class FetchResponse(google.protobuf.message.Message):

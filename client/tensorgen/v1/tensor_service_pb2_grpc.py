@@ -8,7 +8,7 @@ from tensorgen.v1 import tensor_service_pb2 as tensorgen_dot_v1_dot_tensor__serv
 class TensorServiceStub(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -48,6 +48,21 @@ class TensorServiceStub(object):
                 request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.NormalRequest.SerializeToString,
                 response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.NormalResponse.FromString,
                 )
+        self.Bernoulli = channel.unary_stream(
+                '/tensorgen.v1.TensorService/Bernoulli',
+                request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliRequest.SerializeToString,
+                response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliResponse.FromString,
+                )
+        self.Choice = channel.unary_stream(
+                '/tensorgen.v1.TensorService/Choice',
+                request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceRequest.SerializeToString,
+                response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceResponse.FromString,
+                )
+        self.Mixture = channel.unary_stream(
+                '/tensorgen.v1.TensorService/Mixture',
+                request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.SerializeToString,
+                response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.FromString,
+                )
         self.Fetch = channel.unary_unary(
                 '/tensorgen.v1.TensorService/Fetch',
                 request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.SerializeToString,
@@ -68,7 +83,7 @@ class TensorServiceStub(object):
 class TensorServiceServicer(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -110,8 +125,29 @@ class TensorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Bernoulli(self, request, context):
+        """Ones and zeros. Sends the header with the first bytes, then the other bytes in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Choice(self, request, context):
+        """Weighted indices. Sends the header with the first bytes, then the other bytes in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Mixture(self, request, context):
+        """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Fetch(self, request, context):
-        """Any of the four as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
+        """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,6 +192,21 @@ def add_TensorServiceServicer_to_server(servicer, server):
                     request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.NormalRequest.FromString,
                     response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.NormalResponse.SerializeToString,
             ),
+            'Bernoulli': grpc.unary_stream_rpc_method_handler(
+                    servicer.Bernoulli,
+                    request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliRequest.FromString,
+                    response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliResponse.SerializeToString,
+            ),
+            'Choice': grpc.unary_stream_rpc_method_handler(
+                    servicer.Choice,
+                    request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceRequest.FromString,
+                    response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceResponse.SerializeToString,
+            ),
+            'Mixture': grpc.unary_stream_rpc_method_handler(
+                    servicer.Mixture,
+                    request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.FromString,
+                    response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.SerializeToString,
+            ),
             'Fetch': grpc.unary_unary_rpc_method_handler(
                     servicer.Fetch,
                     request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.FromString,
@@ -181,7 +232,7 @@ def add_TensorServiceServicer_to_server(servicer, server):
 class TensorService(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -260,6 +311,57 @@ class TensorService(object):
         return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Normal',
             tensorgen_dot_v1_dot_tensor__service__pb2.NormalRequest.SerializeToString,
             tensorgen_dot_v1_dot_tensor__service__pb2.NormalResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Bernoulli(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Bernoulli',
+            tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliRequest.SerializeToString,
+            tensorgen_dot_v1_dot_tensor__service__pb2.BernoulliResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Choice(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Choice',
+            tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceRequest.SerializeToString,
+            tensorgen_dot_v1_dot_tensor__service__pb2.ChoiceResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Mixture(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Mixture',
+            tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.SerializeToString,
+            tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -20,7 +20,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 class TensorServiceStub:
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -59,11 +59,29 @@ class TensorServiceStub:
     ]
     """Normal values, optionally truncated. Sends the header with the first bytes, then the other bytes in order."""
 
+    Bernoulli: grpc.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.BernoulliRequest,
+        tensorgen.v1.tensor_service_pb2.BernoulliResponse,
+    ]
+    """Ones and zeros. Sends the header with the first bytes, then the other bytes in order."""
+
+    Choice: grpc.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.ChoiceRequest,
+        tensorgen.v1.tensor_service_pb2.ChoiceResponse,
+    ]
+    """Weighted indices. Sends the header with the first bytes, then the other bytes in order."""
+
+    Mixture: grpc.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.MixtureRequest,
+        tensorgen.v1.tensor_service_pb2.MixtureResponse,
+    ]
+    """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
+
     Fetch: grpc.UnaryUnaryMultiCallable[
         tensorgen.v1.tensor_service_pb2.FetchRequest,
         tensorgen.v1.tensor_service_pb2.FetchResponse,
     ]
-    """Any of the four as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
 
     Batch: grpc.UnaryStreamMultiCallable[
         tensorgen.v1.tensor_service_pb2.BatchRequest,
@@ -83,7 +101,7 @@ class TensorServiceStub:
 class TensorServiceAsyncStub:
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -121,11 +139,29 @@ class TensorServiceAsyncStub:
     ]
     """Normal values, optionally truncated. Sends the header with the first bytes, then the other bytes in order."""
 
+    Bernoulli: grpc.aio.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.BernoulliRequest,
+        tensorgen.v1.tensor_service_pb2.BernoulliResponse,
+    ]
+    """Ones and zeros. Sends the header with the first bytes, then the other bytes in order."""
+
+    Choice: grpc.aio.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.ChoiceRequest,
+        tensorgen.v1.tensor_service_pb2.ChoiceResponse,
+    ]
+    """Weighted indices. Sends the header with the first bytes, then the other bytes in order."""
+
+    Mixture: grpc.aio.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.MixtureRequest,
+        tensorgen.v1.tensor_service_pb2.MixtureResponse,
+    ]
+    """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
+
     Fetch: grpc.aio.UnaryUnaryMultiCallable[
         tensorgen.v1.tensor_service_pb2.FetchRequest,
         tensorgen.v1.tensor_service_pb2.FetchResponse,
     ]
-    """Any of the four as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
 
     Batch: grpc.aio.UnaryStreamMultiCallable[
         tensorgen.v1.tensor_service_pb2.BatchRequest,
@@ -145,7 +181,7 @@ class TensorServiceAsyncStub:
 class TensorServiceServicer(metaclass=abc.ABCMeta):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
 
-    The four operations answer alike. The first message holds the header and the first bytes; an empty result is that
+    The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
     of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
     `header.total_bytes` have arrived and the status is OK.
@@ -192,12 +228,36 @@ class TensorServiceServicer(metaclass=abc.ABCMeta):
         """Normal values, optionally truncated. Sends the header with the first bytes, then the other bytes in order."""
 
     @abc.abstractmethod
+    def Bernoulli(
+        self,
+        request: tensorgen.v1.tensor_service_pb2.BernoulliRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[tensorgen.v1.tensor_service_pb2.BernoulliResponse], collections.abc.AsyncIterator[tensorgen.v1.tensor_service_pb2.BernoulliResponse]]:
+        """Ones and zeros. Sends the header with the first bytes, then the other bytes in order."""
+
+    @abc.abstractmethod
+    def Choice(
+        self,
+        request: tensorgen.v1.tensor_service_pb2.ChoiceRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[tensorgen.v1.tensor_service_pb2.ChoiceResponse], collections.abc.AsyncIterator[tensorgen.v1.tensor_service_pb2.ChoiceResponse]]:
+        """Weighted indices. Sends the header with the first bytes, then the other bytes in order."""
+
+    @abc.abstractmethod
+    def Mixture(
+        self,
+        request: tensorgen.v1.tensor_service_pb2.MixtureRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[tensorgen.v1.tensor_service_pb2.MixtureResponse], collections.abc.AsyncIterator[tensorgen.v1.tensor_service_pb2.MixtureResponse]]:
+        """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
+
+    @abc.abstractmethod
     def Fetch(
         self,
         request: tensorgen.v1.tensor_service_pb2.FetchRequest,
         context: _ServicerContext,
     ) -> typing.Union[tensorgen.v1.tensor_service_pb2.FetchResponse, collections.abc.Awaitable[tensorgen.v1.tensor_service_pb2.FetchResponse]]:
-        """Any of the four as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+        """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
 
     @abc.abstractmethod
     def Batch(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import numbers
 import sys
@@ -17,6 +18,7 @@ Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = int | float
 ScalarLike: TypeAlias = SupportsFloat | SupportsIndex
 ShapeLike: TypeAlias = ScalarLike | Sequence[ScalarLike] | Array
+StreamLike: TypeAlias = ScalarLike | str
 
 MAX_ELEMENTS = 2**63 - 1
 MAX_RANK = 32
@@ -69,6 +71,17 @@ def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS
 def as_uint64(field: str, value: object) -> int:
     """64 bits; a negative number means its two's complement."""
     return as_whole(field, value, -(2**63), 2**64 - 1) % 2**64
+
+
+def as_stream(value: object) -> int:
+    """A stream's number, or a name, which stands for the number that docs/streams.md gives it."""
+    if not isinstance(value, str):
+        return as_uint64("stream", value)
+    try:
+        digest = hashlib.sha256(b"tensorgen/1/stream/" + value.encode()).digest()
+    except UnicodeEncodeError:
+        raise InvalidArgument.about("stream", value, "a number, or a name that UTF-8 can hold") from None
+    return int.from_bytes(digest[:8], "little")
 
 
 def as_flag(field: str, value: object) -> bool:

@@ -17,6 +17,7 @@ class _Row(NamedTuple):
     exponent_bits: int = 0
     """0 for an integer."""
     is_signed: bool = True
+    unused_bits: int = 0
 
 
 _ROWS = {
@@ -29,6 +30,9 @@ _ROWS = {
     "int16": _Row(code=7, itemsize=2),
     "int32": _Row(code=8, itemsize=4),
     "int64": _Row(code=9, itemsize=8),
+    "bool": _Row(code=10, itemsize=1, is_signed=False, unused_bits=7),
+    "uint16": _Row(code=11, itemsize=2, is_signed=False),
+    "uint32": _Row(code=12, itemsize=4, is_signed=False),
 }
 
 
@@ -61,7 +65,7 @@ class DType(str, enum.Enum):
             member.max = (2**member.precision - 1) << (bias + 1 - member.precision)
             member.min = -member.max
         else:
-            member.precision, member.tiny_exponent = 8 * row.itemsize - row.is_signed, 0
+            member.precision, member.tiny_exponent = 8 * row.itemsize - row.is_signed - row.unused_bits, 0
             member.max = 2**member.precision - 1
             member.min = -member.max - 1 if row.is_signed else 0
         return member
@@ -75,6 +79,9 @@ class DType(str, enum.Enum):
     INT16 = "int16"
     INT32 = "int32"
     INT64 = "int64"
+    BOOL = "bool"
+    UINT16 = "uint16"
+    UINT32 = "uint32"
 
     def __str__(self) -> str:
         return str.__str__(self)

@@ -9,20 +9,25 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias, TypeVar, get_args
 
+from numpy.typing import ArrayLike
+
 from tensorgen.values.arguments import (
+    MAX_ELEMENTS,
     Number,
     ScalarLike,
     ShapeLike,
+    StreamLike,
     as_flag,
     as_number,
     as_shape,
-    as_uint64,
+    as_stream,
     as_whole,
     is_infinity,
 )
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType, as_dtype
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.numbers import Numbers, as_numbers, as_weights
 from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile, as_seed
 
 _R = TypeVar("_R", bound="RandomRecipe")
@@ -100,7 +105,7 @@ class RandomRecipe(BaseRecipe):
     seed: int
     stream: int
 
-    def with_seed(self: _R, seed: ScalarLike | None, stream: ScalarLike = 0) -> _R:
+    def with_seed(self: _R, seed: ScalarLike | None, stream: StreamLike = 0) -> _R:
         """This recipe with another seed and stream."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
@@ -111,7 +116,7 @@ class RandomRecipe(BaseRecipe):
         if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
             vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
             return
-        vars(self).update(seed=as_seed(seed, self.profile), stream=as_uint64("stream", stream))
+        vars(self).update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
         if self.stream and self.profile is not Profile.NATIVE:
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
 
@@ -187,7 +192,7 @@ class Uniform(RandomRecipe):
         *,
         diag: Diagonal | None = None,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -209,9 +214,9 @@ class Uniform(RandomRecipe):
         return self.low, self.high - 1, *([] if self.diag is None else [self.diag.value])
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, repr=False)
 class Randperm(RandomRecipe):
-    """A shuffle of `0..n-1`."""
+    """A shuffle of `0..n-1`. With `inverse`, element i is the position of item i in that shuffle."""
 
     operation: ClassVar[str] = "randperm"
     rpc: ClassVar[str] = "Randperm"
@@ -221,13 +226,15 @@ class Randperm(RandomRecipe):
     dtype: DType
     profile: Profile
     gpu: Gpu | None
+    inverse: bool = False
 
     def __init__(
         self,
         n: ScalarLike,
         *,
+        inverse: bool = False,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -235,10 +242,14 @@ class Randperm(RandomRecipe):
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
         count = as_whole("n", n)
-        vars(self).update(n=count, shape=(count,))
+        vars(self).update(n=count, shape=(count,), inverse=as_flag("inverse", inverse))
         if count > self.dtype.largest_shuffle:
             expected = f"at most {self.dtype.largest_shuffle} in {self.dtype}, which would repeat values beyond that"
             raise InvalidArgument.about("n", n, expected)
+
+    def __repr__(self) -> str:
+        shown = (field.name for field in fields(self) if field.name != "inverse" or self.inverse)
+        return f"Randperm({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def extremes(self) -> tuple[Number, ...]:
         return 0, self.n - 1
@@ -274,7 +285,7 @@ class Normal(RandomRecipe):
         low: ScalarLike | None = None,
         high: ScalarLike | None = None,
         seed: ScalarLike | None = None,
-        stream: ScalarLike = 0,
+        stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
         gpu: Gpu | None = None,
@@ -296,7 +307,142 @@ class Normal(RandomRecipe):
             raise InvalidArgument.about("high", high, f"at least low={self.low}")
 
 
-Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal
+@dataclass(frozen=True, init=False)
+class Bernoulli(RandomRecipe):
+    """Ones with probability `p`, and else zeros."""
+
+    operation: ClassVar[str] = "bernoulli"
+    rpc: ClassVar[str] = "Bernoulli"
+    shape: tuple[int, ...]
+    p: float
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        p: ScalarLike = 0.5,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        vars(self).update(shape=as_shape(shape), p=float(_as_level("p", p)))
+        if not 0 <= self.p <= 1:
+            raise InvalidArgument.about("p", p, "a probability from 0 to 1")
+
+    def extremes(self) -> tuple[Number, ...]:
+        return 0, 1
+
+    @staticmethod
+    def _default_dtype(conventions: Conventions) -> DType:
+        return DType.BOOL
+
+
+class _Indices(RandomRecipe):
+    """A recipe whose elements are indices into `items` things."""
+
+    items: int
+
+    def _set_items(self, items: int) -> None:
+        vars(self).update(items=items)
+        if items > self.dtype.largest_shuffle:
+            raise InvalidArgument.about("dtype", str(self.dtype), f"one that holds the last index, {items - 1}")
+
+    def extremes(self) -> tuple[Number, ...]:
+        return 0, self.items - 1
+
+    @staticmethod
+    def _default_dtype(conventions: Conventions) -> DType:
+        return DType.INT64
+
+
+@dataclass(frozen=True, init=False)
+class Choice(_Indices):
+    """Indices into `weights`, drawn with replacement. The weights need not sum to 1."""
+
+    operation: ClassVar[str] = "choice"
+    rpc: ClassVar[str] = "Choice"
+    shape: tuple[int, ...]
+    weights: Numbers
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        weights: ArrayLike,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        vars(self).update(shape=as_shape(shape), weights=as_weights(weights))
+        self._set_items(len(self.weights))
+
+
+@dataclass(frozen=True, init=False)
+class Mixture(_Indices):
+    """`num` indices into sources of these `sizes`, laid end to end, that keep to the weights in every prefix.
+
+    Each source is walked in a shuffle of its own, and shuffled anew when it is used up. No element depends on `num`.
+    """
+
+    operation: ClassVar[str] = "mixture"
+    rpc: ClassVar[str] = "Mixture"
+    num: int
+    sizes: Numbers
+    weights: Numbers
+    seed: int
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        num: ScalarLike,
+        sizes: ArrayLike,
+        weights: ArrayLike,
+        *,
+        seed: ScalarLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        count = as_whole("num", num)
+        vars(self).update(num=count, shape=(count,), sizes=as_numbers("sizes", sizes), weights=as_weights(weights))
+        lengths = self.sizes.array
+        if len(self.weights) != lengths.size:
+            raise InvalidArgument.about("weights", f"{len(self.weights):,} numbers", f"{lengths.size:,}, as in sizes")
+        is_lacking = (lengths == 0) & (self.weights.array > 0)
+        if is_lacking.any():
+            at = int(is_lacking.argmax())
+            raise InvalidArgument.about(f"sizes[{at}]", 0, f"1 or more, since weights[{at}] is {self.weights[at]}")
+        total = (int((lengths >> 32).sum()) << 32) + int((lengths & 0xFFFFFFFF).sum())  # in halves, lest it overflow
+        if total > MAX_ELEMENTS:
+            raise InvalidArgument.about("sizes", f"{total} in all", f"at most {MAX_ELEMENTS}")
+        self._set_items(total)
+
+
+Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal | Bernoulli | Choice | Mixture
 
 RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
 """The recipe of each operation."""

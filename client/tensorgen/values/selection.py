@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.values.arguments import MAX_RANK, Array
+from tensorgen.values.arguments import MAX_ELEMENTS, MAX_RANK, Array
 from tensorgen.values.errors import InvalidArgument, InvalidIndex, ResourceExhausted
 from tensorgen.values.steps import Steps, finish, parts
 
 Axis: TypeAlias = int | range | None
 """One position, several, or a new axis of length 1."""
 
-_ACCEPTED = "integers, slices, ... and None, or one 1-D integer array on a 1-D tensor"
+_ACCEPTED = "integers, slices, ... and None, or one 1-D integer array for the first axis"
 
 _LONGEST_WRAPPED_RANGE = 2**28
 """A range that passes from negative to positive is no slice, and is written out as indices."""
@@ -39,7 +39,9 @@ class Selection:
     axes: tuple[Axis, ...] = ()
     """What was taken along each axis; empty for the whole tensor."""
     indices: NDArray[np.int64] | None = None
-    """The flat indices themselves, for an integer array. `first` and `steps` then mean nothing."""
+    """For an integer array: the positions along the first axis. `first` and `steps` then mean nothing."""
+    width: int = 1
+    """The elements in each of those rows. For a 1-D tensor it is 1, and `indices` are the flat indices."""
 
     @property
     def is_contiguous(self) -> bool:
@@ -50,26 +52,35 @@ class Selection:
     def is_rising(self) -> bool:
         """Whether no position's flat index is below the one before."""
         if self.indices is not None:
-            return bool((self.indices[1:] >= self.indices[:-1]).all())
+            return _rises(self.indices, self.width)
         return all(stride > 0 for _, stride in self.steps)
 
     @functools.cached_property
     def greatest(self) -> int:
         """The greatest flat index."""
         if self.indices is not None:
-            return int(self.indices.max(initial=0))
+            return (int(self.indices.max(initial=0)) + 1) * self.width - 1
         return self.first + sum((count - 1) * stride for count, stride in self.steps if stride > 0)
 
     def flat_indices(self, position: int, count: int) -> NDArray[np.int64]:
         """The flat indices of `count` successive positions."""
-        if self.indices is not None:
+        if self.indices is not None and self.width <= 1:
             return self.indices[position : position + count]
         rest = np.arange(count, dtype=np.int64) + position
+        if self.indices is not None:
+            row, place = np.divmod(rest, self.width)
+            flat: NDArray[np.int64] = self.indices[row] * self.width + place
+            return flat
         indices = np.full(count, self.first, dtype=np.int64)
         for length, stride in reversed(self.steps):
             rest, place = np.divmod(rest, length)
             indices += place * stride
         return indices
+
+
+def _rises(rows: Array, width: int) -> bool:
+    """A row that comes twice steps back to its start, unless it is one element."""
+    return bool((np.diff(rows) >= int(width > 1)).all())
 
 
 def select(shape: tuple[int, ...], key: Any = None) -> Selection:
@@ -80,9 +91,15 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     lists = [part for part in keys if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
     if not lists:
         return _strided(shape, _resolve(shape, keys, key))
-    if len(keys) != 1:
+    others = keys[1:]
+    if lists[0] is not keys[0] or not all(part is Ellipsis or _is_whole_axis(part) for part in others):
         raise InvalidArgument.about("select", key, _ACCEPTED)
+    _resolve(shape, (slice(None), *others), key)  # which refuses too many axes
     return _ranged(shape, lists[0]) if isinstance(lists[0], range) else _listed(shape, lists[0])
+
+
+def _is_whole_axis(part: object) -> bool:
+    return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -148,15 +165,9 @@ def _strided(shape: tuple[int, ...], axes: tuple[Axis, ...]) -> Selection:
     return Selection(result, size, first, tuple(reversed(steps)) or ((1, 1),), axes)
 
 
-def _length_of(shape: tuple[int, ...], key: object) -> int:
-    if len(shape) != 1:
-        raise InvalidArgument.about("select", key, _ACCEPTED)
-    return shape[0]
-
-
 def _ranged(shape: tuple[int, ...], key: range) -> Selection:
     """A range means what a list of its numbers would, and where it can costs only what a slice does."""
-    length = _length_of(shape, key)
+    length = shape[0]
     if not key:
         return select(shape, slice(0))
     first, last = key[0], key[-1]
@@ -165,7 +176,8 @@ def _ranged(shape: tuple[int, ...], key: range) -> Selection:
     if first == last:
         return _listed(shape, [first])
     if (first < 0) == (last < 0):
-        return _strided(shape, (range(first % length, (last % length) + (1 if key.step > 0 else -1), key.step),))
+        taken = range(first % length, (last % length) + (1 if key.step > 0 else -1), key.step)
+        return _strided(shape, (taken, *map(range, shape[1:])))
     if key[_LONGEST_WRAPPED_RANGE:]:
         expected = f"at most {_LONGEST_WRAPPED_RANGE:,} indices in a range that passes zero; or take two slices"
         raise InvalidArgument.about("select", key, expected)
@@ -173,7 +185,6 @@ def _ranged(shape: tuple[int, ...], key: range) -> Selection:
 
 
 def _listed(shape: tuple[int, ...], key: Any) -> Selection:
-    _length_of(shape, key)
     try:
         given = np.asarray(key)
     except (TypeError, ValueError, RuntimeError):
@@ -185,7 +196,9 @@ def _listed(shape: tuple[int, ...], key: Any) -> Selection:
 
 def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[Selection]:
     """The selection for a list of at most `most` indices, which comes in pieces. Each piece is one step."""
-    length = _length_of(shape, "a list of indices")
+    if not shape:
+        raise InvalidArgument.about("select", "a list of indices", "none for a tensor of rank 0")
+    length, width = shape[0], math.prod(shape[1:])
     try:
         indices = np.empty(most, np.int64)
     except (MemoryError, ValueError):
@@ -201,9 +214,12 @@ def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[
             if least < 0:
                 placed[placed < 0] += length
                 least, highest = int(placed.min()), int(placed.max())
-            is_rising = is_rising and least >= greatest and bool((placed[1:] >= placed[:-1]).all())
+            is_rising = is_rising and _rises(indices[max(size - 1, 0) : size + piece.size], width)
             size, greatest = size + piece.size, max(greatest, highest)
         yield
-    selection = Selection((size,), size, 0, ((1, 1),), indices=indices[:size])
-    vars(selection).update(is_rising=is_rising, greatest=greatest)  # so that they are not found later, in one go
+    if size * width > MAX_ELEMENTS:
+        raise InvalidArgument.about("select", f"{size:,} rows", f"a result of at most {MAX_ELEMENTS} elements")
+    selection = Selection((size, *shape[1:]), size * width, 0, ((1, 1),), indices=indices[:size], width=width)
+    # So that these are not found later, in one go.
+    vars(selection).update(is_rising=is_rising, greatest=(greatest + 1) * width - 1)
     return selection

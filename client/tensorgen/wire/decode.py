@@ -12,6 +12,7 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import MAX_RANK
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, ProtocolError, one_of
+from tensorgen.values.numbers import Numbers
 from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
@@ -60,7 +61,7 @@ def _state(message: pb.GeneratorState) -> bytes:
     return message.position
 
 
-def request(operation: str, message: Any) -> Request:
+def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     """Checks an operation's request message, which has no unknown fields. Where it has no seed, one is drawn."""
     is_random = issubclass(RECIPES[operation], RandomRecipe)
     recipe = CODECS[operation].read(
@@ -69,6 +70,7 @@ def request(operation: str, message: Any) -> Request:
         profile=_enum("profile", message.profile, _PROFILES),
         gpu=Gpu(message.gpu.sm_count, message.gpu.threads_per_sm) if message.HasField("gpu") else None,
         **({"seed": optional(message, "seed"), "stream": message.stream} if is_random else {}),
+        **cut_out,
     )
     key = _selection_key(message.selection) if message.HasField("selection") else None
     state = _state(message.generator) if is_random and message.HasField("generator") else None

@@ -9,11 +9,8 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis
-from tensorgen.wire.frames import length_delimited
-from tensorgen.wire.recipes import CODECS
+from tensorgen.wire.recipes import CODECS, set_list
 from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES
-
-_VALUES_TAG = 0x0A  # of IndexList.values, whose packed form is the array's own bytes
 
 
 def _axis(axis: Axis) -> pb.AxisSelection:
@@ -28,7 +25,7 @@ def _axis(axis: Axis) -> pb.AxisSelection:
 _unseeded: dict[Hashable, bytes] = {}
 """Serialised requests for whole tensors, by what they have besides a seed. Copying one beats setting its fields."""
 
-_REMEMBERED = 1024
+_REMEMBERED, _LONGEST_REMEMBERED = 1024, 1024
 
 
 def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
@@ -46,7 +43,8 @@ def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> A
         if len(_unseeded) >= _REMEMBERED:
             _unseeded.clear()
         message = _write_fields(holder, request)
-        _unseeded[key] = holder.SerializeToString()
+        if len(getattr(recipe, "weights", ())) * 8 <= _LONGEST_REMEMBERED:
+            _unseeded[key] = holder.SerializeToString()
     else:
         holder.MergeFromString(known)
         message = getattr(holder, recipe.operation)
@@ -64,7 +62,7 @@ def _write_fields(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> A
     if recipe.gpu is not None:
         message.gpu.sm_count, message.gpu.threads_per_sm = recipe.gpu.sm_count, recipe.gpu.threads_per_sm
     if selection.indices is not None:
-        message.selection.indices.MergeFromString(length_delimited(_VALUES_TAG, selection.indices.tobytes()))
+        set_list(message.selection.indices, "values", selection.indices)
     elif selection.axes:
         message.selection.axes.extend(map(_axis, selection.axes))
     if request.device:

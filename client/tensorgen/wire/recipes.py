@@ -7,16 +7,27 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.arguments import MAX_RANK, Number
-from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.recipes import Diagonal, Linspace, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.arguments import MAX_RANK, Array, Number
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted
+from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
+from tensorgen.wire.frames import length_delimited
 
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,309}")
+_LONGEST_LIST = 2**31 - 2**21  # bytes: protobuf takes no message of 2 GiB
 
 
 def optional(message: Any, field: str, default: Any = None) -> Any:
     """A field that may be absent."""
     return getattr(message, field) if message.HasField(field) else default
+
+
+def set_list(message: Any, field: str, values: Array) -> None:
+    """Sets a repeated field of 8-byte numbers, whose packed form is the array's own bytes."""
+    if values.nbytes > _LONGEST_LIST:
+        problem = f"a request cannot hold {values.size:,} numbers, whatever --max-request-bytes is: use a LocalClient"
+        raise ResourceExhausted(problem, field="max_request_bytes")
+    number = message.DESCRIPTOR.fields_by_name[field].number
+    message.MergeFromString(length_delimited((number << 3) | 2, values.tobytes()))
 
 
 def _set_number(message: Any, field: str, value: Number) -> None:
@@ -71,11 +82,11 @@ def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
 
 
 def _write_randperm(message: pb.RandpermRequest, recipe: Randperm) -> None:
-    message.n = recipe.n
+    message.n, message.inverse = recipe.n, recipe.inverse
 
 
 def _read_randperm(message: pb.RandpermRequest, **common: Any) -> Randperm:
-    return Randperm(message.n, **common)
+    return Randperm(message.n, inverse=message.inverse, **common)
 
 
 def _write_normal(message: pb.NormalRequest, recipe: Normal) -> None:
@@ -92,12 +103,43 @@ def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
     return Normal(_shape(message), message.mean, std, low=low, high=high, **common)
 
 
+def _write_bernoulli(message: pb.BernoulliRequest, recipe: Bernoulli) -> None:
+    message.shape.extend(recipe.shape)
+    message.p = recipe.p
+
+
+def _read_bernoulli(message: pb.BernoulliRequest, **common: Any) -> Bernoulli:
+    return Bernoulli(_shape(message), optional(message, "p", 0.5), **common)
+
+
+def _write_choice(message: pb.ChoiceRequest, recipe: Choice) -> None:
+    message.shape.extend(recipe.shape)
+    set_list(message, "weights", recipe.weights.array)
+
+
+def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
+    common.setdefault("weights", message.weights[:])
+    return Choice(_shape(message), **common)
+
+
+def _write_mixture(message: pb.MixtureRequest, recipe: Mixture) -> None:
+    message.num = recipe.num
+    set_list(message, "weights", recipe.weights.array)
+    set_list(message, "sizes", recipe.sizes.array)
+
+
+def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
+    common.setdefault("weights", message.weights[:])
+    common.setdefault("sizes", message.sizes[:])
+    return Mixture(message.num, **common)
+
+
 class Codec(NamedTuple):
     """Both directions for one recipe."""
 
     write: Callable[[Any, Any], None]
     read: Callable[..., Recipe]
-    """Takes the message, and as keywords the arguments that all recipes, or all random ones, have."""
+    """Takes the message, and as keywords the arguments that other recipes have too, and lists that were cut out."""
 
 
 CODECS = {
@@ -105,4 +147,7 @@ CODECS = {
     Uniform.operation: Codec(_write_uniform, _read_uniform),
     Randperm.operation: Codec(_write_randperm, _read_randperm),
     Normal.operation: Codec(_write_normal, _read_normal),
+    Bernoulli.operation: Codec(_write_bernoulli, _read_bernoulli),
+    Choice.operation: Codec(_write_choice, _read_choice),
+    Mixture.operation: Codec(_write_mixture, _read_mixture),
 }

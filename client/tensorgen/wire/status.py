@@ -56,6 +56,9 @@ def error_from(code: grpc.StatusCode, details: str, trailers: Iterable[tuple[str
             return kind(f"{details}: see the server's --max-request-bytes", field="max_request_bytes")
     wait = facts.get(RETRY_KEY, "")
     field, retry_after = facts.get(FIELD_KEY), int(wait) / 1000 if wait.isdecimal() else None
+    if kind is errors.InvalidArgument and (field or "").rpartition(".")[2] == "request":
+        # The SDK sends no malformed request, but the first release takes an operation that it lacks for one.
+        kind, details = errors.Unsupported, f"{details}: is the server older than this SDK?"
     if (member := _MEMBER.fullmatch(field or "")) is None:
         return kind(details, field=field, retry_after=retry_after)
     position, own_field = int(member[1]), member[2]

@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.backends.abilities import ADDITIONS
 from tensorgen_server.interface import Cursor, Device, Job
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common.device import pack_launch
@@ -64,7 +65,8 @@ class Launcher:
         (key, _, overlay), call, selection, dtype = self._plan, self._call, self._job.selection, self._job.recipe.dtype
         walk, contiguous = self._walk, selection.is_contiguous
         if selection.indices is not None:
-            walk = queue.upload(walk_of(selection, position, count)[0])
+            path, position = walk_of(selection, position, count)
+            walk = queue.upload(path)
         position += selection.first * contiguous
         # A kernel does not read a buffer that it has no use for, so `out` stands in.
         buffers = out, out if walk is None else walk, out if self._table is None else self._table
@@ -86,6 +88,8 @@ class _Piece(NamedTuple):
 
 class Accelerator(Device):
     """A device that runs the shared source. Its memory use is the same whatever a tensor's size."""
+
+    opts_in = ADDITIONS
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

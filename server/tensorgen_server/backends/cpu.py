@@ -9,7 +9,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen.values.selection import Selection
-from tensorgen_server.backends.listing import native_kernels
+from tensorgen_server.backends.abilities import ADDITIONS, native_kernels
 from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Team, usable_cores
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
@@ -67,8 +67,8 @@ class _NativeCursor(IndexedCursor):
 
 
 def _is_scattered(selection: Selection) -> bool:
-    count, stride = selection.steps[-1]
-    return selection.indices is not None or stride != 1 or count < _LONG_RUN
+    count, stride = selection.steps[-1] if selection.indices is None else (selection.width, 1)
+    return stride != 1 or count < _LONG_RUN
 
 
 class CpuDevice(Device):
@@ -77,6 +77,7 @@ class CpuDevice(Device):
     name = "cpu"
     priority = 1
     kernels = _DECLARED
+    opts_in = ADDITIONS
 
     def __init__(self, threads: int | None = None) -> None:
         self._team = Team(threads or usable_cores())
@@ -89,10 +90,10 @@ class CpuDevice(Device):
         )
         if job.selection.size <= SMALL or not isinstance(cursor, IndexedCursor):
             return cursor
-        is_scattered = _is_scattered(job.selection)
-        if plan and not is_scattered:  # so quick that a whole message is one short step
-            return SharedCursor(cursor, self._team, _KERNELS[type(plan.parameters)].grain, longest=sys.maxsize)
-        grain = _SCATTERED_GRAIN if is_scattered else _FRAMEWORK_GRAIN
+        is_scattered, kernel = _is_scattered(job.selection), _KERNELS[type(plan.parameters)] if plan else None
+        if kernel and kernel.is_quick and not is_scattered:
+            return SharedCursor(cursor, self._team, kernel.grain, longest=sys.maxsize)
+        grain = min(_SCATTERED_GRAIN if is_scattered else _FRAMEWORK_GRAIN, kernel.grain if kernel else sys.maxsize)
         return SharedCursor(cursor, self._team, grain, longest=grain * PARTS_PER_THREAD * self._team.size)
 
     def close(self) -> None:

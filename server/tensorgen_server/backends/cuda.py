@@ -16,11 +16,11 @@ from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import as_dtype
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.backends.abilities import native_kernels
 from tensorgen_server.backends.accelerator import Accelerator, Launcher, Queue, Stage
 from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
-from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.interface import Device, DeviceArray, Job
-from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
 
 _BLOCK = 256
 _TASKS_PER_THREAD = 16  # in a large launch: enough to pay for a thread's round keys, few enough to end evenly
@@ -118,7 +118,7 @@ def _torch_stream(handle: int, device: int) -> Any:
 class CudaDevice(Accelerator):
     """One NVIDIA card."""
 
-    kernels = native_kernels(OPERATIONS.values())
+    kernels = native_kernels(DEVICE_OPERATIONS)
     priority = 20
 
     def __init__(self, number: int) -> None:
@@ -127,7 +127,7 @@ class CudaDevice(Accelerator):
         self.number, self.name, self.dlpack_device = number, f"cuda:{number}", (_DLPACK_CUDA, number)
         self.description = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
         self.resident_blocks = card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"] // _BLOCK
-        module = cupy.RawModule(code=program(OPERATIONS.values()), options=NVRTC_OPTIONS)
+        module = cupy.RawModule(code=program(DEVICE_OPERATIONS), options=NVRTC_OPTIONS)
         self.function = functools.cache(module.get_function)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:

@@ -14,6 +14,7 @@ import numpy as np
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import RECIPES, Diagonal, Recipe
 from tensorgen.values.requests import Request
+from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.interface import Device
 
@@ -50,9 +51,9 @@ def native_answers(self_test_only: bool = False) -> list[KnownAnswer]:
 def self_test(device: Device) -> None:
     """Raises unless the device gives the known bytes wherever it has a kernel."""
     for recipe, select, sha256 in native_answers(self_test_only=True):
-        if not device.has_kernel(recipe):
-            continue
         request = Request.of(recipe, select=select)
+        if not can_compute(device, request):
+            continue
         out, done = np.zeros(request.selection.size, recipe.dtype.dtype), 0
         cursor = device.open(job_of(request))
         try:

@@ -12,11 +12,11 @@ import pyopencl as cl
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import round_up
 from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.backends.abilities import native_kernels
 from tensorgen_server.backends.accelerator import Accelerator, Stage
 from tensorgen_server.backends.device_source import program
-from tensorgen_server.backends.listing import native_kernels
 from tensorgen_server.interface import Device
-from tensorgen_server.operations.catalog import OPERATIONS
+from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
 
 _GROUP = 64
 _MAX_THREADS = 64 * 1008
@@ -62,7 +62,7 @@ class OpenClDevice(Accelerator):
     def __init__(self, number: int, handle: Any, has_floats: bool) -> None:
         super().__init__()
         self.handle = handle
-        self._operations = [each for each in OPERATIONS.values() if has_floats or not each.needs_floats]
+        self._operations = [each for each in DEVICE_OPERATIONS if has_floats or not each.needs_floats]
         self.name = f"opencl:{number}"
         self.description = f"{handle.name.strip()} ({handle.platform.name})"
         self.priority = 0 if handle.type & cl.device_type.CPU else 10

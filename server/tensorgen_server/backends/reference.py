@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen_server.backends.listing import native_kernels
+from tensorgen_server.backends.abilities import ADDITIONS, native_kernels
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import reference
@@ -32,6 +32,7 @@ class ReferenceDevice(Device):
     name = "numpy"
     description = "the reference, in plain NumPy"
     kernels = native_kernels(OPERATIONS.values())
+    opts_in = ADDITIONS
 
     def open(self, job: Job) -> Cursor:
         return _ReferenceCursor(job)

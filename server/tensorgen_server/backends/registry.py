@@ -10,6 +10,7 @@ from importlib import metadata
 
 from tensorgen.values.errors import InvalidArgument, Unavailable, one_of
 from tensorgen.values.requests import DeviceInfo
+from tensorgen_server.backends.abilities import usable_kernels
 from tensorgen_server.backends.known_answers import self_test
 from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
@@ -153,7 +154,7 @@ class Registry:
         self._load_all()
         chosen = self._search(default.lower()).name
         rows = [
-            DeviceInfo(name, device.description, device.kernels, self._problems.get(name), name == chosen)
+            DeviceInfo(name, device.description, usable_kernels(device), self._problems.get(name), name == chosen)
             for name, device in self._devices.items()
         ]
         return rows + [

@@ -6,7 +6,7 @@ import json
 import logging
 from argparse import Namespace
 
-from tensorgen import DeviceInfo, DType
+from tensorgen import DeviceInfo
 from tensorgen_server.cli.connect import client_of
 
 
@@ -32,5 +32,5 @@ def _as_text(device: DeviceInfo) -> str:
         return f"{device.name}: {device.problem}"
     lines = [f"{device.name}{' (default)' * device.is_default}: {device.description}"]
     for (operation, profile), dtypes in device.kernels.items():
-        lines.append(f"  {profile:<16}{operation:<10}{'all dtypes' if set(dtypes) == set(DType) else ' '.join(dtypes)}")
+        lines.append(f"  {profile:<16}{operation:<10}{' '.join(dtypes)}")
     return "\n".join(lines)

@@ -21,6 +21,8 @@ from tensorgen.values.arguments import Array
 
 STDOUT = "-"
 
+_SAFETENSORS_NAMES = {"bfloat16": "BF16", "bool": "BOOL"}
+
 
 def _nbytes(header: Header) -> int:
     return math.prod(header.shape) * header.dtype.itemsize
@@ -38,8 +40,8 @@ def _npy_preamble(header: Header, _: str) -> bytes:
 def _safetensors_preamble(header: Header, name: str) -> bytes:
     if name == "__metadata__":
         raise InvalidArgument.about("name", name, "one that the format does not reserve")
-    kind = "BF" if header.dtype.name == "bfloat16" else header.dtype.kind.upper()
-    entry = {"dtype": f"{kind}{8 * header.dtype.itemsize}", "shape": header.shape, "data_offsets": [0, _nbytes(header)]}
+    kind = _SAFETENSORS_NAMES.get(header.dtype.name, f"{header.dtype.kind.upper()}{8 * header.dtype.itemsize}")
+    entry = {"dtype": kind, "shape": header.shape, "data_offsets": [0, _nbytes(header)]}
     text = json.dumps({name: entry}).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text

@@ -28,6 +28,7 @@ class _Parser(argparse.ArgumentParser):
         if given := os.environ.get(variable_of(name)):
             is_switch = options.get("action") == "store_true"
             options["default"] = given.lower() not in ("0", "false", "no", "off") if is_switch else given
+            options.pop("required", None)
         self.add_argument(*aliases, flag_of(name), help=text, **options)
 
     def choice(self, name: str, text: str, *choices: str) -> None:
@@ -73,12 +74,13 @@ def _health(parser: _Parser) -> None:
 
 
 def _argument(parser: _Parser, argument: Argument) -> None:
-    if argument.kind == "negation":
-        parser.option(f"no_{argument.name}", argument.help, action="store_true")
+    if argument.kind in ("switch", "negation"):
+        parser.option("no_" * (argument.kind == "negation") + argument.name, argument.help, action="store_true")
     elif argument.is_positional:
         parser.add_argument(argument.name, type=getattr(values, argument.kind), help=argument.help)
     else:
-        parser.option(argument.name, argument.help, type=getattr(values, argument.kind), metavar=argument.metavar)
+        read = getattr(values, argument.kind)
+        parser.option(argument.name, argument.help, type=read, metavar=argument.metavar, required=argument.is_required)
 
 
 def _tensor(operation: NativeOperation, parser: _Parser) -> None:
@@ -86,7 +88,7 @@ def _tensor(operation: NativeOperation, parser: _Parser) -> None:
         _argument(parser, argument)
     if operation.is_random:
         parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
-        parser.option("stream", "One of the seed's independent streams. Default: 0.", type=values.whole)
+        parser.option("stream", "One of the seed's streams: a number or a name. Default: 0.", type=values.stream)
     parser.option("dtype", f"One of {', '.join(operation.dtypes)}.")
     parser.option("profile", "Whose numbers: native (the default), torch, paddle, numpy, jax and others.")
     parser.option("gpu", "The card, for profile torch-cuda.", type=values.gpu, metavar="SM_COUNT,THREADS_PER_SM")

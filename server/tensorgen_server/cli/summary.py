@@ -27,7 +27,7 @@ def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
         count += chunk.size
         if sample.size < size and count >= sample.size:  # a whole tensor is read to its end, which may be an error
             break
-    exact = sample if sample.dtype.kind in "iu" else sample.astype(np.float64)
+    exact = sample.astype(np.int64 if sample.dtype.kind in "biu" else np.float64, copy=False)
     return {
         "size": size,
         "summarised": sample.size,

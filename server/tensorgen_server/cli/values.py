@@ -38,6 +38,23 @@ def whole_numbers(text: str) -> tuple[int, ...]:
     return tuple(map(whole, parts))
 
 
+def numbers(text: str) -> tuple[int | float, ...]:
+    """`0.7,0.3`, `1e6 2e6` or `[1, 2]`."""
+    parts = re.split(r"\s*,\s*|\s+", text.strip(_BRACKETS).removesuffix(","))
+    if any(re.match(r"0\d", part) for part in parts):  # 1,000 is not two numbers
+        raise ArgumentTypeError(f"{text.strip()!r} is not a list such as 0.7,0.3; for thousands write 1_000 or 1e3")
+    return tuple(map(number, parts))
+
+
+def stream(text: str) -> int | str:
+    """A number if it reads as one, and else a name."""
+    try:
+        is_number = Decimal(text.strip()).is_finite()
+    except InvalidOperation:
+        is_number = False
+    return whole(text) if is_number or not text.strip() else text
+
+
 def selection(text: str) -> tuple[Any, ...]:
     """What would stand between the brackets in NumPy: `5`, `10:20`, `..., ::-1`."""
     return tuple(_axis(part.strip()) for part in text.strip(_BRACKETS).removesuffix(",").split(","))

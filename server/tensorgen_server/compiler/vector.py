@@ -158,6 +158,13 @@ class Vector:
         picks = [(lane | 1) + lane % 2 * self.lanes for lane in range(self.lanes)]
         return self._with(shuffle(self.builder, halves[0], halves[1], picks))
 
+    def multiply_high(self, other: Vector) -> Vector:
+        """For uint64 lanes: the upper half of the product."""
+        low = 0xFFFFFFFF
+        cross = (self >> 32) * (other & low) + (((self & low) * (other & low)) >> 32)
+        other_cross = (self & low) * (other >> 32) + (cross & low)
+        return (self >> 32) * (other >> 32) + (cross >> 32) + (other_cross >> 32)
+
     def rotate_left(self, bits: int) -> Vector:
         return (self << bits) | (self >> (8 * self.dtype.itemsize - bits))
 

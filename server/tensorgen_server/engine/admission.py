@@ -64,7 +64,7 @@ class Limits:
         self.settings = settings
         self.streams = Budget("max_streams", settings.max_streams, "streams")
         self.memory = Budget("max_memory", settings.max_memory or memory_limit() // 2, "bytes of working memory")
-        self.after_taking_memory: Callable[[], None] = lambda: None
+        self.after_taking_memory: list[Callable[[], None]] = []
 
     def check(self, limit: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` has a place for the amount."""
@@ -96,7 +96,7 @@ class Reservation:
             self._for_request = nbytes
 
     def hold_cursor(self, nbytes: int) -> None:
-        """Makes room for a cursor's memory. A call fills one cursor at a time, so it needs the largest's."""
+        """Makes room for a cursor and its tables. A call fills one at a time, so it needs the largest's memory."""
         if nbytes > self._for_cursor:
             self._change(nbytes - self._for_cursor)
             self._for_cursor = nbytes
@@ -104,7 +104,8 @@ class Reservation:
     def _change(self, change: int) -> None:
         if change > 0:
             self.limits.memory.take(change, own=self.memory)
-            self.limits.after_taking_memory()
+            for follow in self.limits.after_taking_memory:
+                follow()
         else:
             self.limits.memory.adjust(change)
         self.memory += change

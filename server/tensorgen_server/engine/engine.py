@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tensorgen.values.requests import DeviceInfo, Request
+from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.engine.admission import Limits
+from tensorgen_server.engine.tables import Tables
 from tensorgen_server.interface import Device
 from tensorgen_server.settings import Settings
 
@@ -16,6 +18,7 @@ class Engine:
 
     def __init__(self, settings: Settings, devices: Iterable[Device] = ()) -> None:
         self.limits = Limits(settings)
+        self.tables = Tables(self.limits)
         self.registry = Registry(settings.threads, settings.backends, devices)
         self.host = self.registry.host
         self._default = settings.device
@@ -24,12 +27,13 @@ class Engine:
     def device_for(self, request: Request) -> Device:
         """The device that the request asks for, or the host if that one has no kernel for it."""
         asked = self.registry.find(request.device or self._default)
-        return asked if asked is self.host or asked.has_kernel(request.recipe) else self.host
+        return asked if asked is self.host or can_compute(asked, request) else self.host
 
     def describe(self) -> list[DeviceInfo]:
         """Every device, then every backend that has none."""
         return self.registry.describe(self._default)
 
     def close(self) -> None:
-        """Releases the devices."""
+        """Releases the tables and the devices."""
+        self.tables.clear()
         self.registry.close()

@@ -18,6 +18,7 @@ from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Profile
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
 from tensorgen.values.steps import finish
+from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
@@ -71,7 +72,7 @@ class LocalClient(BaseClient):
             raise
         return task
 
-    def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
+    def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         if is_on_device(out):
             return out, self._fill_on_device(request, out)
         result = Result(request, out)
@@ -104,7 +105,7 @@ class LocalClient(BaseClient):
         array = owner.attach(out)
         check_out(request, array.shape, array.dtype.dtype)
         note_write(out)
-        if recipe.profile is Profile.NATIVE and owner.has_kernel(recipe):
+        if recipe.profile is Profile.NATIVE and can_compute(owner, request):
             job = job_of(request)
             try:
                 if request.nbytes:

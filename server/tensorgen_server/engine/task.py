@@ -21,7 +21,7 @@ from tensorgen_server.engine.items import Item, Order
 from tensorgen_server.interface import Cursor, Device
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import state_after
-from tensorgen_server.operations.planning import constants_of
+from tensorgen_server.operations.planning import table_bytes
 
 Work: TypeAlias = Iterator[Device | None]
 """Each `next` takes one short step, and gives the device of the following one; or None if that one is planning."""
@@ -112,6 +112,8 @@ class Task:
                 self._device = planned.device = self._engine.device_for(template.request)
                 if not template.is_native or (planned.device is not host and template.constants is not None):
                     memory, skip = self._needs(planned)
+                elif template.constants is None:
+                    memory = table_bytes(template.request.recipe)
                 if not template.is_native:  # which takes any seed and stream
                     for member in range(1, planned.tensors):
                         planned.item.member(member)
@@ -167,8 +169,7 @@ class Task:
                     continue
                 if template.is_native and constants is None:
                     yield None
-                    outcome = constants_of(template.request.recipe)
-                    constants = outcome if isinstance(outcome, Constants) else (yield from outcome)
+                    constants = yield from self._engine.tables.constants_of(template.request.recipe)
                     template.keep(constants)
                 self._device, kernel = device, template.kernel if device is self._engine.host else None
                 member = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0

@@ -1,8 +1,14 @@
 """The table of native operations."""
 
+from tensorgen_server.operations.bernoulli import BERNOULLI
+from tensorgen_server.operations.choice import CHOICE
 from tensorgen_server.operations.linspace import LINSPACE
+from tensorgen_server.operations.mixture import MIXTURE
 from tensorgen_server.operations.normal import NORMAL
 from tensorgen_server.operations.randperm import RANDPERM
 from tensorgen_server.operations.uniform import UNIFORM
 
-OPERATIONS = {operation.name: operation for operation in (LINSPACE, UNIFORM, RANDPERM, NORMAL)}
+OPERATIONS = {each.name: each for each in (LINSPACE, UNIFORM, RANDPERM, NORMAL, BERNOULLI, CHOICE, MIXTURE)}
+
+DEVICE_OPERATIONS = [each for each in OPERATIONS.values() if each.has_device_kernels]
+"""Those in the source for CUDA and OpenCL."""

@@ -28,14 +28,20 @@ class Argument(NamedTuple):
     """An argument of the recipe, as the command line takes it."""
 
     name: str
-    kind: Literal["number", "whole", "whole_numbers", "diagonal", "negation"]
-    """How to read it. A negation is the switch `--no-NAME`."""
+    kind: Literal["number", "whole", "numbers", "whole_numbers", "diagonal", "switch", "negation"]
+    """How to read it. A switch is `--NAME`, and a negation `--no-NAME`."""
     help: str | None = None
     is_positional: bool = False
     metavar: str | None = None
+    is_required: bool = False
+    """For one that is not positional."""
 
 
 SHAPE = Argument("shape", "whole_numbers", "3,4 or 3x4 or '(3, 4)' or 1e9", is_positional=True)
+WEIGHTS = Argument("weights", "numbers", "They need not sum to 1.", metavar="W,W,...", is_required=True)
+
+FLOAT_NAMES = "float16", "bfloat16", "float32", "float64"
+INTEGER_NAMES = "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"
 
 
 class Option(NamedTuple):
@@ -44,6 +50,11 @@ class Option(NamedTuple):
     name: str
     defaults: Mapping[str, object]
     """A recipe asks for the option if any of these fields has another value."""
+    needs_opt_in: bool = False
+    """Whether it is newer than the first release, and so reaches only devices that name it in `opts_in`."""
+
+    def is_asked_by(self, recipe: object) -> bool:
+        return any(getattr(recipe, field) != default for field, default in self.defaults.items())
 
 
 class CpuKernel(NamedTuple):
@@ -52,6 +63,8 @@ class CpuKernel(NamedTuple):
     function: Callable[..., None]
     grain: int
     """The fewest elements worth a thread of their own: some tenths of a millisecond of work."""
+    is_quick: bool = True
+    """Whether a whole message of successive elements is one short step."""
 
 
 class PlanModule(Protocol):
@@ -107,6 +120,12 @@ class NativeOperation:
     is_random: bool = True
     needs_floats: bool = False
     """Whether a device needs float64 and subnormal floats for it. Otherwise it is all integer arithmetic."""
+    has_device_kernels: bool = True
+    """If not, it has no `device.py` and `device.cl`, and an accelerator leaves it to the host."""
+    needs_opt_in: bool = False
+    """As for an option."""
+    table_bytes: Callable[[Any], int] | None = None
+    """The most memory that a recipe's constants take, while they are made too, if that grows with the recipe."""
 
     @functools.cached_property
     def plan(self) -> PlanModule:

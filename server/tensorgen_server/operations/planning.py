@@ -12,6 +12,9 @@ from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import NO_KEY, Key, calls_made, key_of
 
+LARGE_TABLE_BYTES = 2**18
+"""Constants above this size are not for this cache, but for the engine's, which answers to --max-memory."""
+
 _ENTRY_BYTES = 1024
 _plans: BoundedCache[Constants] = BoundedCache(4 * 2**20)
 
@@ -30,11 +33,25 @@ def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
 
 
 def _remember(key: Hashable, constants: Constants) -> Constants:
-    return _plans.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
+    if constants.table_bytes <= LARGE_TABLE_BYTES:
+        _plans.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
+    return constants
 
 
 def _remember_later(key: Hashable, steps: Steps[Constants]) -> Steps[Constants]:
     return _remember(key, (yield from steps))
+
+
+def plan_key(recipe: Recipe) -> Hashable:
+    """Equal for recipes that have the same constants."""
+    return recipe.operation, OPERATIONS[recipe.operation].plan.inputs(recipe)
+
+
+def table_bytes(recipe: Recipe) -> int:
+    """The memory to admit for making and holding a native recipe's constants."""
+    measure = OPERATIONS[recipe.operation].table_bytes
+    nbytes = measure(recipe) if measure else 0
+    return nbytes if nbytes > LARGE_TABLE_BYTES else 0
 
 
 def constants_now(recipe: Recipe) -> Constants:

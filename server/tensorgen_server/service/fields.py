@@ -1,13 +1,14 @@
 """Takes a large request apart before protobuf sees it.
 
 Parsing makes an object of every two bytes that are an empty message, so 32 MiB can become 2 GiB in one long call. Only
-a batch's items and a list of indices have reason to be large. They are cut out here, and what is left must be small.
+a batch's items and lists of indices, weights and sizes have reason to be large. They are cut out here, and what is left
+must be small.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,13 +16,20 @@ from google.protobuf.message import DecodeError
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.numbers import KINDS
 from tensorgen.values.steps import STEP, Steps, parts
 from tensorgen.wire.frames import length_delimited, read_varint
 
 MOST_BESIDE_INDICES = 96 * 2**10
-"""The most bytes of one item beside its indices. With 4,096 seeds and streams, not packed, it can need 80 KiB."""
+"""The most bytes of one item beside its lists. With 4,096 seeds and streams, not packed, it can need 80 KiB."""
 
 FIELDS_PER_STEP = 256
+
+INDICES = "indices"
+Lists: TypeAlias = dict[str, list[memoryview | bytearray]]
+"""What was cut out: serialised IndexLists under INDICES, and the bytes of weights and sizes under their names."""
+
+_LEAST_VIEW = 4096
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _FIXED_WIDTHS = {_FIXED64: 8, _FIXED32: 4}
@@ -69,7 +77,7 @@ def fields(raw: memoryview) -> Iterator[Field]:
 def append_small(kept: bytearray, field: bytes | memoryview) -> None:
     """Adds to the part of a request that protobuf will parse."""
     if len(kept) + len(field) > MOST_BESIDE_INDICES:
-        expected = f"at most {MOST_BESIDE_INDICES:,} bytes for each tensor or item, beside its indices"
+        expected = f"at most {MOST_BESIDE_INDICES:,} bytes for each tensor or item, beside its lists"
         raise InvalidArgument.about("request", f"{len(kept) + len(field):,} bytes or more", expected)
     kept += field
 
@@ -80,33 +88,55 @@ def unknown_field(descriptor: Any, number: int) -> Unsupported:
     return Unsupported(problem, field="request")
 
 
-def cut_out_indices(raw: memoryview, descriptor: Any, lists: list[memoryview]) -> Steps[bytes]:
-    """A message whose IndexList is left empty. What that held goes to `lists`."""
+def cut_out_lists(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes]:
+    """A message whose IndexList, weights and sizes are left empty. What they held goes to `lists`."""
     kept, chosen = bytearray(), None
     for count, field in enumerate(fields(raw), 1):
-        declared = descriptor.fields_by_number.get(field.number) if field.is_delimited else None
-        is_request = bool(declared and declared.message_type and declared.containing_oneof)
-        if declared is None or not (is_request or declared.name in _TOWARDS_INDICES):
-            append_small(kept, field.whole)
-        else:
-            if is_request and chosen != field.number:  # of a oneof's members only the last counts
+        declared = descriptor.fields_by_number.get(field.number)
+        is_message = declared and declared.message_type and field.is_delimited
+        if declared and declared.name in KINDS and field.wire_type in (_FIXED64, _DELIMITED):
+            _add_numbers(lists.setdefault(declared.name, []), field.payload)
+        elif is_message and (declared.containing_oneof or declared.name in _TOWARDS_INDICES):
+            if declared.containing_oneof and chosen != field.number:  # of a oneof's members only the last counts
                 chosen = field.number
                 lists.clear()
             inner = b""
             if declared.message_type is pb.IndexList.DESCRIPTOR:
-                lists.append(field.payload)
+                lists.setdefault(INDICES, []).append(field.payload)
             else:
-                inner = yield from cut_out_indices(field.payload, declared.message_type, lists)
+                inner = yield from cut_out_lists(field.payload, declared.message_type, lists)
             append_small(kept, length_delimited((field.number << 3) | _DELIMITED, inner))
             yield
+        else:
+            append_small(kept, field.whole)
         if count % FIELDS_PER_STEP == 0:
             yield
     return bytes(kept)
 
 
-def index_pieces(lists: Iterable[memoryview]) -> Iterator[Array]:
+def _add_numbers(pieces: list[memoryview | bytearray], payload: memoryview) -> None:
+    """Numbers that are not packed come one by one, and a view of each would take twenty times its room."""
+    if len(payload) % 8:
+        raise DecodeError
+    if len(payload) >= _LEAST_VIEW:
+        pieces.append(payload)
+    elif pieces and isinstance(pieces[-1], bytearray) and len(pieces[-1]) < _LEAST_VIEW:
+        pieces[-1] += payload
+    else:
+        pieces.append(bytearray(payload))
+
+
+def number_pieces(name: str, pieces: Iterable[memoryview | bytearray]) -> Iterator[Array]:
+    """Weights or sizes, as views that are each at most one step long."""
+    for piece in pieces:
+        values = np.frombuffer(piece, KINDS[name])
+        yield from (values[part] for part in parts(values.size))
+
+
+def index_pieces(lists: Iterable[memoryview | bytearray]) -> Iterator[Array]:
     """The values of serialised IndexLists, packed or not, as views that are each at most one step long."""
-    for raw in lists:
+    for serialised in lists:
+        raw = memoryview(serialised)
         while len(raw) >= _UNPACKED.itemsize and raw[0] == _UNPACKED_TAG:
             records = np.frombuffer(raw, _UNPACKED, min(len(raw) // _UNPACKED.itemsize, STEP))
             if (records["tag"] != _UNPACKED_TAG).any():

@@ -33,7 +33,7 @@ class Heap:
         self._memory, self._owns_process = limits.memory, owns_process
         self._options: Mapping[int, int] = {}
         self._is_announced = False
-        limits.after_taking_memory = self.follow
+        limits.after_taking_memory.append(self.follow)
         if self._memory.most < _ROOM:
             self._set({_M_ARENA_MAX: 1})  # so that any thread can use what another has freed
         self.follow()

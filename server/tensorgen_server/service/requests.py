@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError, one_of
+from tensorgen.values.numbers import KINDS, Numbers, gather_numbers
 from tensorgen.values.profiles import as_seed
 from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
@@ -30,6 +32,8 @@ _PARSED_WHOLE = 8 * 2**10
 
 # What a decoded and planned item takes, measured and rounded up.
 _ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
+
+_CutOut: TypeAlias = dict[str, Numbers] | None
 
 _KNOWN_PER_STEP = 16
 _LONGEST_REMEMBERED = 512
@@ -79,9 +83,8 @@ class Reader:
             else:
                 message, lists = yield from _parse_large(REQUESTS[method], memoryview(self._raw))
             operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
-            item = self._item(operation, message, is_resumed=message.offset != 0)
-            if lists:
-                item = yield from self._with_indices(item, lists)
+            read = functools.partial(self._item, operation, message, message.offset != 0)
+            item = (yield from self._with_lists(read, lists)) if lists else read()
         except (DecodeError, UnicodeDecodeError):
             raise InvalidArgument.about("request", bytes(self._raw[:16]), f"a serialised {method}Request") from None
         if method == "Fetch" and item.template.nbytes - message.offset > CHUNK_BYTES:
@@ -107,8 +110,12 @@ class Reader:
             tensors = len(seeds) or 1
             _check_count(self._tensors + tensors)
             try:
-                item = self._batch_item(holder, seeds, is_resumed)
-                items.append((yield from self._with_indices(item, lists)) if lists else item)
+                if lists:
+                    read = functools.partial(self._batch_item, holder, seeds, is_resumed)
+                    item = yield from self._with_lists(read, lists)
+                else:
+                    item = self._batch_item(holder, seeds, is_resumed)
+                items.append(item)
             except TensorgenError as error:
                 is_about_item = not isinstance(error, ResourceExhausted)
                 raise (error.in_batch(self._tensors) if is_about_item else error) from None
@@ -129,9 +136,11 @@ class Reader:
                 yield
         return _parse(pb.BatchRequest, bytes(rest)), items
 
-    def _batch_item(self, holder: pb.BatchItem, seeds: Sequence[int], is_resumed: bool) -> Item:
+    def _batch_item(
+        self, holder: pb.BatchItem, seeds: Sequence[int], is_resumed: bool, cut_out: _CutOut = None
+    ) -> Item:
         (operation, message), streams = _held(holder), holder.streams
-        item = self._item(operation, message, is_resumed and not seeds)
+        item = self._item(operation, message, is_resumed and not seeds, cut_out)
         if message.offset or item.template.request.state is not None:
             field, value = ("offset", message.offset) if message.offset else ("generator", "set")
             raise InvalidArgument.about(field, value, "none inside a batch")
@@ -144,13 +153,13 @@ class Reader:
         self._admit(len(seeds) * _SEED_BYTES)
         return Item(item.template, seeds[:], streams[:] or [*item.streams] * len(seeds))
 
-    def _item(self, operation: str, message: Any, is_resumed: bool) -> Item:
+    def _item(self, operation: str, message: Any, is_resumed: bool, cut_out: _CutOut = None) -> Item:
         """Takes the seed and stream out of the message, so that requests that differ only in those decode once."""
         if operation not in _RANDOM:
             return Item(self._template(operation, message))
         seed, stream = message.seed if message.HasField("seed") else None, message.stream
         message.seed, message.stream = _ANY_PROFILES_SEED, 0
-        template = self._template(operation, message)
+        template = self._template(operation, message, cut_out)
         if seed is None:
             if is_resumed or template.request.state:
                 raise InvalidArgument.about(
@@ -159,22 +168,29 @@ class Reader:
             seed = as_seed(None, template.request.recipe.profile)
         return Item(template, (seed,), (stream,))
 
-    def _template(self, operation: str, message: Any) -> Template:
+    def _template(self, operation: str, message: Any, cut_out: _CutOut = None) -> Template:
         unseeded = message.SerializeToString()
-        if (known := _decoded.get((operation, unseeded))) is None:
-            request = decode.request(operation, message)
+        if cut_out or (known := _decoded.get((operation, unseeded))) is None:
+            request = decode.request(operation, message, **cut_out or {})
             axes = len(request.recipe.shape) + len(request.selection.axes)
             known = Template(request), _ITEM_BYTES + axes * _AXIS_BYTES + len(unseeded)
-            if len(unseeded) <= _LONGEST_REMEMBERED:
+            if len(unseeded) <= _LONGEST_REMEMBERED and not cut_out:
                 _decoded.put((operation, unseeded), known, known[1])
         self._admit(known[1])
         return known[0]
 
-    def _with_indices(self, item: Item, lists: list[memoryview]) -> Steps[Item]:
-        nbytes = sum(map(len, lists))
-        self._admit(nbytes)
-        request = item.template.request
-        selection = yield from gather(request.recipe.shape, nbytes // 8, fields.index_pieces(lists))
+    def _with_lists(self, read: Callable[[_CutOut], Item], lists: fields.Lists) -> Steps[Item]:
+        """The item that `read` gives, with the lists that were cut out of its message."""
+        counts = {name: sum(map(len, pieces)) // 8 for name, pieces in lists.items()}
+        self._admit(8 * sum(counts.values()))
+        cut_out = {}
+        for name in sorted(KINDS.keys() & lists):
+            cut_out[name] = yield from gather_numbers(name, counts[name], fields.number_pieces(name, lists[name]))
+        item = read(cut_out)
+        if fields.INDICES not in lists:
+            return item
+        request, pieces = item.template.request, fields.index_pieces(lists[fields.INDICES])
+        selection = yield from gather(request.recipe.shape, counts[fields.INDICES], pieces)
         return item._replace(template=Template(request._replace(selection=selection)))
 
     def _admit(self, nbytes: int) -> None:
@@ -196,10 +212,10 @@ def _held(holder: pb.FetchRequest | pb.BatchItem) -> tuple[str, Any]:
     return operation, getattr(holder, operation)
 
 
-def _parse_large(kind: Any, raw: memoryview) -> Steps[tuple[Any, list[memoryview]]]:
-    """The message, and the serialised lists of indices that were cut out of it."""
-    lists: list[memoryview] = []
-    rest = bytes(raw) if len(raw) <= _PARSED_WHOLE else (yield from fields.cut_out_indices(raw, kind.DESCRIPTOR, lists))
+def _parse_large(kind: Any, raw: memoryview) -> Steps[tuple[Any, fields.Lists]]:
+    """The message, and the lists that were cut out of it."""
+    lists: fields.Lists = {}
+    rest = bytes(raw) if len(raw) <= _PARSED_WHOLE else (yield from fields.cut_out_lists(raw, kind.DESCRIPTOR, lists))
     return _parse(kind, rest), lists
 
 

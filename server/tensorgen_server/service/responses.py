@@ -118,8 +118,9 @@ class Responses:
 
 def _header(item: Item, device: Device, seeded: pb.TensorHeader) -> bytes:
     """Serialised messages can be joined, so only the seed's part is made anew."""
-    request = item.template.request
-    unseeded = _unseeded_header(request.recipe.dtype, request.selection.shape, item.template.nbytes, device.name)
+    recipe, selection, _, _ = item.template.request
+    inverse = getattr(recipe, "inverse", False)
+    unseeded = _unseeded_header(recipe.dtype, selection.shape, item.template.nbytes, device.name, inverse)
     if not item.seeds:
         return unseeded
     seeded.seed = item.seeds[0]
@@ -127,5 +128,6 @@ def _header(item: Item, device: Device, seeded: pb.TensorHeader) -> bytes:
 
 
 @functools.lru_cache(maxsize=256)
-def _unseeded_header(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str) -> bytes:
-    return pb.TensorHeader(dtype=DTYPES[dtype], shape=shape, device=device, total_bytes=nbytes).SerializeToString()
+def _unseeded_header(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str, inverse: bool) -> bytes:
+    header = pb.TensorHeader(dtype=DTYPES[dtype], shape=shape, device=device, total_bytes=nbytes, inverse=inverse)
+    return header.SerializeToString()

@@ -20,4 +20,4 @@ class Constants(NamedTuple):
     """The operation's own record."""
     overlay: Overlay | None = None
     table_bytes: int = 0
-    """The size of the arrays among the parameters."""
+    """The size of the arrays among the parameters, and of those that they were made from."""

@@ -2,7 +2,7 @@
 
 // What every kernel is told. device.py packs it.
 typedef struct {
-  u64 position;  // of the first element to write: in the result, or with `contiguous` in the whole tensor
+  u64 position;  // of the first element to write: in the walk, or with `contiguous` in the whole tensor
   u64 count;
   u64 contiguous;
   u64 itemsize;
@@ -37,6 +37,7 @@ FUNCTION u64 flat_index(const Launch* launch, GLOBAL const i64* walk, u64 at) {
   u64 rest = launch->position + at;
   if (launch->contiguous) return rest;
   if (walk[0] == 0) return walk[1 + at];
+  if (walk[0] < 0) return walk[1 + rest / (u64)-walk[0]] + rest % (u64)-walk[0];
   u64 index = walk[1];
   for (int loop = 0; loop < walk[0]; loop++) {
     const u64 length = walk[2 + 2 * loop], outer = rest / length;

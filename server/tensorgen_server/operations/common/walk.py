@@ -1,7 +1,8 @@
 """Walks a selection as runs of successive flat indices, a tile at a time.
 
-A walk is a selection as the one array that kernels take. For a list it is 0 and then the indices. Otherwise it is the
-number of loops, the first index, and each loop's count and stride, innermost first.
+A walk is a selection as the one array that kernels take. For a list of elements it is 0 and then the indices. For a
+list of rows it is minus their width, and then each one's first index. Otherwise it is the number of loops, the first
+index, and each loop's count and stride, innermost first.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import functools
 
 import numpy as np
 
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.selection import Selection
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
@@ -33,7 +35,11 @@ def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, 
     """A walk that covers `count` positions, and where in it they start. Of a list it copies only that part."""
     if selection.indices is None:
         return _strided_walk(selection.first, selection.steps), position
-    return np.concatenate((np.zeros(1, np.int64), selection.indices[position : position + count])), 0
+    width = selection.width
+    if width <= 1:
+        return np.concatenate((np.zeros(1, np.int64), selection.indices[position : position + count])), 0
+    first, place = divmod(position, width)
+    return np.concatenate(([-width], selection.indices[first : ceil_div(position + count, width)] * width)), place
 
 
 def indices_of(selection: Selection, position: int, count: int) -> Integers:
@@ -50,6 +56,16 @@ def contiguous_start(walk: Integers) -> int:
 
 
 @helper
+def _runs_of_rows(walk: Integers, position: int, count: int, starts: Integers, lengths: Integers) -> int:
+    width, runs = -walk[_LOOPS], 0
+    row, place = divmod(position, width)
+    while count:
+        starts[runs], lengths[runs] = walk[_FIRST + row + runs] + place, min(count, width - place)
+        count, place, runs = count - lengths[runs], 0, runs + 1
+    return runs
+
+
+@helper
 def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengths: Integers) -> int:
     """Writes the runs that make up `count` positions, and returns how many there are."""
     loops = walk[_LOOPS]
@@ -57,6 +73,8 @@ def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengt
         for run in range(count):
             starts[run], lengths[run] = walk[_FIRST + position + run], 1
         return count
+    if loops < 0:
+        return _runs_of_rows(walk, position, count, starts, lengths)
     places = scratch(_MAX_LOOPS, np.int64)
     index = walk[_FIRST]
     for loop in range(loops):
@@ -98,18 +116,23 @@ def count_up(out: Integers, first: int, count: int) -> None:
     _count_up(whole_vectors(count, 8), out, first)
 
 
-@kernel
-def _flat_indices(walk: Integers, position: int, out: Integers) -> None:
-    """The flat index of each position."""
+@helper
+def tile_indices(walk: Integers, position: int, count: int, out: Integers) -> None:
+    """The flat index of each position of a tile."""
     starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
     at = 0
+    for run in range(find_runs(walk, position, count, starts, lengths)):
+        if lengths[run] == 1:
+            out[at] = starts[run]
+        else:
+            _count_up(lengths[run], out[at:], starts[run])
+        at += lengths[run]
+
+
+@kernel
+def _flat_indices(walk: Integers, position: int, out: Integers) -> None:
     for done in range(0, out.size, TILE):
-        for run in range(find_runs(walk, position + done, min(TILE, out.size - done), starts, lengths)):
-            if lengths[run] == 1:
-                out[at] = starts[run]
-            else:
-                _count_up(lengths[run], out[at:], starts[run])
-            at += lengths[run]
+        tile_indices(walk, position + done, min(TILE, out.size - done), out[done:])
 
 
 @kernel

@@ -14,7 +14,7 @@ from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
 
-_LANES = 16
+_LANES = _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * _LANES
 WORDS = 4 * _BLOCKS
 """Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
@@ -33,13 +33,14 @@ def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
     words.store(*block_halves(counter, counter >> 32, key))
 
 
-@vector_loop(lanes=8)
+@vector_loop(lanes=32)
 def _copy(source: Column, target: Column) -> None:
     target.store(source.load())
 
 
 @helper
-def _encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
+def encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
+    """Writes the blocks with these counters, in whole vectors."""
     _blocks(whole_vectors(count, _LANES), counters, key, words)
 
 
@@ -49,28 +50,34 @@ def first_words(key: Key, count: int, words: Words) -> None:
     counters = scratch(WORDS, np.int64)
     blocks = whole_vectors(count, 4) // 4
     count_up(counters, 0, blocks)
-    _encrypt(counters, blocks, key, words)
+    encrypt(counters, blocks, key, words)
+
+
+@helper
+def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> int:
+    """Writes the bits of every position, where a block serves 2**shift. Returns at which byte of `words` they start."""
+    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
+    runs = find_runs(walk, position, count, starts, lengths)
+    each, blocks = _BLOCK_BYTES >> shift, 0
+    for run in range(runs):
+        first = starts[run] >> shift
+        needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
+        count_up(counters[blocks:], first, needed)
+        starts[run] = _BLOCK_BYTES * blocks + (starts[run] - (first << shift)) * each  # from here on, its first byte
+        blocks += needed
+    if runs == 1:
+        encrypt(counters, blocks, key, words)
+        return int(starts[0])
+    scattered, at = scratch(WORDS, np.uint32), 0
+    encrypt(counters, blocks, key, scattered)
+    source, target = scattered.view(np.uint8), words.view(np.uint8)
+    for run in range(runs):
+        _copy(whole_vectors(lengths[run] * each, 32), source[starts[run] :], target[at:])
+        at += lengths[run] * each
+    return 0
 
 
 @helper
 def tile_words(walk: Integers, position: int, count: int, key: Key, each: int, words: Words) -> int:
     """Writes `each` (1, 2 or 4) words for every position, and returns where in `words` they start."""
-    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
-    runs = find_runs(walk, position, count, starts, lengths)
-    shift = 2 - each // 2  # a block serves 2**shift elements
-    blocks = 0
-    for run in range(runs):
-        first = starts[run] >> shift
-        needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
-        count_up(counters[blocks:], first, needed)
-        starts[run] = 4 * blocks + (starts[run] - (first << shift)) * each  # from here on, the run's first word
-        blocks += needed
-    if runs == 1:
-        _encrypt(counters, blocks, key, words)
-        return int(starts[0])
-    scattered, at = scratch(WORDS, np.uint32), 0
-    _encrypt(counters, blocks, key, scattered)
-    for run in range(runs):
-        _copy(whole_vectors(lengths[run] * each, 8), scattered[starts[run] :], words[at:])
-        at += lengths[run] * each
-    return 0
+    return tile_bits(walk, position, count, key, 2 - each // 2, words) // 4

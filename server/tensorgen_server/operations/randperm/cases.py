@@ -9,4 +9,5 @@ from tensorgen.values.recipes import Randperm, Recipe
 
 
 def recipes(size: int, dtype: DType) -> Iterator[Recipe]:
-    yield Randperm(min(size, dtype.largest_shuffle), seed=1, dtype=dtype)
+    for inverse in (False, True):
+        yield Randperm(min(size, dtype.largest_shuffle), inverse=inverse, seed=1, dtype=dtype)

@@ -17,7 +17,7 @@ from tensorgen_server.operations.common.walk import TILE, find_runs
 from tensorgen_server.operations.common.words import first_words
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.randperm import RANDPERM
-from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid
+from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid, InverseGrid
 
 _LANES = 32
 _PADDED_TILE = TILE + _LANES
@@ -25,21 +25,33 @@ _SMALL_WORDS = 2 * SMALL_SHUFFLE + 64
 _KEY_WORDS = 64
 _INT64 = DType.INT64.code
 
-_NETWORKS = {0: (12, False), 1: (8, False), 2: (8, True)}
-"""Each is compiled in full: its rounds, and whether a side may be longer than 2**31."""
+_FORWARD = (12, False), (8, False), (8, True)
+_NETWORKS = dict(enumerate((*network, is_inverse) for is_inverse in (False, True) for network in _FORWARD))
+"""Each is compiled in full: its rounds, whether a side may be longer than 2**31, and whether it runs backwards."""
+_BACKWARDS = len(_FORWARD)
+
+
+def round_hash(coordinate: Vector, key: Vector) -> Vector:
+    """For uint32 lanes. As a fraction of 2**32, it is the share of its side that the other coordinate moves."""
+    mixed = (coordinate ^ key) * FEISTEL_MULTIPLIERS[0]
+    return (mixed ^ (mixed >> 15)) * FEISTEL_MULTIPLIERS[1]
+
+
+def moved_back(place: Vector, distance: Vector, side: Vector, is_long: bool = True) -> Vector:
+    """`(place - distance) mod side`, for a distance of at most the side."""
+    moved = place - distance
+    return moved + (place < distance).pick(side, 0) if is_long else moved.min(moved + side)
 
 
 @vector_loop(lanes=_LANES, variants=_NETWORKS)
 def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: Any, out: Column) -> None:
     """Each round moves one coordinate back by a hash of the other, modulo its side's length."""
-    rounds, is_long = _NETWORKS[variant]
+    rounds, is_long, is_inverse = _NETWORKS[variant]
     cell, sides = [rows.load(), columns.load()], (grid.rows.to(np.uint32), grid.columns.to(np.uint32))
-    for number in range(rounds):
-        place, side = cell[number % 2], sides[number % 2]
-        mixed = (cell[1 - number % 2] ^ keys.item(number)) * FEISTEL_MULTIPLIERS[0]
-        distance = ((mixed ^ (mixed >> 15)) * FEISTEL_MULTIPLIERS[1]).scaled(side)
-        moved = place - distance
-        cell[number % 2] = moved + (place < distance).pick(side, 0) if is_long else moved.min(moved + side)
+    for number in reversed(range(rounds)) if is_inverse else range(rounds):
+        side = sides[number % 2]
+        distance = round_hash(cell[1 - number % 2], keys.item(number)).scaled(side)
+        cell[number % 2] = moved_back(cell[number % 2], side - distance if is_inverse else distance, side, is_long)
     out.store(cell[0].to(np.uint64) * sides[1].to(np.uint64) + cell[1].to(np.uint64))
 
 
@@ -59,14 +71,13 @@ def _store(dtype: DType, values: Column, out: Column) -> None:
 
 
 @helper
-def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, out: Integers) -> None:
+def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, variant: int, out: Integers) -> None:
     """Writes whole vectors: `count` rounded up."""
-    variant = 0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2
     _network(whole_vectors(count, _LANES), variant, rows, columns, keys, grid, out)
 
 
 @helper
-def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, values: Integers) -> None:
+def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, variant: int, values: Integers) -> None:
     rows, columns = scratch(_PADDED_TILE, np.uint32), scratch(_PADDED_TILE, np.uint32)
     count = 0
     for run in range(starts.size):
@@ -76,7 +87,7 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
             taken = min(end - count, grid.columns - column)
             _along_row(whole_vectors(taken, 8), rows[count:], columns[count:], row, column)
             count, row, column = count + taken, row + 1, 0
-    _permute(rows, columns, count, keys, grid, values)
+    _permute(rows, columns, count, keys, grid, variant, values)
     # A cell past n goes round again until it lands inside. The last row's may pass 2**63, and so be negative.
     signs = 0
     for at in range(count):
@@ -87,7 +98,7 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
     for at in range(count):
         while not 0 <= values[at] < grid.n:
             rows[0], columns[0] = divmod(np.uint64(values[at]), np.uint64(grid.columns))
-            _permute(rows, columns, min(count, 1), keys, grid, again)
+            _permute(rows, columns, min(count, 1), keys, grid, variant, again)
             values[at] = again[0]
 
 
@@ -102,14 +113,27 @@ def _fisher_yates(key: Key, n: int, table: Integers) -> None:
         table[other] = at
 
 
-@kernel
-def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, itemsize: int, out: Bytes) -> None:
+@helper
+def _inverse_fisher_yates(key: Key, n: int, table: Integers) -> None:
+    forward = scratch(SMALL_SHUFFLE, np.int64)
+    _fisher_yates(key, n, forward)
+    for at in range(n):
+        table[forward[at]] = at
+
+
+@helper
+def _shuffle(
+    walk: Integers, position: int, key: Key, grid: Grid, is_inverse: np.bool_, dtype: int, itemsize: int, out: Bytes
+) -> None:
+    variant = (0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2) + (_BACKWARDS if is_inverse else 0)
     starts, lengths, values = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
     keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.int64), out.size // itemsize
-    if grid.n <= SMALL_SHUFFLE:
-        _fisher_yates(key, grid.n, table)
-    else:
+    if grid.n > SMALL_SHUFFLE:
         first_words(key, grid.rounds, keys)
+    elif is_inverse:
+        _inverse_fisher_yates(key, grid.n, table)
+    else:
+        _fisher_yates(key, grid.n, table)
     for done in range(0, size, TILE):
         count, target = min(TILE, size - done), out[done * itemsize :]
         runs = find_runs(walk, position + done, count, starts, lengths)
@@ -120,11 +144,22 @@ def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, it
                     values[at + step] = table[starts[run] + step]
                 at += lengths[run]
         elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
-            _feistel_tile(starts[:runs], lengths, keys, grid, target[: 8 * TILE].view(np.int64))
+            _feistel_tile(starts[:runs], lengths, keys, grid, variant, target[: 8 * TILE].view(np.int64))
             continue
         else:
-            _feistel_tile(starts[:runs], lengths, keys, grid, values)
+            _feistel_tile(starts[:runs], lengths, keys, grid, variant, values)
         _store(count, dtype, values, target)
+
+
+# A plain True or False would have Numba compile the helper once for each.
+@kernel
+def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, itemsize: int, out: Bytes) -> None:
+    _shuffle(walk, position, key, grid, np.bool_(False), dtype, itemsize, out)
+
+
+@kernel
+def inverse(walk: Integers, position: int, key: Key, grid: InverseGrid, dtype: int, itemsize: int, out: Bytes) -> None:
+    _shuffle(walk, position, key, Grid(*grid), np.bool_(True), dtype, itemsize, out)
 
 
 @kernel
@@ -139,4 +174,4 @@ def device_table(key: Key, grid: Grid, out: Integers) -> None:
             out[at] = keys[at]
 
 
-KERNELS = {Grid: CpuKernel(randperm, grain=2**18)}
+KERNELS = {Grid: CpuKernel(randperm, grain=2**18), InverseGrid: CpuKernel(inverse, grain=2**18)}

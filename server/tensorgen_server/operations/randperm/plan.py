@@ -24,14 +24,26 @@ class Grid(NamedTuple):
     rounds: int
 
 
+class InverseGrid(NamedTuple):
+    """The inverse of the shuffle on the `Grid` with the same fields."""
+
+    n: int
+    rows: int
+    columns: int
+    rounds: int
+
+
 def inputs(recipe: Randperm) -> tuple[Hashable, ...]:
-    return (recipe.n,)
+    return recipe.n, recipe.inverse
 
 
-def reduce(n: int) -> Constants:
-    # An even side, because moves along odd ones are all even permutations. Each pair of rounds divides what links
-    # two inputs by about the side's length, so a small grid needs more of them.
+def reduce(n: int, inverse: bool) -> Constants:
+    # Each pair of rounds divides what links two inputs by about the side's length, so a small grid needs more of them.
+    return Constants((InverseGrid if inverse else Grid)(n, *sides_of(n), rounds=12 if n <= 2**20 else 8))
+
+
+def sides_of(n: int) -> tuple[int, int]:
+    """The rows and columns for n items. The rows are even, because moves along odd sides are all even permutations."""
     cells = max(n, 1)
-    root = math.isqrt(cells - 1) + 1
-    rows = round_up(root, 2)
-    return Constants(Grid(n=n, rows=rows, columns=ceil_div(cells, rows), rounds=12 if n <= 2**20 else 8))
+    rows = round_up(math.isqrt(cells - 1) + 1, 2)
+    return rows, ceil_div(cells, rows)

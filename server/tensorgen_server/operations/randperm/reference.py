@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from tensorgen.values.arguments import Array
@@ -14,7 +17,7 @@ from tensorgen_server.operations.common.reference import (
     multiply_high,
     words,
 )
-from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid
+from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid, InverseGrid
 
 
 def _small_shuffle(key: Key, n: int) -> Array:
@@ -27,29 +30,28 @@ def _small_shuffle(key: Key, n: int) -> Array:
     return np.array(table, np.int64)
 
 
-def _round_keys(key: Key, grid: Grid) -> U64:
-    """The first words of the stream."""
-    return words(key, np.arange(grid.rounds, dtype=np.uint64), 1)[0]
-
-
-def _feistel(cells: U64, keys: U64, grid: Grid) -> U64:
-    moved, other = np.divmod(cells, np.uint64(grid.columns))
-    side, other_side = np.uint64(grid.rows), np.uint64(grid.columns)
-    for key in keys:
+def feistel(cells: U64, keys: Iterable[tuple[int, Any]], rows: Any, columns: Any, is_inverse: bool = False) -> U64:
+    """The images of cells, after the rounds with these numbers and keys."""
+    cell, sides = list(np.divmod(cells, columns)), (rows, columns)
+    for number, key in keys:
+        place, other, side = cell[number % 2], cell[1 - number % 2], sides[number % 2]
         mixed = ((other ^ key) * FEISTEL_MULTIPLIERS[0]) & LOW
         mixed = ((mixed ^ (mixed >> 15)) * FEISTEL_MULTIPLIERS[1]) & LOW
-        moved, other = other, (moved + side - ((mixed * side) >> 32)) % side
-        side, other_side = other_side, side
-    permuted: U64 = moved * np.uint64(grid.columns) + other
+        distance = (mixed * side) >> 32
+        cell[number % 2] = (place + (distance if is_inverse else side - distance)) % side
+    permuted: U64 = cell[0] * columns + cell[1]
     return permuted
 
 
-def elements(indices: U64, key: Key, grid: Grid, dtype: DType) -> Array:
+def elements(indices: U64, key: Key, grid: Grid | InverseGrid, dtype: DType) -> Array:
+    is_inverse = isinstance(grid, InverseGrid)
     if grid.n <= SMALL_SHUFFLE:
-        values = _small_shuffle(key, grid.n)[indices]
+        table = _small_shuffle(key, grid.n)
+        values = (np.argsort(table) if is_inverse else table)[indices]
     else:
-        keys = _round_keys(key, grid)
-        values = _feistel(indices, keys, grid)
-        while (outside := values >= np.uint64(grid.n)).any():
-            values[outside] = _feistel(values[outside], keys, grid)
+        keys = sorted(enumerate(words(key, np.arange(grid.rounds, dtype=np.uint64), 1)[0]), reverse=is_inverse)
+        values, pending = indices.copy(), np.ones(indices.size, bool)
+        while pending.any():
+            values[pending] = feistel(values[pending], keys, np.uint64(grid.rows), np.uint64(grid.columns), is_inverse)
+            pending = values >= np.uint64(grid.n)
     return values.astype(dtype.dtype)

@@ -1,13 +1,13 @@
 """Uniform floats and integers."""
 
-from tensorgen_server.operations.declaration import SHAPE, Argument, NativeOperation, Option
+from tensorgen_server.operations.declaration import FLOAT_NAMES, INTEGER_NAMES, SHAPE, Argument, NativeOperation, Option
 
 DIAG = Option("diag", {"diag": None})
 
 UNIFORM = NativeOperation(
     name="uniform",
     summary="Make uniform floats or integers.",
-    dtypes=("float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64"),
+    dtypes=FLOAT_NAMES + INTEGER_NAMES,
     arguments=(
         SHAPE,
         Argument("low", "number", "The inclusive bound. Default: 0."),

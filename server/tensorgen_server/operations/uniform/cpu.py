@@ -20,13 +20,6 @@ from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
 
-def _multiply_high(left: Vector, right: Vector) -> Vector:
-    """The upper half of the product of uint64 lanes."""
-    cross = (left >> 32) * (right & LOW) + (((left & LOW) * (right & LOW)) >> 32)
-    other_cross = (left & LOW) * (right >> 32) + (cross & LOW)
-    return (left >> 32) * (right >> 32) + (cross >> 32) + (other_cross >> 32)
-
-
 def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
     integer, working = (np.int64, DType.FLOAT64) if dtype is DType.FLOAT64 else (np.int32, DType.FLOAT32)
@@ -56,7 +49,7 @@ def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
     if shift is not None:
         offset = bits >> shift.spread(bits)
     elif bits.dtype == np.uint64:
-        offset = _multiply_high(bits, grid.span.view(np.uint64))
+        offset = bits.multiply_high(grid.span.view(np.uint64))
     else:
         offset = bits.scaled((grid.span >> 32).spread(bits), grid.span.spread(bits))
     point: Vector = offset.view(signed) + grid.base.spread(offset.view(signed))
@@ -121,7 +114,7 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
 def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
     """For a span of up to 2**32, from 64 bits."""
     bits, span = words.load(np.uint64), bounds.span.view(np.uint64)
-    offset = (span >> 32).equals(0).pick(_multiply_high(bits, span & LOW), bits >> 32)
+    offset = (span >> 32).equals(0).pick(bits.multiply_high(span & LOW), bits >> 32)
     out.store((offset.view(np.int64) + bounds.base).to(f"i{itemsize}"))
 
 
@@ -129,8 +122,8 @@ def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
 def _wide_integers(words: Column, bounds: Any, out: Column) -> None:
     """For a greater span, from 128 bits."""
     (lower, upper), span = words.load_fields(2, np.uint64), bounds.span.view(np.uint64)
-    carry = _multiply_high(lower, span) > ~(upper * span)
-    offset = span.equals(0).pick(upper, _multiply_high(upper, span) + carry.to(np.uint64))
+    carry = lower.multiply_high(span) > ~(upper * span)
+    offset = span.equals(0).pick(upper, upper.multiply_high(span) + carry.to(np.uint64))
     out.store(offset.view(np.int64) + bounds.base)
 
 

@@ -1,0 +1,69 @@
+"""A DTensor as `out=`: which block of the whole tensor this rank holds."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tensorgen.arrays.interop import note_write
+from tensorgen.values.arithmetic import ceil_div
+from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.requests import Request
+from tensorgen.values.selection import select
+
+
+def is_distributed(out: object) -> bool:
+    """Whether it is a DTensor, or a Parameter that is one."""
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(out, module.DTensor)
+
+
+def check_seeded(seed: object, out: object) -> None:
+    """Refuses to let each rank draw a seed of its own."""
+    if seed is None and is_distributed(out):
+        raise InvalidArgument.about("seed", None, "one that all ranks share, since out is a DTensor")
+
+
+def local_part(request: Request, out: Any) -> tuple[Request, Any]:
+    """The request for this rank's shard of a DTensor, and the tensor that holds the shard."""
+    shape = request.recipe.shape
+    if request.selection.axes or request.selection.indices is not None:
+        raise InvalidArgument.about("select", "given", "None, since out is a DTensor, whose placements select")
+    if tuple(out.shape) != shape:
+        raise InvalidArgument.about("out.shape", tuple(out.shape), f"{shape}: give the whole tensor's shape")
+    if any(placement.is_partial() for placement in out.placements):
+        raise Unsupported.about("out.placements", out.placements, "Shard and Replicate: a Partial holds no values")
+    local, coordinate = out.detach().to_local(), out.device_mesh.get_coordinate()
+    if coordinate is None:  # this rank is not in the mesh
+        return request._replace(selection=select((0,))), local.new_empty(0)
+    block = [range(length) for length in shape]
+    for number in _cutting_order(out.placements, out.device_mesh.shape):
+        axis = out.placements[number].dim
+        each = ceil_div(len(block[axis]), out.device_mesh.shape[number])  # as torch.chunk cuts
+        block[axis] = block[axis][coordinate[number] * each :][:each]
+    selection = select(shape, tuple(slice(taken.start, taken.stop) for taken in block))
+    if selection.size == 0 == local.numel():  # whose other lengths torch does not always keep
+        return request._replace(selection=selection), local.new_empty(selection.shape)
+    if tuple(local.shape) != selection.shape:
+        raise Unsupported.about("out.to_local().shape", tuple(local.shape), f"{selection.shape}, as torch.chunk cuts")
+    note_write(out)
+    return request._replace(selection=selection), local
+
+
+def _cutting_order(placements: Sequence[Any], mesh: Sequence[int]) -> list[int]:
+    """The mesh's dimensions that shard, in the order in which they cut.
+
+    That is from left to right, unless one has a `split_factor`, as FSDP's has over tensor parallelism. It then cuts
+    what later ones have already cut into that many parts.
+    """
+    order: list[int] = []
+    for number in reversed([number for number, each in enumerate(placements) if not each.is_replicate()]):
+        placement = placements[number]
+        cuts = [mesh[later] if placements[later].dim == placement.dim else 1 for later in order]
+        fitting = [at for at in range(len(cuts) + 1) if math.prod(cuts[:at]) == getattr(placement, "split_factor", 1)]
+        if not fitting or not hasattr(placement, "dim"):
+            raise Unsupported.about("out.placements", placements, "ones that give each rank a single block")
+        order.insert(fitting[0], number)
+    return order

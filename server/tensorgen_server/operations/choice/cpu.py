@@ -1,0 +1,46 @@
+"""Weighted indices. A tile goes through each stage in turn, so that its cache misses overlap."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch
+from tensorgen_server.compiler.types import Bytes, Integers
+from tensorgen_server.operations.choice.plan import Intervals
+from tensorgen_server.operations.common.integers import store_integers
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.walk import TILE
+from tensorgen_server.operations.common.words import WORDS, tile_words
+from tensorgen_server.operations.declaration import CpuKernel
+
+
+@helper
+def _search(ends: Integers, point: int, low: int, high: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ends[middle] <= point else (low, middle)
+    return low
+
+
+@kernel
+def choice(walk: Integers, position: int, key: Key, table: Intervals, _: int, itemsize: int, out: Bytes) -> None:
+    words, points, classes = scratch(WORDS, np.uint32), scratch(TILE, np.int64), scratch(TILE, np.int64)
+    (ends, guide, shift), size = table, out.size // itemsize
+    total = ends[-1]
+    for done in range(0, size, TILE):
+        count = min(TILE, size - done)
+        start = tile_words(walk, position + done, count, key, 2, words)
+        bits = words[start : start + 2 * count].view(np.uint64)
+        for at in range(count):
+            points[at] = multiply_high(bits[at], total)
+            classes[at] = guide[np.uint64(points[at] >> shift)]
+        for _step in range(2):  # with no branch to mispredict; few points need more
+            for at in range(count):
+                classes[at] += ends[np.uint64(classes[at])] <= points[at]
+        for at in range(count):
+            if ends[np.uint64(classes[at])] <= points[at]:
+                classes[at] = _search(ends, points[at], classes[at], int(guide[(points[at] >> shift) + 1]))
+        store_integers(count, itemsize, classes, out[done * itemsize :])
+
+
+KERNELS = {Intervals: CpuKernel(choice, grain=2**14, is_quick=False)}

@@ -1,0 +1,71 @@
+"""Lays the weights end to end as whole numbers, with a guide to where a search for a point should start."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.numbers import Numbers
+from tensorgen.values.recipes import Choice
+from tensorgen.values.steps import Steps, parts
+from tensorgen_server.compiler.types import Integers, Words
+from tensorgen_server.operations.common.constants import Constants
+
+
+class Intervals(NamedTuple):
+    """An element is the first class whose end is above a random point below the last end."""
+
+    ends: Integers
+    guide: Words
+    """`guide[b]` is the class of the point `b << shift`."""
+    shift: int
+
+
+def inputs(recipe: Choice) -> tuple[Hashable, ...]:
+    return (recipe.weights,)
+
+
+def reduce(weights: Numbers) -> Steps[Constants]:
+    count, scale, bound = len(weights), 32 - math.frexp(weights.greatest)[1], 0
+    for part in parts(count):
+        bound += int((_scaled(weights[part], scale) + 1).sum())
+        yield
+    scale += 63 - bound.bit_length()
+    ends, total = np.empty(count, np.int64), 0
+    for part in parts(count):
+        np.cumsum(_scaled(weights[part], scale), out=ends[part])
+        ends[part] += total
+        total = int(ends[part.stop - 1])
+        yield
+    buckets = max(count, min(4 * count, 2**16))  # more of them where they fit in the cache anyway
+    shift = total.bit_length() - (buckets - 1).bit_length()
+    guide = yield from _guide(ends, shift)
+    return Constants(Intervals(ends, guide, shift), table_bytes=weights.array.nbytes + ends.nbytes + guide.nbytes)
+
+
+def _scaled(weights: Array, exponent: int) -> Array:
+    """floor(weights * 2**exponent). One factor could overflow, and `np.ldexp` takes several times as long."""
+    half = exponent // 2
+    with np.errstate(under="ignore"):
+        scaled: Array = weights * 2.0**half
+        scaled *= 2.0 ** (exponent - half)
+    return scaled.astype(np.int64)
+
+
+def _guide(ends: Integers, shift: int) -> Steps[Words]:
+    guide = np.empty((int(ends[-1]) >> shift) + 2, np.uint32)
+    for part in parts(guide.size):
+        guide[part] = 0
+        yield
+    for part in parts(ends.size):  # of classes that end in one bucket, the last counts
+        guide[((ends[part] - 1) >> shift) + 1] = np.arange(part.start + 1, part.stop + 1, dtype=np.uint32)
+        yield
+    for part in parts(guide.size):
+        stretch = guide[max(part.start - 1, 0) : part.stop]
+        np.maximum.accumulate(stretch, out=stretch)
+        yield
+    return guide
