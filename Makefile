@@ -11,8 +11,8 @@ test: $(VENV)/has-test
 	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
 
 # What `test` leaves out. It needs the programs that .ci/setup installs.
-test-rest: $(VENV)/has-test $(VENV)/has-frameworks $(VENV)/has-nvrtc
-	$(BIN)/pytest -m 'slow or frameworks or system' $(ARGS)
+test-rest: $(VENV)/has-test $(VENV)/has-trainers $(VENV)/has-nvrtc
+	$(BIN)/pytest -m 'slow or frameworks or trainers or system' $(ARGS)
 
 # The tests with the newest Numba, past its cap, and the newest of any PACKAGES. All else is uncapped, and so newest too.
 test-newest:

@@ -14,12 +14,15 @@ from tests.support.devices import require
 from tests.support.processes import ROOT, scrape
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TRAINING = ROOT / "docs/training.md"  # which tests/training runs
 BLOCK = re.compile(r"(<!-- needs a GPU -->\n)?```python\n(.*?)```", re.DOTALL)
 
 
 @pytest.mark.parametrize(
     ("page", "needs_gpu"),
-    sorted({(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(page.read_text())}),
+    sorted(
+        {(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(page.read_text())} - {(TRAINING, False)}
+    ),
     ids=lambda value: getattr(value, "name", "gpu" * bool(value)),
 )
 def test_python_blocks_run(server, local, page, needs_gpu):

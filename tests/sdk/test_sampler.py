@@ -3,14 +3,16 @@
 import collections
 import itertools
 import json
+import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorgen import InvalidArgument, Sampler, Unsupported
+from tensorgen import InvalidArgument, Sampler, Unavailable, Unsupported
 
 
 def ranks(client, n, world, **options):
@@ -97,3 +99,87 @@ def test_mistakes_are_refused(client):
             action()
     with pytest.raises(Unsupported, match="native, torch"):
         Sampler(client, 100, seed=5, profile="jax")
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_len_is_what_a_pass_yields_after_one_was_abandoned(local, is_dropped):
+    sampler = Sampler(local, 100, seed=5)
+    sampler.load_state_dict(sampler.state_dict() | {"position": "30"})
+    abandoned = iter(sampler)
+    next(abandoned)
+    if is_dropped:
+        del abandoned
+    everything = local.randperm(100, seed=5).tolist()
+    assert (len(sampler), list(sampler), len(sampler), list(sampler)) == (70, everything[30:], 100, everything)
+
+
+@pytest.mark.filterwarnings("error")
+def test_having_consumed_more_than_was_drawn_is_warned_of(local):
+    sampler = Sampler(local, 100, seed=5)
+    sampler.load_state_dict(sampler.state_dict() | {"position": "24"})
+    collections.deque(itertools.islice(sampler, 16))
+    assert sampler.state_dict(consumed=16)["position"] == "40"
+    with pytest.warns(UserWarning, match="consumed=40, but this rank has drawn only 16 .* from 0 after a restore"):
+        sampler.state_dict(consumed=40)
+
+
+def test_a_pass_holds_its_own_place(local):
+    sampler, other = Sampler(local, 9000, seed=5), Sampler(local, 9000, seed=5)
+    sampler.set_epoch(2)
+    first = iter(sampler)
+    head = list(itertools.islice(first, 5000))
+    sampler.set_epoch(3)
+    second = iter(other)
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert len(other) == 9000
+    assert head + list(second) == local.randperm(9000, seed=5, stream=2).tolist()
+
+
+def test_a_pass_that_has_failed_goes_on_and_does_not_end_short(local):
+    sampler, seen, failures = Sampler(local, 9000, seed=5), [], 0
+    fetch, outcomes = local.fetch, itertools.cycle([Unavailable("gone"), None])
+
+    def flaky(*arguments, **options):
+        if error := next(outcomes):
+            raise error
+        return fetch(*arguments, **options)
+
+    with mock.patch.object(local, "fetch", flaky):
+        indices = iter(sampler)
+        while len(seen) < 9000 and failures < 9:
+            try:
+                seen.extend(indices)
+            except Unavailable:
+                failures += 1
+    assert failures > 1
+    assert seen == local.randperm(9000, seed=5).tolist()
+
+
+def test_a_sampler_can_be_pickled_in_mid_pass(client):
+    sampler = Sampler(client, 100, seed=5)
+    indices = iter(sampler)
+    collections.deque(itertools.islice(indices, 30))
+    assert pickle.loads(pickle.dumps(sampler)).state_dict()["position"] == "30"
+    assert len(list(indices)) == 70
+
+
+@pytest.mark.parametrize("profile", ["native", "torch"])
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_locate_tells_the_step_and_rank_of_each_sample(client, profile, drop_last):
+    samplers, expected = ranks(client, 47, 3, drop_last=drop_last, profile=profile), {}
+    for sampler in samplers:
+        sampler.set_epoch(2)
+    for turn, indices in enumerate(zip(*samplers, strict=True)):
+        for rank, index in enumerate(indices):
+            expected.setdefault(index, (turn // 4, rank))
+    assert [samplers[1].locate(index, batch_size=4) for index in range(47)] == list(map(expected.get, range(47)))
+    with pytest.raises(InvalidArgument, match="index=47"):
+        samplers[0].locate(47)
+
+
+@pytest.mark.parametrize(("n", "profile"), [(10**15, "native"), (10**6, "torch")])
+def test_locate_finds_a_sample_late_in_a_large_epoch(client, n, profile):
+    source = {"seed": 5, "stream": 3} if profile == "native" else {"seed": 8, "profile": "torch"}
+    index = client.randperm(n, select=n - 3, **source)
+    location = Sampler(client, n, seed=5, world_size=8, profile=profile).locate(index, epoch=3)
+    assert (location.step, location.rank) == (n // 8 - 1, 5)

@@ -44,7 +44,8 @@ class Helpers:
         if self._dismiss.alive:
             self._dismiss()
         for thread in self._threads:
-            thread.join()
+            if thread is not threading.current_thread():  # where the garbage collector can call this
+                thread.join()
 
 
 def _work(calls: _Queue) -> None:

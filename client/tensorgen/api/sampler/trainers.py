@@ -1,0 +1,98 @@
+"""Tells from the stack which trainer is calling a sampler.
+
+The trainers give a sampler no other sign of what they are doing, and what each does unannounced would lose or repeat
+samples. tests/training runs every row here against the real package.
+"""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from types import FrameType
+from typing import TypeAlias
+
+_Callers: TypeAlias = set[tuple[str, str]]
+"""Modules and functions."""
+
+_FABRICS, _LIGHTNINGS = ("lightning.fabric", "lightning_fabric"), ("lightning.pytorch", "pytorch_lightning")
+_ACCELERATE = "accelerate.data_loader"
+
+_LOADER_RESTORING = {("torchdata.stateful_dataloader.sampler", "load_state_dict")} | {
+    ("torchdata.stateful_dataloader.stateful_dataloader", name) for name in ("load_state_dict", "_restore_main_state")
+}
+_LOADER_STARTING = {("torchdata.stateful_dataloader.stateful_dataloader", name) for name in ("_get_iterator", "_reset")}
+_LOADER_DRAWING = {("torchdata.stateful_dataloader.stateful_dataloader", "_next_index")}
+_COUNTING = {(_ACCELERATE, "__iter__")} | {(f"{name}.wrappers", "__iter__") for name in _FABRICS}
+_SETTING_UP = {(f"{name}.loops.fit_loop", "setup_data") for name in _LIGHTNINGS}
+_FETCHING = {(f"{name}.loops.fetchers", "__iter__") for name in _LIGHTNINGS}
+_WRAPPING = {(f"{name}.utilities.distributed", "reset") for name in _FABRICS}
+_SHARDING = {(_ACCELERATE, name) for name in ("_iter_with_split", "_iter_with_no_split", "_fetch_batches")}
+
+
+def _find(callers: _Callers) -> FrameType | None:
+    frame = inspect.currentframe()
+    while frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) not in callers:
+        frame = frame.f_back
+    return frame
+
+
+def is_loader_restoring() -> bool:
+    """torchdata restores a sampler inside `iter(loader)`, and so after the caller's `set_epoch`."""
+    return _find(_LOADER_RESTORING) is not None
+
+
+def is_loader_starting() -> bool:
+    """torchdata can make an iterator long before it is used, in order to have a state to save."""
+    return _find(_LOADER_STARTING) is not None
+
+
+def is_counting_passes() -> bool:
+    """accelerate and Fabric call `set_epoch` with how many passes they have made, which is 0 again after a restart."""
+    return _find(_COUNTING) is not None
+
+
+def lightnings_first_epoch() -> int | None:
+    """The epoch that Lightning is about to train, if it is starting the loader's workers before it says so."""
+    frame = _find(_SETTING_UP)
+    if frame is None or _find(_FETCHING) is None:
+        return None
+    loop = frame.f_locals["self"]
+    started: int = loop.epoch_progress.current.started
+    return started if loop.trainer.is_last_batch else max(started - 1, 0)
+
+
+def warn_if_len_is_kept() -> None:
+    """For a `len` that is short for one epoch."""
+    if _find(_SETTING_UP) is not None:
+        warnings.warn(
+            "Lightning keeps this restored Sampler's short len, and will cut every later epoch short. "
+            "Use tensorgen.torch.DistributedSampler, or leave the restoring to a StatefulDataLoader.",
+            stacklevel=3,
+        )
+
+
+def warn_if_epoch_is_unsaved() -> None:
+    """For a pass whose epoch nobody has named. torchdata begins one this late only through a wrapper with no state."""
+    if _find(_LOADER_DRAWING) is not None and is_counting_passes():
+        warnings.warn(
+            "This prepared loader saves its step but not its sampler's epoch, so a resumed run would start from "
+            "epoch 0's order. Call sampler.set_epoch(epoch) before each epoch.",
+            stacklevel=3,
+        )
+
+
+def warn_if_sharded_again(world_size: int) -> None:
+    """For a pass that a trainer is about to share out once more."""
+    loss = f"each rank gets only a part of its 1/{world_size} of the data"
+    if _find(_WRAPPING) is not None:
+        warnings.warn(
+            f"Lightning is sharding this sampler itself, so {loss if world_size > 1 else 'it cannot be resumed'}. "
+            "Use tensorgen.torch.DistributedSampler, or pass use_distributed_sampler=False.",
+            stacklevel=3,
+        )
+    elif world_size > 1 and _find(_SHARDING) is not None:
+        warnings.warn(
+            f"accelerate is sharding this sampler again, so {loss}. "
+            "Make the sampler for rank 0 of 1 (num_replicas=1, rank=0), or do not prepare() its loader.",
+            stacklevel=3,
+        )

@@ -1,0 +1,5 @@
+"""Samplers that are torch's `DistributedSampler`s, so that trainers know them for what they are. This imports torch."""
+
+from tensorgen.torch.samplers import DistributedSampler, MixtureSampler, WeightedSampler
+
+__all__ = ["DistributedSampler", "MixtureSampler", "WeightedSampler"]

@@ -1,0 +1,159 @@
+"""Samplers inside Lightning's Trainer, which sets the epoch, keeps `len`, and shards what it does not know."""
+
+import functools
+import itertools
+
+import pytest
+
+from tests.training import samplers
+from tests.training.ranks import on_ranks, place
+
+pytestmark = [pytest.mark.trainers, pytest.mark.filterwarnings("ignore")]
+
+
+@functools.cache
+def recorder():
+    import lightning
+    import torch
+
+    class Recorder(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+        def training_step(self, batch, _):
+            self.seen.append((self.current_epoch, batch.tolist()))
+            return self.weight.sum()
+
+        def validation_step(self, *_):
+            pass
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    return Recorder
+
+
+def fit(loader, epochs, folder=None, resume=None, **options):
+    """What it saw. With a folder it saves after every step, and at the end of each validation and epoch."""
+    import lightning
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from torch.utils.data import DataLoader
+
+    moments = {
+        "batch": {"every_n_train_steps": 1},
+        "validation": {"save_on_train_epoch_end": False},
+        "epoch": {"save_on_train_epoch_end": True},
+    }
+    savers = [
+        type(name, (ModelCheckpoint,), {})(folder, name + "-{step}", save_top_k=-1, **when)
+        for name, when in moments.items()
+        if folder
+    ]
+    trainer = lightning.Trainer(
+        accelerator="cpu",
+        devices=place()[1],
+        max_epochs=epochs,
+        callbacks=savers,
+        logger=False,
+        enable_checkpointing=bool(folder),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        **options,
+    )
+    model = recorder()()
+    trainer.fit(model, loader, DataLoader(range(2)), ckpt_path=resume)
+    return model.seen
+
+
+def loader_of(kind, n, workers, is_stateful=True, **options):
+    from torch.utils.data import DataLoader
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    sampler = samplers.make(kind, n, *place())
+    return (StatefulDataLoader if is_stateful else DataLoader)(
+        range(99), 4, sampler=sampler, num_workers=workers, **options
+    )
+
+
+def check_every_stop(folder, kind, workers, drop_last=False, **options):
+    n, epochs, most = 10 * place()[1] + 1, 3, options.get("limit_train_batches")
+    expected = [
+        (epoch, batch)
+        for epoch in range(epochs)
+        for batch in samplers.batches(kind, n, epoch, *place(), drop_last)[:most]
+    ]
+    assert fit(loader_of(kind, n, workers, drop_last=drop_last), epochs, folder, **options) == expected
+    saved = sorted(folder.glob("*.ckpt"))
+    assert len(saved) == len(expected) + 2 * epochs
+    for path in saved:
+        seen = fit(loader_of(kind, n, workers, drop_last=drop_last), epochs, resume=path, **options)
+        assert seen == expected[int(path.stem.rpartition("=")[2]) :], path.name
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("Sampler", {}),
+        ("DistributedSampler", {}),
+        ("DistributedSampler", {"drop_last": True}),
+        ("MixtureSampler", {"limit_train_batches": 2}),
+    ],
+)
+def test_a_run_stopped_at_any_step_goes_on_as_an_unbroken_one(tmp_path, kind, workers, options):
+    check_every_stop(tmp_path, kind, workers, **options)
+
+
+@pytest.mark.parametrize("kind", ["Sampler", "DistributedSampler"])
+def test_later_epochs_keep_their_length(tmp_path, kind):
+    fit(loader_of(kind, 40, 0), 2, tmp_path)
+    seen = fit(loader_of(kind, 40, 0), 4, resume=tmp_path / "batch-step=13.ckpt")
+    assert [sum(len(batch) for at, batch in seen if at == epoch) for epoch in (1, 2, 3)] == [28, 40, 40]
+
+
+def test_so_they_do_from_a_checkpoint_of_the_first_release(tmp_path):
+    import torch
+
+    fit(loader_of("Sampler", 40, 0), 2, tmp_path)
+    checkpoint = torch.load(tmp_path / "batch-step=13.ckpt")
+    del checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"][0]["_sampler_iter_state"]["sampler_iter_state"]
+    torch.save(checkpoint, tmp_path / "old.ckpt")
+    assert fit(loader_of("Sampler", 40, 0), 4, resume=tmp_path / "old.ckpt") == samplers.unbroken("Sampler", 40, 4)[13:]
+
+
+def test_a_plain_loaders_workers_start_on_the_resumed_epoch(tmp_path):
+    plain = functools.partial(loader_of, "DistributedSampler", 40, 2, is_stateful=False)
+    expected = fit(plain(), 3, tmp_path)
+    assert fit(plain(), 3, resume=tmp_path / "epoch-step=10.ckpt") == expected[10:]
+
+
+def test_a_short_len_that_lightning_would_keep_is_warned_of():
+    loader = loader_of("Sampler", 40, 0, is_stateful=False)
+    loader.sampler.load_state_dict(loader.sampler.state_dict() | {"position": "12"})
+    with pytest.warns(UserWarning, match="cut every later epoch short. Use tensorgen.torch.DistributedSampler"):
+        fit(loader, 1)
+
+
+def with_ddp(folder):
+    for kind, workers in itertools.product(["DistributedSampler", "Sampler"], [0, 2]):
+        options = {"use_distributed_sampler": False} if kind == "Sampler" else {}
+        check_every_stop(folder / f"{kind}{workers}", kind, workers, **options)
+    assert fit(loader_of("WeightedSampler", 40, 0), 1) == samplers.unbroken("WeightedSampler", 40, 1, *place())
+    with pytest.warns(UserWarning, match="only a part of its 1/2 of the data. Use tensorgen.torch.DistributedSampler"):
+        fit(loader_of("Sampler", 40, 0), 1)
+
+
+def test_so_it_does_with_ddp_on_two_ranks(tmp_path):
+    on_ranks(2, with_ddp, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["Sampler", "DistributedSampler"])
+def test_fabrics_count_of_passes_does_not_undo_a_restore(kind):
+    from lightning.fabric import Fabric
+
+    loader = loader_of(kind, 40, 0, is_stateful=False)
+    loader.sampler.load_state_dict(loader.sampler.state_dict() | {"epoch": "1", "position": "12"})
+    loader = Fabric(accelerator="cpu", devices=1).setup_dataloaders(loader)
+    assert [(epoch, batch.tolist()) for epoch in (1, 2) for batch in loader] == samplers.unbroken(kind, 40, 3)[13:]
