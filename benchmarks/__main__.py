@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.sections import run_section
 
-_USUAL = ("loopback", "embedded", "one_thread", "scaling", "soak", "pressure")
+_USUAL = ("loopback", "embedded", "one_thread", "training", "scaling", "soak", "pressure")
 _CHARTED = ("loopback", "embedded")
 _DOCS = Path(__file__).parents[1] / "docs"
 

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import string
+import warnings
 
 import pytest
 
@@ -99,6 +101,7 @@ def check_every_stop(folder, kind, workers, drop_last=False, **options):
         ("Sampler", {}),
         ("DistributedSampler", {}),
         ("DistributedSampler", {"drop_last": True}),
+        ("WeightedSampler", {"reload_dataloaders_every_n_epochs": 1}),
         ("MixtureSampler", {"limit_train_batches": 2}),
     ],
 )
@@ -121,6 +124,59 @@ def test_so_they_do_from_a_checkpoint_of_the_first_release(tmp_path):
     del checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"][0]["_sampler_iter_state"]["sampler_iter_state"]
     torch.save(checkpoint, tmp_path / "old.ckpt")
     assert fit(loader_of("Sampler", 40, 0), 4, resume=tmp_path / "old.ckpt") == samplers.unbroken("Sampler", 40, 4)[13:]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_runs_that_max_steps_ends_add_up_to_an_unbroken_one(tmp_path, workers):
+    seen, saved = [], None
+    for steps in (13, 15, 20, 27, 45):
+        seen += fit(loader_of("DistributedSampler", 40, workers), -1, tmp_path, saved, max_steps=steps)
+        saved = tmp_path / f"epoch-step={steps}.ckpt"  # by when Lightning has counted the epoch as done
+    assert [batch for _, batch in seen] == [batch for _, batch in samplers.unbroken("Sampler", 40, 5)[:45]]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_epoch_that_lightning_gives_up_is_not_repeated(tmp_path, workers):
+    fit(loader_of("DistributedSampler", 40, workers), -1, tmp_path, max_steps=13)
+    with pytest.warns(UserWarning, match="not restoring the loader"):
+        seen = fit(loader_of("DistributedSampler", 40, workers), 4, resume=tmp_path / "epoch-step=13.ckpt")
+    assert seen == samplers.unbroken("Sampler", 40, 4)[20:]
+
+
+@pytest.mark.parametrize(
+    ("limits", "stops"),
+    [
+        ({"epochs": -1, "max_steps": 12}, "batch3 batch4 batch6 batch7 epoch9 batch10 batch11"),
+        ({"epochs": 4}, "batch1 epoch3 batch4 validation6 batch8 batch9"),
+    ],
+)
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_run_that_is_resumed_again_and_again(tmp_path, workers, limits, stops):
+    expected, saved, step = [batch for _, batch in samplers.unbroken("Sampler", 12, 4)], None, 0
+    for stop in [*stops.split(), "batch12"]:
+        seen = fit(loader_of("DistributedSampler", 12, workers), folder=tmp_path / stop, resume=saved, **limits)
+        assert [batch for _, batch in seen] == expected[step:], saved
+        moment, step = stop.rstrip(string.digits), int(stop.lstrip(string.ascii_letters))
+        saved = tmp_path / stop / f"{moment}-step={step}.ckpt"
+
+
+def test_where_lightning_loses_its_place_that_is_warned_of(tmp_path):
+    """After a resume from an epoch's last batch, it takes every later checkpoint for the end of an epoch."""
+    loader = functools.partial(loader_of, "DistributedSampler", 12, 0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*miscounted")
+        fit(loader(), 2, tmp_path / "first")
+        fit(loader(), 2, tmp_path / "second", tmp_path / "first/batch-step=3.ckpt")
+        fit(loader(), 3, resume=tmp_path / "second/epoch-step=6.ckpt")
+        seen = fit(loader(), -1, resume=tmp_path / "second/batch-step=4.ckpt", max_steps=9)
+    assert [batch for _, batch in seen] == [batch for _, batch in samplers.unbroken("Sampler", 12, 3)[4:]]
+    with pytest.warns(UserWarning, match=r"Resume with Trainer\(max_steps"):
+        fit(loader(), 2, resume=tmp_path / "second/batch-step=4.ckpt")
+
+
+def test_a_second_trainer_starts_from_its_own_epoch():
+    loader = loader_of("DistributedSampler", 12, 2)
+    assert fit(loader, 2) == fit(loader, 2) == samplers.unbroken("Sampler", 12, 2)
 
 
 def test_a_plain_loaders_workers_start_on_the_resumed_epoch(tmp_path):

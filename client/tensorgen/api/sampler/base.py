@@ -1,14 +1,15 @@
-"""What all samplers share: ranks that take turns along an epoch's order, epochs, and saved places."""
+"""What all samplers share: ranks that take turns along an epoch's order, and saved places."""
 
 from __future__ import annotations
 
 import abc
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler import trainers
+from tensorgen.api.sampler.epochs import Epochs
 from tensorgen.api.sampler.passes import Pass, Progress
 from tensorgen.api.saved_state import check_state, read_decimal
 from tensorgen.values.arguments import Array, ScalarLike, as_flag, as_whole
@@ -24,29 +25,12 @@ def as_client(value: object) -> BaseClient:
     return value
 
 
-class _Restored(NamedTuple):
-    epoch: int
-    was_told: bool
-
-
-class BaseSampler(abc.ABC):
+class BaseSampler(Epochs):
     """An epoch is `n` positions, of which rank r reads r, r + world_size, and so on. A subclass gives their indices."""
 
     _kind: ClassVar[str]
-    _has_constant_len: ClassVar[bool] = True
-    """If so it behaves as torch's samplers do, and `iter` also fixes a pass's epoch."""
-
-    epoch = 0
     pad = True
-    _start = 0  # a position that was restored by hand
-    _is_resuming = False  # whether no pass has begun since then
-    _progress: Progress | None = None  # of the latest pass, until the epoch is set
-    _is_told = False  # whether the user has named the epoch for the coming pass
-    _is_told_anew = False  # whether that was since a trainer last gave its count of passes
-    _count = 0
-    _foreseen: int | None = None  # the epoch that Lightning is about to name
     _for_next_iter: tuple[int, int] | None = None  # the place that a loader is restoring
-    _restored: _Restored | None = None  # what a loader has restored since the epoch was set
 
     def _set_shares(self, n: object, rank: object, world_size: object, drop_last: object, pad: object = True) -> None:
         self.n = as_whole("n", n)
@@ -66,32 +50,6 @@ class BaseSampler(abc.ABC):
         """Indices in a pass's first fetch, and in later ones."""
         return 2**12, 2**16
 
-    def set_epoch(self, epoch: ScalarLike) -> None:
-        """Picks the epoch's order. Naming the epoch that was just restored keeps the restored position."""
-        epoch, foreseen, self._foreseen = as_whole("epoch", epoch), self._foreseen, None
-        if epoch == foreseen:
-            return
-        if trainers.is_counting_passes():
-            epoch = self._epoch_for_count(epoch)
-        else:
-            self._is_told = self._is_told_anew = True
-        self._restored = None
-        if not (self._is_resuming and epoch == self.epoch):
-            self._go_to(epoch)
-
-    def _epoch_for_count(self, count: int) -> int:
-        """The user's word holds. Without it, a trainer's count of passes moves the epoch on from wherever it is."""
-        passes, self._count = count - self._count, count
-        self._is_told, self._is_told_anew = self._is_told_anew, False
-        if self._is_told:
-            return self.epoch
-        if self._progress is not None and self._progress.start and self._is_complete(self._progress):
-            passes = max(passes, 1)  # accelerate does not count a pass that had no batch left
-        return max(self.epoch + passes, 0)
-
-    def _go_to(self, epoch: int, start: int = 0, is_resuming: bool = False) -> None:
-        self.epoch, self._start, self._is_resuming, self._progress = epoch, start, is_resuming, None
-
     def __len__(self) -> int:
         """How many indices a pass gives this rank."""
         start = 0 if self._has_constant_len else self._next_place()[1]
@@ -101,26 +59,12 @@ class BaseSampler(abc.ABC):
 
     def __iter__(self) -> Iterator[int]:
         trainers.warn_if_sharded_again(self.world_size)
-        if not self._is_told:
-            trainers.warn_if_epoch_is_unsaved()
-        first_epoch = trainers.lightnings_first_epoch()
-        if first_epoch not in (None, self._foreseen):
-            self.set_epoch(first_epoch)
-            self._foreseen = first_epoch
-        if self._restored is not None and trainers.is_counting_passes():
-            self._pass_the_end(*self._restored)
+        self._before_iter()
         is_fixed = self._has_constant_len and not trainers.is_loader_starting()
         place, self._for_next_iter, started = self._for_next_iter, None, Pass(self, self.epoch if is_fixed else None)
         if place is not None:
             started.resume(*place)
         return started
-
-    def _pass_the_end(self, epoch: int, was_told: bool) -> None:
-        """The loader has dropped the pass that it restored: accelerate saves one as finished at its last batch."""
-        if not was_told:
-            self._go_to(epoch + 1)
-        elif self.epoch == epoch:
-            self._go_to(epoch, self.n, is_resuming=True)
 
     def state_dict(self, consumed: ScalarLike | None = None) -> dict[str, Any]:
         """The place in the epoch, ready for `json.dumps`, and the same on ranks that have consumed equally many.
@@ -146,9 +90,7 @@ class BaseSampler(abc.ABC):
         if trainers.is_loader_restoring():
             self._for_next_iter, self._restored = place, None
         else:
-            self._go_to(*place, is_resuming=True)
-            self._is_told = self._is_told_anew = True
-            self._foreseen = None
+            self._restore_by_hand(*place)
 
     def _state_of(self, progress: Progress, used: int) -> dict[str, Any]:
         position = min(self.n, progress.start + used * self.world_size)
@@ -163,29 +105,6 @@ class BaseSampler(abc.ABC):
                 raise InvalidArgument.about(f"state.{key}", state[key], f"{own}, as this sampler has")
         epoch = as_whole("state.epoch", read_decimal(state, "epoch"))
         return epoch, as_whole("state.position", read_decimal(state, "position"), 0, self.n)
-
-    def _next_place(self, epoch: int | None = None) -> tuple[int, int]:
-        """Where a pass would begin now. Where `len` tells of a restored start, that holds until a pass has ended."""
-        if epoch is not None and epoch != self.epoch:
-            return epoch, 0
-        is_used = self._progress is not None and (self._has_constant_len or self._is_complete(self._progress))
-        return self.epoch, 0 if is_used else self._start
-
-    def _begin_pass(self, epoch: int | None) -> Progress:
-        progress = Progress(*self._next_place(epoch))
-        if progress.epoch == self.epoch:
-            self._go_to(progress.epoch, progress.start)
-            self._progress, self._is_told = progress, self._is_told and trainers.is_counting_passes()
-        return progress
-
-    def _resume_pass(self, epoch: int, start: int) -> Progress | None:
-        """A loader's place, or None if the user has since moved on to a later epoch."""
-        if self._is_told and self.epoch > epoch:
-            return None
-        self._restored = _Restored(epoch, self._is_told)
-        self._go_to(self.epoch if self._is_told else epoch)
-        self._progress = Progress(epoch, start)
-        return self._progress
 
     def _is_complete(self, progress: Progress) -> bool:
         return progress.drawn >= len(self._share(progress.start))

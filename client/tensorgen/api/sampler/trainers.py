@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from types import FrameType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 _Callers: TypeAlias = set[tuple[str, str]]
 """Modules and functions."""
@@ -24,6 +24,8 @@ _LOADER_STARTING = {("torchdata.stateful_dataloader.stateful_dataloader", name) 
 _LOADER_DRAWING = {("torchdata.stateful_dataloader.stateful_dataloader", "_next_index")}
 _COUNTING = {(_ACCELERATE, "__iter__")} | {(f"{name}.wrappers", "__iter__") for name in _FABRICS}
 _SETTING_UP = {(f"{name}.loops.fit_loop", "setup_data") for name in _LIGHTNINGS}
+_NAMING = {(f"{name}.utilities.data", "_set_sampler_epoch") for name in _FABRICS}
+_ADVANCING = {(f"{name}.loops.fit_loop", "on_advance_start") for name in _LIGHTNINGS}
 _FETCHING = {(f"{name}.loops.fetchers", "__iter__") for name in _LIGHTNINGS}
 _WRAPPING = {(f"{name}.utilities.distributed", "reset") for name in _FABRICS}
 _SHARDING = {(_ACCELERATE, name) for name in ("_iter_with_split", "_iter_with_no_split", "_fetch_batches")}
@@ -51,14 +53,38 @@ def is_counting_passes() -> bool:
     return _find(_COUNTING) is not None
 
 
-def lightnings_first_epoch() -> int | None:
-    """The epoch that Lightning is about to train, if it is starting the loader's workers before it says so."""
+class LightningStart(NamedTuple):
+    """Where Lightning is about to train from."""
+
+    epoch: int
+    is_after_last_batch: bool
+    batches: int
+    """A count that grows with each batch trained."""
+    is_reload: bool
+    """Whether this is in mid-run, for `reload_dataloaders_every_n_epochs`."""
+
+
+def lightning_start() -> LightningStart | None:
+    """Lightning starts a loader, and its workers, before it says which epoch that is for."""
     frame = _find(_SETTING_UP)
     if frame is None or _find(_FETCHING) is None:
         return None
     loop = frame.f_locals["self"]
-    started: int = loop.epoch_progress.current.started
-    return started if loop.trainer.is_last_batch else max(started - 1, 0)
+    epochs, is_last, is_reload = loop.epoch_progress.current, loop.trainer.is_last_batch, _find(_ADVANCING) is not None
+    epoch = max(epochs.started, epochs.processed) if is_last and not is_reload else epochs.processed
+    if loop.trainer.ckpt_path and loop.batch_idx >= 0 and not (loop.restarting or is_last or is_reload):
+        warnings.warn(
+            "This checkpoint is from mid-epoch, but Lightning has miscounted its epochs and is not restoring the "
+            "loader, so samples will be skipped or repeated. Resume with Trainer(max_steps=...), not max_epochs.",
+            stacklevel=4,
+        )
+    return LightningStart(epoch, is_last, loop.total_batch_idx, is_reload)
+
+
+def lightning_batches() -> int | None:
+    """That count, if Lightning is naming an epoch. Its own number gains one each time that `max_steps` ends a run."""
+    frame = _find(_NAMING) and _find(_ADVANCING)
+    return None if frame is None else int(frame.f_locals["self"].total_batch_idx)
 
 
 def warn_if_len_is_kept() -> None:

@@ -1,0 +1,65 @@
+"""What a training job draws, pinned to one core. Beside torch both sides reuse a buffer; beside NumPy neither does."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks.measure import Row, compare, medians, ratio_row
+from tensorgen_server import LocalClient
+
+_N, _DRAWS, _POSITIONS, _FAR = 2**25, 2**22, 2**20, 10**12
+
+
+def rows() -> Iterator[Row]:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    client = LocalClient(threads=1)
+    yield from _beside_torch(client)
+    yield from _choices(client)
+    yield from _mixtures(client)
+
+
+def _beside_torch(client: LocalClient) -> Iterator[Row]:
+    import torch
+
+    from tensorgen.torch import DistributedSampler
+
+    torch.set_num_threads(1)
+    for name in ("bool", "float32"):
+        out = torch.empty(_N, dtype=getattr(torch, name))
+        ours = partial(client.bernoulli, _N, 0.3, seed=1, out=out)
+        yield compare(f"{name} Bernoulli, 2^25", ours, "`Tensor.bernoulli_`", partial(out.bernoulli_, 0.3), 3)
+    forward = partial(client.randperm, _N, seed=1, out=torch.empty(_N, dtype=torch.int64))
+    yield compare("inverse randperm, 2^25", partial(forward, inverse=True), "the forward one", forward)
+    own, torchs = (kind(range(_DRAWS), 1, 0) for kind in (DistributedSampler, torch.utils.data.DistributedSampler))
+    yield compare("an epoch of `DistributedSampler`, 2^22", lambda: sum(own), "torch's", lambda: sum(torchs))
+
+
+def _choices(client: LocalClient) -> Iterator[Row]:
+    """The weights are new in each call, so that our side checks them and makes its table each time, as NumPy does."""
+    rng = np.random.default_rng(1)
+    for classes in (1000, 10**6):
+        weights = rng.random(classes)
+        scales = itertools.count(1)
+
+        def ours(weights: np.typing.NDArray[np.float64] = weights, scales: Iterator[int] = scales) -> object:
+            return client.choice(_DRAWS, weights * next(scales), seed=1)
+
+        theirs = partial(rng.choice, classes, _DRAWS, p=weights / weights.sum())
+        yield compare(f"2^22 choices of {classes:,} classes", ours, "NumPy's `choice(p=)`", theirs, 3)
+
+
+def _mixtures(client: LocalClient) -> Iterator[Row]:
+    rng = np.random.default_rng(1)
+    sizes, weights = rng.integers(1, 10**9, 2000), rng.random(2000)
+    mixture = partial(client.mixture, 2 * _FAR, sizes, seed=1)
+    first, block = medians(
+        lambda: mixture(rng.random(2000), select=_FAR),
+        partial(mixture, weights, select=np.s_[_FAR : _FAR + _POSITIONS]),
+    )
+    yield ratio_row("a new mixture of 2,000 sources, position 10^12", first, "the target", 0.05, 1)
+    yield ratio_row("then 2^20 positions", block, "the target, 10M a second", _POSITIONS / 1e7, 1)
