@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -35,7 +35,8 @@ def _beside_torch(client: LocalClient) -> Iterator[Row]:
         yield compare(f"{name} Bernoulli, 2^25", ours, "`Tensor.bernoulli_`", partial(out.bernoulli_, 0.3), 3)
     forward = partial(client.randperm, _N, seed=1, out=torch.empty(_N, dtype=torch.int64))
     yield compare("inverse randperm, 2^25", partial(forward, inverse=True), "the forward one", forward)
-    own, torchs = (kind(range(_DRAWS), 1, 0) for kind in (DistributedSampler, torch.utils.data.DistributedSampler))
+    own: Iterable[int] = DistributedSampler(range(_DRAWS), 1, 0)
+    torchs = torch.utils.data.DistributedSampler(range(_DRAWS), 1, 0)
     yield compare("an epoch of `DistributedSampler`, 2^22", lambda: sum(own), "torch's", lambda: sum(torchs))
 
 
