@@ -19,8 +19,6 @@ import numpy as np
 import pytest
 
 from tensorgen import Bernoulli, Client, Diagonal, DType, Normal, Randperm, Recipe, Uniform
-from tensorgen.values.requests import Request
-from tensorgen_server.backends.abilities import additions_in
 from tensorgen_server.backends.known_answers import KnownAnswer, native_answers
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.service.server import Server
@@ -83,9 +81,11 @@ class BackendConformance:
         assert info.kernels
         for recipe in _recipes(100):
             has_kernel = recipe.dtype in info.kernels.get((recipe.operation, recipe.profile), ())
-            may_opt_out = bool(additions_in(Request.of(recipe)))
+            expected = {device if has_kernel else "cpu"}
+            if any(option.needs_opt_in and option.asked_by(recipe) for option in OPERATIONS[recipe.operation].options):
+                expected.add("cpu")  # the listing does not show whether the device opts in to an option
             with client.stream(recipe, device=device) as stream:
-                assert stream.header.device in {device if has_kernel else "cpu", "cpu" if may_opt_out else None}
+                assert stream.header.device in expected
 
     @pytest.mark.parametrize("answer", native_answers(), ids=_name)
     def test_frozen_vector(self, client: Client, device: str, answer: KnownAnswer) -> None:

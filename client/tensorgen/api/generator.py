@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
-from tensorgen.api.saved_state import check_state, read_decimal
+from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
@@ -139,9 +139,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         """Takes the seed and position of a generator of the same profile."""
         state = check_state(state, _KIND, STATE_VERSION, ("profile", "gpu", "seed", "position"))
         own = self.state_dict()
-        for key in ("profile", "gpu"):
-            if state[key] != own[key]:
-                raise InvalidArgument.about(f"state.{key}", state[key], f"{own[key]}, as this generator has")
+        check_agrees(state, {key: own[key] for key in ("profile", "gpu")}, "generator")
         try:
             position = base64.b64decode(state["position"], validate=True)
         except (TypeError, ValueError):

@@ -20,6 +20,13 @@ def check_state(state: object, kind: str, version: int, keys: Iterable[str]) -> 
     return state
 
 
+def check_agrees(state: Mapping[str, Any], own: Mapping[str, Any], owner: str) -> None:
+    """Refuses a state that differs in any of these facts from the generator or sampler that is to take it."""
+    for key, value in own.items():
+        if state[key] != value:
+            raise InvalidArgument.about(f"state.{key}", state[key], f"{value}, as this {owner} has")
+
+
 def read_decimal(state: Mapping[str, Any], key: str) -> int:
     """A 64-bit number. These are saved as strings, since many JSON readers round numbers to doubles."""
     text = state[key]

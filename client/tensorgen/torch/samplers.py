@@ -70,6 +70,8 @@ class DistributedSampler(ShuffleSampler, _Distributed[_T_co]):
 class _Weighted(_Distributed[int]):
     """`num_samples` is for an epoch of all ranks together. Outside a distributed run there is one rank."""
 
+    weights: Numbers
+
     def __init__(
         self,
         lists: tuple[Numbers, ...],
@@ -85,7 +87,7 @@ class _Weighted(_Distributed[int]):
         if num_replicas is None and rank is None and not is_grouped and os.environ.get("WORLD_SIZE", "1") == "1":
             num_replicas, rank = 1, 0
         self._set_up(range(as_whole("num_samples", num_samples)), num_replicas, rank, seed, drop_last, pad)
-        self._client, self._lists = _client_or_local(client), lists
+        self._client = _client_or_local(client)
         self._digest = hashlib.sha256(b"".join(each.digest for each in lists)).hexdigest()
 
     def _identity(self) -> dict[str, str]:
@@ -93,7 +95,7 @@ class _Weighted(_Distributed[int]):
 
     def _block_sizes(self) -> tuple[int, int]:
         first, later = super()._block_sizes()
-        return first, max(later, len(self._lists[0]))  # since each request to a server carries the weights
+        return first, max(later, len(self.weights))  # since each request to a server carries the weights
 
 
 class MixtureSampler(_Weighted):

@@ -26,17 +26,17 @@ def native_kernels(operations: Iterable[NativeOperation]) -> Kernels:
     return {(operation.name, Profile.NATIVE): tuple(map(DType, operation.dtypes)) for operation in operations}
 
 
-def additions_in(request: Request) -> set[str]:
+def _additions_in(request: Request) -> set[str]:
     """What a request has that the first release could not have sent to a device."""
     recipe, selection, _, _ = request
     names = {str(recipe.dtype), recipe.operation} & ADDITIONS
-    names.update(option.name for option in _LATER_OPTIONS[recipe.operation] if option.is_asked_by(recipe))
+    names.update(option.name for option in _LATER_OPTIONS[recipe.operation] if option.asked_by(recipe))
     return names | {_ROWS} if selection.indices is not None and len(recipe.shape) > 1 else names
 
 
 def can_compute(device: Device, request: Request) -> bool:
     """Whether the device has a kernel for the request, and was written for all that is in it."""
-    return additions_in(request).issubset(device.opts_in) and device.has_kernel(request.recipe)
+    return _additions_in(request).issubset(device.opts_in) and device.has_kernel(request.recipe)
 
 
 def usable_kernels(device: Device) -> Kernels:

@@ -14,6 +14,9 @@ from tensorgen_server.operations.common.keys import Key, calls_made, key_of
 from tensorgen_server.operations.planning import constants_of, key_for
 from tensorgen_server.profiles.catalog import check_supported
 
+KNOWN_PER_STEP = 16
+"""How many items that an earlier call has checked are read, or planned, in one step."""
+
 KEPT_TABLE_BYTES = 1536
 _TENSORS_PER_STEP = 64
 

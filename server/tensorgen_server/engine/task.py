@@ -17,7 +17,7 @@ from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import KNOWN_PER_STEP, Item, Order
 from tensorgen_server.interface import Cursor, Device
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import state_after
@@ -30,9 +30,6 @@ _LONGEST_FILL = 256 * 2**20
 """The most bytes that a cursor is offered, so that Ctrl-C is noticed while a huge array is filled."""
 
 _SEEDS_PER_STEP = 128
-_KNOWN_PER_STEP = 16
-"""Small items that an earlier call has planned."""
-
 _OPEN_CURSORS = 32
 """How many of the cursors that planning opens are kept for filling. Each of the others is opened again in its turn."""
 
@@ -104,7 +101,7 @@ class Task:
             if is_step_over:
                 yield
             template, member, memory, skip = planned.item.template, 0, 0, 0
-            is_step_over = template.kernel is None or count % _KNOWN_PER_STEP == 0
+            is_step_over = template.kernel is None or count % KNOWN_PER_STEP == 0
             try:
                 self._device = host
                 if not template.is_checked:

@@ -53,8 +53,9 @@ class Option(NamedTuple):
     needs_opt_in: bool = False
     """Whether it is newer than the first release, and so reaches only devices that name it in `opts_in`."""
 
-    def is_asked_by(self, recipe: object) -> bool:
-        return any(getattr(recipe, field) != default for field, default in self.defaults.items())
+    def asked_by(self, recipe: object) -> str | None:
+        """The first field with which the recipe asks for it, if any."""
+        return next((field for field, default in self.defaults.items() if getattr(recipe, field) != default), None)
 
 
 class CpuKernel(NamedTuple):

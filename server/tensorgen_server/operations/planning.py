@@ -24,8 +24,7 @@ def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
     operation = OPERATIONS[recipe.operation]
     if recipe.dtype not in operation.dtypes:
         raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
-    inputs = operation.plan.inputs(recipe)
-    key = operation.name, inputs
+    _, inputs = key = plan_key(recipe)
     if (known := _plans.get(key)) is not None:
         return known
     outcome = operation.plan.reduce(*inputs)
@@ -42,7 +41,7 @@ def _remember_later(key: Hashable, steps: Steps[Constants]) -> Steps[Constants]:
     return _remember(key, (yield from steps))
 
 
-def plan_key(recipe: Recipe) -> Hashable:
+def plan_key(recipe: Recipe) -> tuple[str, tuple[Hashable, ...]]:
     """Equal for recipes that have the same constants."""
     return recipe.operation, OPERATIONS[recipe.operation].plan.inputs(recipe)
 

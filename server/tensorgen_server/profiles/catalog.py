@@ -39,10 +39,9 @@ def check_supported(recipe: Recipe) -> None:
             "dtype", str(recipe.dtype), f"{one_of(operations[name].dtypes)} for {name} in {profile}"
         )
     for option in OPERATIONS[name].options:
-        for field, default in option.defaults.items():
-            if getattr(recipe, field) != default and option not in operations[name].options:
-                expected = f"the default in profile {profile}; for {option.name} use {one_of(_having(name, option))}"
-                raise Unsupported.about(field, getattr(recipe, field), expected)
+        if option not in operations[name].options and (field := option.asked_by(recipe)):
+            expected = f"the default in profile {profile}; for {option.name} use {one_of(_having(name, option))}"
+            raise Unsupported.about(field, getattr(recipe, field), expected)
 
 
 def _having(name: str, option: Option) -> list[Profile]:

@@ -21,7 +21,7 @@ from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
-from tensorgen_server.engine.items import KEPT_TABLE_BYTES, Item, Order, Template
+from tensorgen_server.engine.items import KEPT_TABLE_BYTES, KNOWN_PER_STEP, Item, Order, Template
 from tensorgen_server.service import compression, fields
 
 COPIES = 3
@@ -35,7 +35,6 @@ _ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
 
 _CutOut: TypeAlias = dict[str, Numbers] | None
 
-_KNOWN_PER_STEP = 16
 _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
@@ -120,7 +119,7 @@ class Reader:
                 is_about_item = not isinstance(error, ResourceExhausted)
                 raise (error.in_batch(self._tensors) if is_about_item else error) from None
             self._tensors += tensors
-            if tensors > 1 or not item.template.is_checked or count % _KNOWN_PER_STEP == 0:
+            if tensors > 1 or not item.template.is_checked or count % KNOWN_PER_STEP == 0:
                 yield
         return Order(items, message.offset, is_batch=True)
 

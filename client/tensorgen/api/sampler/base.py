@@ -11,7 +11,7 @@ from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.epochs import Epochs
 from tensorgen.api.sampler.passes import Pass, Progress
-from tensorgen.api.saved_state import check_state, read_decimal
+from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.values.arguments import Array, ScalarLike, as_flag, as_whole
 from tensorgen.values.errors import InvalidArgument
 
@@ -100,9 +100,7 @@ class BaseSampler(Epochs):
     def _place_in(self, state: object) -> tuple[int, int]:
         identity = self._identity()
         state = check_state(state, self._kind, _VERSION, (*identity, "epoch", "position"))
-        for key, own in identity.items():
-            if state[key] != own:
-                raise InvalidArgument.about(f"state.{key}", state[key], f"{own}, as this sampler has")
+        check_agrees(state, identity, "sampler")
         epoch = as_whole("state.epoch", read_decimal(state, "epoch"))
         return epoch, as_whole("state.position", read_decimal(state, "position"), 0, self.n)
 

@@ -1,7 +1,8 @@
 """Tells from the stack which trainer is calling a sampler.
 
 The trainers give a sampler no other sign of what they are doing, and what each does unannounced would lose or repeat
-samples. tests/training runs every row here against the real package.
+samples. tests/training runs these against the real packages, except for Lightning's older package names and
+accelerate's `split_batches` and `dispatch_batches`.
 """
 
 from __future__ import annotations
