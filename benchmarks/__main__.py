@@ -11,16 +11,19 @@ from benchmarks import report
 from benchmarks.sections import run_section
 
 _USUAL = ("loopback", "embedded", "one_thread", "training", "scaling", "soak", "pressure")
+_SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
 _CHARTED = ("loopback", "embedded")
 _DOCS = Path(__file__).parents[1] / "docs"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(_USUAL)} (the default), or gpu")
+    parser.add_argument(
+        "sections", nargs="*", metavar="SECTION", help=f"{', '.join(_USUAL)} (the default); {', '.join(_SPECIAL)}"
+    )
     parser.add_argument("--write", action="store_true", help="put the tables and the chart into docs/")
     options = parser.parse_args()
-    if unknown := set(options.sections) - {*_USUAL, "gpu"}:
+    if unknown := set(options.sections) - {*_USUAL, *_SPECIAL}:
         parser.error(f"no section {min(unknown)}")
     results = {}
     for name in options.sections or _USUAL:

@@ -1,4 +1,4 @@
-"""Servers in processes of their own, on loopback."""
+"""Servers in processes of their own."""
 
 from __future__ import annotations
 
@@ -11,24 +11,28 @@ from collections.abc import Iterator
 
 import psutil
 
+from benchmarks.fleet.networks import Host
+
+_HERE = Host("127.0.0.1", ())
+
 
 @contextlib.contextmanager
-def _running(pattern: str, *arguments: str) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-m", *arguments]
+def _running(pattern: str, *arguments: str, host: Host = _HERE) -> Iterator[tuple[str, psutil.Process]]:
+    command = [*host.prefix, sys.executable, "-m", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             assert process.stdout is not None
             port = next(match[1] for line in process.stdout if (match := re.search(pattern, line)))
             threading.Thread(target=process.stdout.read, daemon=True).start()
-            yield f"127.0.0.1:{port}", psutil.Process(process.pid)
+            yield f"{host.address}:{port}", psutil.Process(process.pid)
         finally:
             process.kill()
 
 
-def tensorgen_server(*flags: str) -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:
+def tensorgen_server(*flags: str, host: Host = _HERE) -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:
     """`tensorgen serve`, with the cpu backend unless the flags say otherwise: its address and process."""
-    flags = "--listen=127.0.0.1:0", "--backends=cpu", *flags
-    return _running(r"listening on [\d.]+:(\d+)", "tensorgen_server", "serve", *flags)
+    flags = f"--listen={host.address}:0", "--backends=cpu", *flags
+    return _running(r"listening on [\d.]+:(\d+)", "tensorgen_server", "serve", *flags, host=host)
 
 
 def peer_server(name: str) -> contextlib.AbstractContextManager[tuple[str, psutil.Process]]:

@@ -86,6 +86,9 @@ class Settings:
         10.0, seconds, "SECONDS", "The same, once another call needs its slot or memory. The SDK then resumes it."
     )
     grace: float = _setting(25.0, seconds, "SECONDS", "How long running calls may go on after SIGTERM.")
+    max_connection_age: float = _setting(
+        30.0, seconds, "SECONDS", "When a client is told to look up and connect anew; 0 is never. No call is cut."
+    )
     tls_cert: str | None = _setting(None, os.fspath, "FILE", "The server's PEM certificate chain; turns TLS on.")
     tls_key: str | None = _setting(None, os.fspath, "FILE", "Its private key, with no passphrase.")
     tls_client_ca: str | None = _setting(None, os.fspath, "FILE", "Demand client certificates from these authorities.")

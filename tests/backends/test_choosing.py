@@ -1,5 +1,6 @@
 """Which device a call gets, and what happens when one is absent or breaks."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,7 @@ from tensorgen import DType, Profile, Retry, Uniform
 from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen_server import LocalClient, Server
 from tensorgen_server.interface import Device
-from tests.support.devices import ScriptedDevice, require
+from tests.support.devices import ScriptedDevice, install_backends, require
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 from tests.support.raw import health
 
@@ -63,7 +64,39 @@ def test_a_device_that_fails_mid_stream_takes_no_other_call_with_it(local):
         assert metric(server.metrics_address, "device_healthy", device="fake:0") == 0
         assert [info.available for info in client.devices()] == [True, False]
         assert device_of(client, "auto") == "cpu"
-        assert not device.open_cursors
+        wait_until(lambda: not device.open_cursors)
+        device.fail_after = None
+        wait_until(lambda: health(server.address, "tensorgen.device.fake:0") == "SERVING")
+        assert metric(server.metrics_address, "device_healthy", device="fake:0") == 1
+        assert device_of(client, "auto") == "fake:0"
+
+
+class Troubled(ScriptedDevice):
+    def __init__(self, trouble):
+        super().__init__()
+        self.trouble = trouble
+
+    def open(self, job):
+        if self.trouble == "wrong":
+            return super().open(job._replace(plan=job.plan._replace(key=(1, 2, 3, 4))))
+        if self.trouble:
+            raise self.trouble
+        return super().open(job)
+
+
+def test_a_device_that_is_out_of_memory_at_the_start_comes_later_and_one_that_turns_wrong_never():
+    device = Troubled(RuntimeError("cudaErrorMemoryAllocation"))
+    with Server(backends="cpu", devices=[device]) as server, server.client(retry=Retry(rounds=1)) as client:
+        assert health(server.address, "tensorgen.device.fake:0") == "NOT_SERVING"
+        device.trouble = None
+        wait_until(lambda: client.devices()[1].available)
+        assert device_of(client, "fake") == "fake:0"
+        device.trouble = RuntimeError("a glitch")
+        with pytest.raises(tensorgen.Unavailable, match="a glitch"):
+            device_of(client, "fake")
+        device.trouble = "wrong"
+        wait_until(lambda: "for good: WrongBytes" in client.devices()[1].problem)
+        wait_until(lambda: "tensorgen-retest" not in [thread.name for thread in threading.enumerate()])
 
 
 BROKEN = """
@@ -84,11 +117,8 @@ def nothing():
 
 
 def test_backends_that_do_not_load_are_left_out_with_their_reason(tmp_path):
-    (tmp_path / "broken.py").write_text(BROKEN)
-    (tmp_path / "broken-1.dist-info").mkdir()
-    (tmp_path / "broken-1.dist-info/METADATA").write_text("Name: broken\nVersion: 1\n")
-    entries = "[tensorgen.backends]\nwrong = broken:wrong\nnothing = broken:nothing\nabsent = no_driver:devices\n"
-    (tmp_path / "broken-1.dist-info/entry_points.txt").write_text(entries)
+    entries = "wrong = broken:wrong", "nothing = broken:nothing", "absent = no_driver:devices"
+    install_backends(tmp_path, "broken", BROKEN, *entries)
     reasons = {"wrong:0": "failed its self-test", "nothing": "found no device", "absent": "No module named 'no_driver'"}
     with ServerProcess(backends="wrong,nothing,absent", env={"PYTHONPATH": str(tmp_path)}) as server:
         listing = run(*TENSORGEN, "devices", "--server", server.address).stdout

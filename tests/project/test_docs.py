@@ -7,11 +7,10 @@ import re
 import pytest
 
 from tensorgen.values.dtypes import FLOATS, INTEGERS
-from tensorgen_server import Server
 from tensorgen_server.cli.main import main
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tests.support.devices import require
-from tests.support.processes import ROOT, scrape
+from tests.support.processes import ROOT, ServerProcess, scrape
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAINING = ROOT / "docs/training.md"  # which tests/training runs
@@ -74,6 +73,6 @@ def test_a_table_is_what_the_code_declares(page, table):
 
 
 def test_every_metric_is_listed():
-    with Server(backends="cpu", metrics_listen="127.0.0.1:0") as server:
+    with ServerProcess("--processes=2") as server:
         served = set(re.findall(r"# TYPE (tensorgen_\w+)(?<!_created) ", scrape(server.metrics_address)))
     assert served == set(re.findall(r"^\| `(tensorgen_\w+)`", (ROOT / "docs/operations.md").read_text(), re.MULTILINE))

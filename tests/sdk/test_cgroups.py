@@ -3,7 +3,7 @@
 import pytest
 
 from tensorgen.arrays.memory import available_memory, memory_limit
-from tensorgen_server.backends.threads import usable_cores
+from tensorgen_server.cores import usable_cores
 
 MB = 10**6
 V2 = "30 25 0:26 {root} {at} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"

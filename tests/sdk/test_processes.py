@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tensorgen_server import Server
+from tests.support.devices import ScriptedDevice, require
 from tests.support.processes import run
 
 IN_WORKERS = """
@@ -64,6 +66,70 @@ for _ in range(150):
             os._exit(client.uniform(3).size)
     assert [os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(2)] == [3, 3]
 print("done")
+"""
+
+AMID_A_SILENT_CALL = """
+import os, sys, time, tensorgen
+from concurrent.futures import ThreadPoolExecutor
+
+client = tensorgen.Client(sys.argv[1], retry=tensorgen.Retry(rounds=1))
+with ThreadPoolExecutor(1) as thread:
+    result = thread.submit(client.uniform, 40, seed=1, device="fake")
+    for forks in range(30):
+        time.sleep(0.2)
+        if result.done():
+            break
+        os.waitpid(os.fork() or os._exit(0), 0)
+    print(result.result().tobytes() == client.uniform(40, seed=1).tobytes(), 1 < forks < 29)
+"""
+
+AMID_A_GENERATOR = """
+import os, signal, sys, threading, tensorgen, tensorgen_server
+
+client = tensorgen.Client(sys.argv[1]) if sys.argv[1] else tensorgen_server.LocalClient()
+rng, is_over = client.generator(1, profile="torch"), threading.Event()
+rng.uniform(3)
+thread = threading.Thread(target=lambda: [rng.uniform(10**6) for _ in range(10**4) if not is_over.is_set()])
+thread.start()
+for _ in range(10):
+    is_over.wait(0.01)
+    if not os.fork():
+        signal.alarm(60)
+        twin = client.generator(profile="torch")
+        twin.load_state_dict(rng.state_dict())
+        os._exit(int((rng.uniform(3) == twin.uniform(3)).sum()))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+is_over.set()
+"""
+
+AFTER_AN_ACCELERATOR = """
+import os, signal, sys, tensorgen, tensorgen_server
+
+used = tensorgen_server.LocalClient()
+used.uniform(10**6, device=sys.argv[1])
+if not os.fork():
+    signal.alarm(60)
+    for client in (used, tensorgen_server.LocalClient()):
+        try:
+            client.uniform(10**6, device=sys.argv[1])
+        except tensorgen.TensorgenError as error:
+            print("'spawn'" in str(error), client.uniform(3).size, flush=True)
+        client.close()
+    sys.exit()
+print(os.waitstatus_to_exitcode(os.wait()[1]), used.uniform(3, device=sys.argv[1]).size)
+"""
+
+MANY_STREAMS = """
+import sys, time, psutil, tensorgen
+
+client, process = tensorgen.Client(sys.argv[1]), psutil.Process()
+client.uniform(1)
+before, streams = process.memory_info().rss, [client.stream(tensorgen.Uniform(10**10)) for _ in range(16)]
+for _ in range(20):
+    for stream in streams:
+        next(stream)
+time.sleep(2)
+print((process.memory_info().rss - before) / 16 / 2**20)
 """
 
 IN_A_DATA_LOADER = """
@@ -143,6 +209,28 @@ def test_a_used_client_works_in_workers_and_still_in_the_parent(server, tmp_path
 
 def test_a_fork_amid_open_calls_harms_neither_side(server, tmp_path):
     assert run_script(tmp_path, WHILE_IN_USE, server.address) == ["True True"]
+
+
+def test_forks_neither_fail_a_long_call_nor_keep_it_from_ending(tmp_path):
+    device = ScriptedDevice()
+    with Server(backends="cpu", devices=[device]) as server:
+        device.idle_steps = 300
+        assert run_script(tmp_path, AMID_A_SILENT_CALL, server.address) == ["True True"]
+
+
+@pytest.mark.parametrize("is_remote", [True, False])
+def test_a_child_can_use_a_generator_that_another_thread_was_using(server, tmp_path, is_remote):
+    assert run_script(tmp_path, AMID_A_GENERATOR, server.address * is_remote) == ["3"] * 10
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"])
+def test_a_child_is_told_that_it_cannot_have_its_parents_accelerator(local, tmp_path, backend):
+    assert run_script(tmp_path, AFTER_AN_ACCELERATOR, require(local, backend)) == ["True 3", "True 3", "0 3"]
+
+
+def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):
+    (mebibytes,) = run_script(tmp_path, MANY_STREAMS, server.address)
+    assert float(mebibytes) < 24
 
 
 def test_a_fork_never_meets_grpc_shutting_down(server, tmp_path):

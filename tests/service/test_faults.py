@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import random
 import signal
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +14,10 @@ import numpy as np
 import pytest
 
 import tensorgen
+from benchmarks.fleet.nginx import proxied
 from tensorgen import Normal, Randperm, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tests.support.processes import ROOT, ServerProcess, accepts, free_port, metric, wait_until, wait_until_idle
+from tests.support.processes import ServerProcess, metric, wait_until, wait_until_idle
 from tests.support.raw import health, raw_stub
 
 MIB = 2**20
@@ -117,35 +117,20 @@ def test_a_rolling_restart_under_load_fails_no_call(replicas, local):
 
 
 @pytest.mark.system
-def test_streams_resume_through_a_proxy_that_cuts_them(replicas, local, tmp_path):
+def test_streams_resume_through_a_proxy_that_cuts_them(replicas, local):
     """The Compose file's own configuration. A reload makes the old workers drop their streams."""
-    port, template = free_port(), (ROOT / "deploy/compose/nginx.conf").read_text()
-    text = template.replace("listen 50051", f"listen 127.0.0.1:{port}").replace("/tmp/", f"{tmp_path}/")
-    for name, address in zip(("replica-1:50051", "replica-2:50051"), replicas.addresses, strict=True):
-        text = text.replace(name, address)
-    (tmp_path / "nginx.conf").write_text(text)
-    command = [
-        "nginx",
-        "-e",
-        "stderr",
-        "-c",
-        tmp_path / "nginx.conf",
-        "-g",
-        "daemon off; worker_shutdown_timeout 100ms;",
-    ]
     recipe, got = Uniform(10**8), hashlib.sha256()
-    with subprocess.Popen(command) as nginx, tensorgen.Client(f"127.0.0.1:{port}", timeout=300) as client:
-        try:
-            wait_until(lambda: accepts(port))
-            for number, chunk in enumerate(client.stream(recipe)):
-                got.update(chunk.data)
-                if number in (0, 60, 120):
-                    carrier = replicas.busy()
-                    nginx.send_signal(signal.SIGHUP)
-                    wait_until_idle(carrier)
-            assert client.randperm(10**9, select=np.arange(10**6)).size == 10**6  # a request of 8 MB gets through
-        finally:
-            nginx.terminate()
+    with (
+        proxied(replicas.addresses, "worker_shutdown_timeout 100ms;") as (address, nginx),
+        tensorgen.Client(address, timeout=300) as client,
+    ):
+        for number, chunk in enumerate(client.stream(recipe)):
+            got.update(chunk.data)
+            if number in (0, 60, 120):
+                carrier = replicas.busy()
+                nginx.send_signal(signal.SIGHUP)
+                wait_until_idle(carrier)
+        assert client.randperm(10**9, select=np.arange(10**6)).size == 10**6  # a request of 8 MB gets through
     assert got.hexdigest() == digest(local.fetch(recipe))
 
 

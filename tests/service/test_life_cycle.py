@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import tensorgen
+from benchmarks.fleet.sockets import free_port
 from tensorgen import Retry, Uniform
 from tensorgen_server import Server
-from tests.support.processes import TENSORGEN, ServerProcess, free_port, run, wait_until
+from tests.support.processes import TENSORGEN, ServerProcess, run, wait_until
 from tests.support.raw import health
 
 

@@ -23,6 +23,10 @@ def send_nasty_call(address):
     assert dict(caught.value.trailing_metadata())["x-request-id"] == 'mine "1"'
 
 
+def attributes_of(holder):
+    return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
+
+
 def test_calls_are_counted_and_logged_and_callers_text_stays_text():
     with ServerProcess("--log-level=debug") as server, tensorgen.Client(server.address) as client:
         client.uniform(10**6)
@@ -43,13 +47,16 @@ def test_calls_are_counted_and_logged_and_callers_text_stays_text():
     assert (lines[-1]["request_id"], lines[-1]["code"], lines[-1]["level"]) == ('mine "1"', "INVALID_ARGUMENT", "info")
 
 
-def test_a_span_continues_the_callers_trace():
-    spans = []
+@pytest.mark.parametrize("name", ["", "noise"])
+def test_a_span_continues_the_callers_trace(monkeypatch, name):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", name)
+    spans, services = [], set()
 
     class Collector(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["Content-Length"])))
             spans.extend((self.path, span) for span in export.resource_spans[0].scope_spans[0].spans)
+            services.add(attributes_of(export.resource_spans[0].resource)["service.name"])
             self.send_response(200)
             self.end_headers()
 
@@ -60,9 +67,24 @@ def test_a_span_continues_the_callers_trace():
             with Server(backends="cpu", otlp_endpoint=endpoint) as server, raw_stub(server.address) as stub:
                 list(stub.Normal(pb.NormalRequest(), metadata=[("traceparent", f"00-{'ab' * 16}-{'cd' * 8}-01")]))
                 send_nasty_call(server.address)
+                with pytest.raises(grpc.RpcError):
+                    list(stub.Normal(pb.NormalRequest(profile="PROFILE_PADDLE_CUDA")))
+                call = stub.Uniform(pb.UniformRequest(shape=[10**10]))
+                next(call)
+                call.cancel()
         finally:
             collector.shutdown()
-    (path, good), (_, bad) = spans
+    path, good = spans[0]
     assert (path, good.name) == ("/v1/traces", "tensorgen.v1.TensorService/Normal")
     assert (good.trace_id.hex(), good.parent_span_id.hex(), good.status.code) == ("ab" * 16, "cd" * 8, 0)
-    assert bad.status.message == "INVALID_ARGUMENT"
+    assert services == {name or "tensorgen"}
+    assert {"rpc.system.name": "grpc", "rpc.method": good.name}.items() <= attributes_of(good).items()
+    endings = [
+        (span.status.code, *map(attributes_of(span).get, ("rpc.status_code", "error.type"))) for _, span in spans
+    ]
+    assert endings == [
+        (0, "OK", None),
+        (0, "INVALID_ARGUMENT", None),
+        (2, "UNIMPLEMENTED", "UNIMPLEMENTED"),
+        (0, "CANCELLED", None),
+    ]

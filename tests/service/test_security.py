@@ -7,6 +7,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 import tensorgen
 from tensorgen import Retry, Tls
 from tensorgen_server import Server
+from tensorgen_server.service.rotation import Rotating
 from tests.support.certificates import issue
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 from tests.support.raw import health
@@ -68,6 +69,61 @@ def test_tokens_guard_all_but_health_and_are_never_logged(files):
         wait_until(lambda: len(server.logged("UNAUTHENTICATED")) == 7)
         assert metric(server.metrics_address, "calls_total", code="UNAUTHENTICATED") == 7
     assert not server.logged("secre")
+
+
+def mount(folder, version, **contents):
+    """As Kubernetes does: each file is a link through `..data`, which is swapped."""
+    (folder / version).mkdir()
+    for name, content in contents.items():
+        (folder / version / name).write_bytes(content)
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(f"..data/{name}")
+    (folder / "..new").symlink_to(version)
+    (folder / "..new").replace(folder / "..data")
+
+
+def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
+    def secrets(holder, authority, token):
+        names = {"cert": f"{holder}.pem", "key": f"{holder}.key", "ca": f"{authority}.pem"}
+        return {key: (files / name).read_bytes() for key, name in names.items()} | {"tokens": token}
+
+    old = Tls(files / "ca.pem", files / "client.pem", files / "client.key")
+    new = Tls(files / "other-ca.pem", files / "stranger.pem", files / "stranger.key")
+    mount(tmp_path, "1", **secrets("server", "ca", b"one"))
+    flags = "--tls-cert=cert", "--tls-key=key", "--tls-client-ca=ca", "--token-file=tokens", "--max-connection-age=0.2"
+    follower = Tls(tmp_path / "ca", tmp_path / "cert", tmp_path / "key")
+    with (
+        ServerProcess(*flags, cwd=tmp_path) as server,
+        tensorgen.Client(server.address, tls=follower, token="one") as client,
+    ):
+        stream = client.stream(tensorgen.Uniform(2**24))
+        mount(tmp_path, "2", **secrets("server", "ca", b"") | {"key": (files / "client.key").read_bytes()})
+        wait_until(lambda: len(server.logged("kept what was read before")) == 2)
+        assert attempt(server.address, tls=old, token="one")
+
+        mount(tmp_path, "3", **secrets("stranger", "other-ca", b"\xef\xbb\xbftwo\r\n"))
+        wait_until(lambda: len(server.logged("read anew")) == 2)
+        assert attempt(server.address, tls=new, token="two")
+        with pytest.raises(tensorgen.Unavailable):
+            attempt(server.address, tls=old, token="two")
+        with pytest.raises(tensorgen.Unauthenticated):  # so its TLS has followed the files
+            client.uniform(1)
+        assert sum(chunk.size for chunk in stream) == 2**24
+
+        (tmp_path / "tokens").unlink()
+        wait_until(lambda: server.logged("No such file"))
+        assert attempt(server.address, tls=new, token="two")
+    assert len(server.logged("kept what was read before")) == 3
+
+
+def test_a_file_that_is_being_written_is_not_taken(tmp_path):
+    (path := tmp_path / "tokens").write_text("old")
+    tokens, seen = Rotating({"token_file": str(path)}, bytes), []
+    for text in ("s", "secr", "secret", "secret"):
+        path.write_text(text)
+        tokens.check()
+        seen.append(tokens.value)
+    assert seen == [b"old", b"old", b"old", b"secret"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import pytest
 
@@ -18,6 +19,14 @@ def require(client, backend):
     return info.name
 
 
+def install_backends(folder, module, source, *entries):
+    """A plug-in for processes that have the folder on their path."""
+    (folder / f"{module}.py").write_text(source)
+    (folder / f"{module}-1.dist-info").mkdir()
+    (folder / f"{module}-1.dist-info/METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+    (folder / f"{module}-1.dist-info/entry_points.txt").write_text("\n".join(["[tensorgen.backends]", *entries]))
+
+
 class ScriptedDevice(ReferenceDevice):
     """Gives the right bytes, a few at a time, and can be paused, broken and watched."""
 
@@ -30,6 +39,7 @@ class ScriptedDevice(ReferenceDevice):
         self.waiting = threading.Event()
         self.fail_after = None
         self.memory = 0
+        self.idle_steps = 0  # of 5 ms, before a cursor's first element
         self.fills = []  # the seed of each step's recipe
         self.open_cursors = set()
 
@@ -40,6 +50,7 @@ class ScriptedDevice(ReferenceDevice):
 class _ScriptedCursor(Cursor):
     def __init__(self, device, inner, seed):
         self.device, self.inner, self.seed, self.memory = device, inner, seed, device.memory
+        self.idle_steps = device.idle_steps
         device.open_cursors.add(self)
 
     def fill(self, out):
@@ -49,6 +60,10 @@ class _ScriptedCursor(Cursor):
             assert device.running.wait(60)
         if device.fail_after is not None and len(device.fills) >= device.fail_after:
             raise RuntimeError("the card fell off the bus")
+        if self.idle_steps:
+            self.idle_steps -= 1
+            time.sleep(0.005)
+            return 0
         device.fills.append(self.seed)
         return self.inner.fill(out)
 

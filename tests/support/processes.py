@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
@@ -24,16 +23,6 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
-def accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def run(*command, env=None, check=True, text=True, **options):

@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from tests.support.processes import ROOT, free_port, run
+from benchmarks.fleet.sockets import free_port
+from tests.support.processes import ROOT, run
 
 
 def torchrun(count, *arguments, cwd=ROOT):

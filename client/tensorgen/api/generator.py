@@ -6,7 +6,6 @@ import abc
 import asyncio
 import base64
 import dataclasses
-import threading
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +16,7 @@ from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
 from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.locks import Lock
 from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
@@ -168,13 +168,13 @@ class Generator(_Sequence[Array]):
     ) -> None:
         super().__init__(seed, profile, gpu)
         self._fetch = fetch
-        self._turn = threading.Lock()
+        self._turn = Lock()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_turn": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _turn=threading.Lock())
+        vars(self).update(state, _turn=Lock())
 
     def _draw(self, request: Request, out: Any) -> Array:
         with self._turn:

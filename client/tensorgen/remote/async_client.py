@@ -20,7 +20,9 @@ from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.arrays.shards import is_distributed, local_part
 from tensorgen.remote.attempts import Attempts
 from tensorgen.remote.options import Retry, Tls
+from tensorgen.remote.parts import Part
 from tensorgen.remote.replicas import Replicas
+from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array, ScalarLike
 from tensorgen.values.errors import TensorgenError
@@ -101,31 +103,61 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         if is_distributed(out):
             return out, (await self._fetch(*local_part(request, out)))[1]
         result, transfer = Result(request, out), Transfer.of(request)
-        await self._fill(transfer, result.buffer)
-        return result.finish(), transfer.next_state
+        fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
+        next_state = await fill(transfer, result.buffer)
+        return result.finish(), next_state
 
-    async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> None:
-        async for data in self._receive(transfer):
+    async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        async for data in _receive(transfer, await self._attempts(transfer.method)):
             transfer.store(data, buffer)
+        return transfer.next_state
+
+    async def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        changed, tasks = asyncio.Event(), list[asyncio.Task[None]]()
+        split = Split(transfer, self._replicas, changed.set)
+        try:
+            while not split.is_whole:
+                tasks += [asyncio.create_task(_fill_part(part, buffer)) for part in split.new_parts()]
+                timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, changed.set)
+                await changed.wait()
+                changed.clear()
+                timer.cancel()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        return split.next_state
 
     async def _chunks(self, transfer: Transfer) -> abc.AsyncGenerator[tuple[Header, Array], None]:
-        async with contextlib.aclosing(self._receive(transfer)) as messages:
+        async with contextlib.aclosing(_receive(transfer, await self._attempts(transfer.method))) as messages:
             async for data in messages:
                 yield transfer.chunk(data)
 
-    async def _receive(self, transfer: Transfer) -> abc.AsyncGenerator[memoryview, None]:
-        attempts = await self._attempts(transfer.method)
-        while True:
-            call = attempts.call(transfer.begin_attempt())
-            try:
-                if transfer.is_unary:
-                    yield transfer.accept(await call)
-                else:
-                    async for raw in call:
-                        yield transfer.accept(raw)
-                transfer.check_whole()
-                return
-            except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.delay_after(failure, transfer.received))
-            finally:
-                call.cancel()
+
+async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
+    try:
+        async with contextlib.aclosing(_receive(part.transfer, part)) as messages:
+            async for data in messages:
+                part.transfer.store(data, buffer)
+                if not part.advance(await part.answer.initial_metadata()):
+                    break
+        part.finish()
+    except BaseException as error:  # such as the cancelling of its call when the client is closed
+        part.finish(error)
+
+
+async def _receive(transfer: Transfer, attempts: Attempts) -> abc.AsyncGenerator[memoryview, None]:
+    while True:
+        call = attempts.call(transfer.begin_attempt())
+        try:
+            if transfer.is_unary:
+                yield transfer.accept(await call)
+            else:
+                async for raw in call:
+                    yield transfer.accept(raw)
+            transfer.check_whole()
+            return
+        except grpc.RpcError as failure:
+            await asyncio.sleep(attempts.delay_after(failure, transfer.received))
+        finally:
+            call.cancel()

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import grpc
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorgen.api.background import Helpers
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.remote.attempts import Attempts
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.options import Retry, Tls
+from tensorgen.remote.parts import Part
 from tensorgen.remote.replicas import Replicas
+from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import TensorgenError
@@ -43,7 +49,7 @@ class Client(BaseClient):
         self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=False)
 
     def devices(self) -> list[DeviceInfo]:
-        attempts = Attempts(self._replicas, "ListDevices")
+        attempts = self._attempts("ListDevices")
         while True:
             try:
                 with fork_gate:
@@ -55,14 +61,21 @@ class Client(BaseClient):
         for channel in self._replicas.release():
             channel.close()
 
+    def _attempts(self, method: str) -> Attempts:
+        for channel in self._replicas.release_stale():
+            with fork_gate:
+                channel.close()
+        return Attempts(self._replicas, method)
+
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         result, transfer = Result(request, out), Transfer.of(request)
-        self._fill(transfer, result.buffer)
-        return result.finish(), transfer.next_state
+        fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
+        next_state = fill(transfer, result.buffer)
+        return result.finish(), next_state
 
     def _stream(self, request: Request) -> Stream:
         transfer = Transfer.of(request)
-        return Stream(transfer.chunk(data) for data in self._receive(transfer))
+        return Stream(transfer.chunk(data) for data in _receive(transfer, self._attempts(transfer.method)))
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
         for first, transfer, buffer in batch_transfers(requests, result):
@@ -71,27 +84,55 @@ class Client(BaseClient):
             except TensorgenError as error:
                 raise (error if error.position is None else error.in_batch(first + error.position)) from None
 
-    def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> None:
-        for data in self._receive(transfer):
+    def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        for data in _receive(transfer, self._attempts(transfer.method)):
             transfer.store(data, buffer)
+        return transfer.next_state
 
-    def _receive(self, transfer: Transfer) -> Generator[memoryview, None, None]:
-        attempts = Attempts(self._replicas, transfer.method)
-        while True:
-            try:
-                with fork_gate:
-                    answer = attempts.call(transfer.begin_attempt())
-                if transfer.is_unary:
-                    yield transfer.accept(answer)
-                else:
-                    try:
-                        while (raw := _next_message(answer)) is not None:
-                            yield transfer.accept(raw)
-                    finally:
-                        answer.cancel()
-                return transfer.check_whole()
-            except grpc.RpcError as failure:
-                time.sleep(attempts.delay_after(failure, transfer.received))
+    def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        changed = threading.Event()
+        split = Split(transfer, self._replicas, changed.set)
+        with contextlib.ExitStack() as stack:
+            while not split.is_whole:
+                for part in split.new_parts():
+                    helper = stack.enter_context(contextlib.closing(Helpers(1, "tensorgen-part")))
+                    stack.callback(part.stop)
+                    helper.submit(functools.partial(_fill_part, part, buffer))
+                changed.wait(LOOK_SECONDS)
+                changed.clear()
+        return split.next_state
+
+
+def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
+    try:
+        with contextlib.closing(_receive(part.transfer, part, part.stopped.wait)) as messages:
+            for data in messages:
+                part.transfer.store(data, buffer)
+                if not part.advance(part.answer.initial_metadata()):
+                    break
+        part.finish()
+    except Exception as error:
+        part.finish(error)
+
+
+def _receive(
+    transfer: Transfer, attempts: Attempts, sleep: Callable[[float], object] = time.sleep
+) -> Generator[memoryview, None, None]:
+    while True:
+        try:
+            with fork_gate:
+                answer = attempts.call(transfer.begin_attempt())
+            if transfer.is_unary:
+                yield transfer.accept(answer)
+            else:
+                try:
+                    while (raw := _next_message(answer)) is not None:
+                        yield transfer.accept(raw)
+                finally:
+                    answer.cancel()
+            return transfer.check_whole()
+        except grpc.RpcError as failure:
+            sleep(attempts.delay_after(failure, transfer.received))
 
 
 def _next_message(answer: Iterator[bytes]) -> bytes | None:

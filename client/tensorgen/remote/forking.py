@@ -1,7 +1,8 @@
 """Using gRPC in a process that was forked from one that had used it.
 
 gRPC survives a fork only with its fork support on, and only with no call open: otherwise the child hangs. So just
-before a fork the blocking clients disconnect. Their calls resume afterwards, as after any broken stream.
+before a fork the blocking clients disconnect. Their calls resume afterwards, as after any broken stream. A call
+that has had to start again from nothing makes the next fork wait for it.
 
 When its last channel closes, gRPC shuts itself down on a thread of its own, and a fork meanwhile can deadlock either
 side. So a process that has connected keeps one idle channel, which never dials.
@@ -46,6 +47,7 @@ class _ForkGate:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._inside: set[int] = set()
+        self._wanted_until: dict[int, float] = {}  # by thread
         self.clients: weakref.WeakSet[Connected] = weakref.WeakSet()
         self._idle_channels: dict[int, grpc.Channel] = {}  # by process
         self._is_doomed = False
@@ -56,6 +58,13 @@ class _ForkGate:
 
     def __exit__(self, *exc_info: object) -> None:
         self._inside.discard(threading.get_ident())
+
+    def ask_for_time(self, seconds: float) -> None:
+        """Until these have passed, a fork waits for the calling thread to leave gRPC."""
+        now = time.monotonic()
+        with self._lock:
+            self._wanted_until = {thread: until for thread, until in self._wanted_until.items() if until > now}
+            self._wanted_until[threading.get_ident()] = now + seconds
 
     def before_connecting(self) -> None:
         """Raises where a call would hang."""
@@ -70,6 +79,8 @@ class _ForkGate:
     def before_fork(self) -> None:
         self._lock.acquire()
         self._wait_for_threads()
+        while any(time.monotonic() < until for thread, until in self._wanted_until.items() if thread in self._inside):
+            time.sleep(0.001)
         for client in list(self.clients):
             client.disconnect()
         self._wait_for_threads()

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-import grpc
-
 from tensorgen.values.arguments import as_seconds, as_whole
 from tensorgen.values.errors import InvalidArgument
 
@@ -33,9 +31,9 @@ class Tls:
         if (self.cert is None) != (self.key is None):
             raise InvalidArgument.about("tls.key" if self.key is None else "tls.cert", None, "cert and key together")
 
-    def credentials(self) -> grpc.ChannelCredentials:
-        """Reads the files."""
-        return grpc.ssl_channel_credentials(_read("ca", self.ca), _read("key", self.key), _read("cert", self.cert))
+    def read(self) -> tuple[bytes | None, ...]:
+        """The authorities, the key and the certificate, as they are now."""
+        return _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
 
 
 def _read(name: str, pem: Pem | None) -> bytes | None:

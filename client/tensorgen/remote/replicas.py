@@ -3,56 +3,38 @@
 from __future__ import annotations
 
 import asyncio
-import ipaddress
+import contextlib
 import itertools
-import json
+import math
 import os
 import random
 import re
 import threading
-from collections.abc import Callable, Sequence
+import time
+import weakref
+from collections.abc import Sequence
 from typing import Any, TypeAlias
-
-import grpc
 
 from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.remote.forking import fork_gate, inherited
+from tensorgen.remote.links import Link
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.values.arguments import as_number, as_seconds
 from tensorgen.values.errors import InvalidArgument, TensorgenError
-from tensorgen.wire.schema import ANNOUNCING_AGENT, SERVICE, UNARY
 
 _Loop: TypeAlias = asyncio.AbstractEventLoop | None
 
-_CHANNEL_OPTIONS = (
-    # Spreads calls over the addresses of a DNS name.
-    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
-    ("grpc.dns_min_time_between_resolutions_ms", 5000),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # Notices, during a call, a server that has vanished without closing the connection.
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.enable_retries", 0),  # calls resume at their offset instead
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.primary_user_agent", ANNOUNCING_AGENT),
-)
-
-
-def is_loopback(address: str) -> bool:
-    """Whether a `host:port` stays on this machine."""
-    if address.startswith(("unix:", "unix-abstract:")):
-        return True
-    host = re.sub(r"^(dns|ipv4|ipv6):/*|:\d+$", "", address).strip("[]").lower()
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
+_RENEWAL_SECONDS = 1.0
+"""A link is replaced at most this often, however many calls run out of time."""
 
 
 class Replicas:
-    """A client's settings, and channels that are opened on first use in each process and event loop."""
+    """A client's settings, and links that are opened on first use in each process and event loop."""
+
+    all_refuse_until = 0.0
+    """Until then, calls do not search behind the targets for a replica with room: one has just done so in vain."""
+    width = 0, 0.0
+    """How many replicas the last fetch in parts found, and until when to go by that."""
 
     def __init__(
         self,
@@ -84,44 +66,75 @@ class Replicas:
         self._arguments = (self.targets, timeout, token, tls, retry, asynchronous)
         self._asynchronous = asynchronous
         self._closed = False
-        self._channels: dict[tuple[_Loop, str], Any] = {}
+        self._links: dict[tuple[_Loop, str], Link] = {}
+        self._retired: list[tuple[weakref.ref[Link], Any]] = []  # with their channels, which calls may still be using
         self._start_in_this_process()
         if self._tls:
-            self._tls.credentials()  # so that an unreadable file is reported here
+            self._tls.read()  # so that an unreadable file is reported here
         keep_freed_buffers()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Replicas, self._arguments
 
     def _start_in_this_process(self) -> None:
-        inherited.extend(self._channels.values())
+        inherited.extend([*self._links.values(), *self._retired])
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._channels = {}
-        self._methods: dict[tuple[_Loop, str, str], Callable[..., Any]] = {}
+        self._links, self._retired = {}, []
+        self._renewed = dict.fromkeys(self.targets, -math.inf)
         self._turns = itertools.count(random.SystemRandom().randrange(len(self.targets)))
 
-    def next_turn(self) -> int:
-        """The replica that a new call tries first."""
-        return next(self._turns)
-
-    def method(self, turn: int, name: str, service: str = SERVICE) -> Callable[..., Any]:
-        """A method of one replica; of another service, a unary one. It takes and returns serialised messages."""
+    def _check_process(self) -> None:
         if self._pid != os.getpid():
             self._start_in_this_process()
-        target = self.targets[turn % len(self.targets)]
-        loop = asyncio.get_running_loop() if self._asynchronous else None
-        method = self._methods.get((loop, target, name))
-        if method is None:
+
+    def _loop(self) -> _Loop:
+        self._check_process()
+        return asyncio.get_running_loop() if self._asynchronous else None
+
+    def next_turn(self) -> int:
+        """Which of the candidates a new call tries first."""
+        return next(self._turns)
+
+    def candidates(self) -> Sequence[str]:
+        """The targets that are not suspect, or else all."""
+        if len(self.targets) == 1:
+            return self.targets
+        loop = self._loop()
+        links = [(target, self._links.get((loop, target))) for target in self.targets]
+        return [target for target, link in links if link is None or not link.is_suspect] or self.targets
+
+    def link(self, target: str) -> Link:
+        """The link for new calls to a target."""
+        key = self._loop(), target
+        if (link := self._links.get(key)) is None:
             with self._lock:
                 if self._closed:
                     raise TensorgenError("this client is closed")
-                if (loop, target) not in self._channels:
-                    self._channels[loop, target] = self._connect(target)
-                channel = self._channels[loop, target]
-                make = channel.unary_unary if name in UNARY or service != SERVICE else channel.unary_stream
-                method = self._methods[loop, target, name] = make(f"/{service}/{name}", _registered_method=True)
-        return method
+                if not self._asynchronous:
+                    fork_gate.clients.add(self)
+                link = self._links.get(key) or self._links.setdefault(key, self._connect(target))
+        return link
+
+    def _connect(self, target: str) -> Link:
+        return Link(target, self._tls, self._asynchronous)
+
+    def doubt(self, link: Link, is_silent: bool) -> None:
+        """Passes over a target whose call broke or ran out of time, until it answers.
+
+        gRPC cannot be told to leave one address of a name, but a new channel uses none that does not answer.
+        """
+        key, now = (self._loop(), link.target), time.monotonic()
+        with fork_gate, self._lock:
+            if self._links.get(key) is not link:
+                return
+            with contextlib.suppress(InvalidArgument):  # a file that is being replaced
+                is_outdated = self._tls is not None and self._tls.read() != link.pems
+                if (is_silent or is_outdated) and now > self._renewed[link.target] + _RENEWAL_SECONDS:
+                    self._links[key], self._renewed[link.target] = self._connect(link.target), now
+                    self._retired.append((weakref.ref(link), link.channel))
+            if len(self.targets) > 1:
+                self._links[key].probe()
 
     def disconnect(self) -> None:
         """Closes blocking channels. They open again when needed."""
@@ -134,34 +147,21 @@ class Replicas:
         return self._take_channels()
 
     def release_stale(self) -> list[Any]:
-        """Hands over, to be closed, the channels of event loops that have ended."""
-        if self._pid != os.getpid():
-            self._start_in_this_process()
+        """Hands over, to be closed, the channels of ended event loops and of retired links that no call uses."""
+        if not (self._asynchronous or self._retired):
+            return []
+        self._check_process()
         with self._lock:
-            stale = [(loop, target) for loop, target in self._channels if loop is not None and loop.is_closed()]
-            if stale:
-                self._methods = {}
-            return [self._channels.pop(key) for key in stale]
+            ended = [(loop, target) for loop, target in self._links if loop is not None and loop.is_closed()]
+            unused = [channel for link, channel in self._retired if link() is None]
+            self._retired = [(link, channel) for link, channel in self._retired if channel not in unused]
+            return [*unused, *(self._links.pop(key).channel for key in ended)]
 
     def _take_channels(self) -> list[Any]:
-        if self._pid != os.getpid():
-            self._start_in_this_process()
+        self._check_process()
         with self._lock:
-            channels = list(self._channels.values())
-            self._channels, self._methods = {}, {}
-        return channels
-
-    def _connect(self, target: str) -> Any:
-        fork_gate.before_connecting()
-        options: list[tuple[str, Any]] = list(_CHANNEL_OPTIONS)
-        if is_loopback(target):
-            options.append(("grpc.enable_http_proxy", 0))
-        if not self._asynchronous:
-            fork_gate.clients.add(self)
-            options.append(("SingleThreadedUnaryStream", 1))  # reads in the caller's thread, with no hand-over
-        api: Any = grpc.aio if self._asynchronous else grpc
-        if self._tls is None:
-            return api.insecure_channel(target, options)
-        if self._tls.server_name:
-            options.append(("grpc.ssl_target_name_override", self._tls.server_name))
-        return api.secure_channel(target, self._tls.credentials(), options)
+            links = [*((weakref.ref(link), link.channel) for link in self._links.values()), *self._retired]
+            for link in filter(None, (reference() for reference, _ in links)):
+                link.is_dropped = True
+            self._links, self._retired = {}, []
+        return [channel for _, channel in links]

@@ -14,13 +14,16 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array, Number
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError, Unsupported
-from tensorgen.values.profiles import Profile
+from tensorgen.values.profiles import CONVENTIONS, Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
+
+_SPLIT_BYTES, _RESULT_PER_REQUEST = 16 * 2**20, 64
+"""A result is fetched in parts only from this size, and if it is so many times its request, which each part repeats."""
 
 _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32
 """Those that every release of the server has."""
@@ -64,7 +67,8 @@ class Transfer:
         self._message = message
         self._resumable = resumable  # the part of the message that has the offset
         self._described = described  # the request that each header must describe
-        self._total = total
+        self.total = self.until = total
+        """The bytes of the result, and the offset at which the server may end this transfer."""
         self._wanted = wanted or described[0]
         self._unit = described[0].recipe.dtype.itemsize if wanted else ALIGNMENT
         self._device: str | None = None  # known once this attempt's header has come
@@ -78,6 +82,24 @@ class Transfer:
         sent = request._replace(recipe=_narrowest(request.recipe))
         message = encode.write_request(holder, sent)
         return cls(sent.recipe.rpc, message, message, (sent,), sent.nbytes, request)
+
+    @property
+    def can_split(self) -> bool:
+        """Whether a part costs a replica no more than its size."""
+        if self.is_unary or self.total < _SPLIT_BYTES or self.method == "Batch":
+            return False
+        recipe, selection, _, _ = self._wanted
+        is_cheap = recipe.profile is Profile.NATIVE or (
+            recipe.operation in CONVENTIONS[recipe.profile].jumping and selection.is_rising
+        )
+        return is_cheap and self._message.ByteSize() * _RESULT_PER_REQUEST <= self.total
+
+    def part(self, start: int, until: int) -> Transfer:
+        """A transfer of some of these bytes, to the same buffer."""
+        twin = copy.copy(self)
+        twin._message = twin._resumable = copy.copy(self._message)
+        twin.received, twin.until = start, until
+        return twin
 
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
@@ -97,8 +119,8 @@ class Transfer:
         end = frame.offset + len(frame.data)
         if frame.offset != self.received:
             raise ProtocolError(f"the server sent offset {frame.offset} where {self.received} was due")
-        if end > self._total:
-            raise ProtocolError(f"the server sent {end} bytes of a result of {self._total}")
+        if end > self.total:
+            raise ProtocolError(f"the server sent {end} bytes of a result of {self.total}")
         if end % self._unit:
             raise ProtocolError(f"the server ended a message at byte {end}, inside an element")
         if frame.next_state is not None:
@@ -112,9 +134,9 @@ class Transfer:
         """To be called when the server has said OK."""
         if self._device is None:
             raise ProtocolError("the server ended the call without a header")
-        if self.received != self._total:
-            raise ProtocolError(f"the server ended the call after {self.received} of {self._total} bytes")
-        if self._described[0].state is not None and not self.next_state:
+        if self.received < self.until:
+            raise ProtocolError(f"the server ended the call after {self.received} of {self.total} bytes")
+        if self._described[0].state is not None and self.received == self.total and not self.next_state:
             raise ProtocolError("the server ended a generator's call without its next state")
 
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:

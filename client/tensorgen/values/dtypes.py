@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorgen.values.errors import InvalidArgument, one_of
+from tensorgen.values.locks import cached_property
 
 
 class _Row(NamedTuple):
@@ -86,7 +86,7 @@ class DType(str, enum.Enum):
     def __str__(self) -> str:
         return str.__str__(self)
 
-    @functools.cached_property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy dtype of results."""
         if self is not DType.BFLOAT16:

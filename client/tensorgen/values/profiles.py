@@ -41,9 +41,12 @@ class Conventions:
     seed_advice: str = ""
     has_sequence: bool = True
     """Whether successive calls continue one stream."""
+    jumping: tuple[str, ...] = ("linspace",)
+    """A framework's operations whose later elements cost no more to reach than the first."""
 
 
 CONVENTIONS = {profile: Conventions() for profile in Profile} | {
+    Profile.TORCH_CUDA: Conventions(jumping=("linspace", "uniform", "normal")),
     Profile.PADDLE_OP: Conventions(
         seeds=range(1, 2**64),
         drawn_seeds=range(1, 2**31),
@@ -51,9 +54,11 @@ CONVENTIONS = {profile: Conventions() for profile in Profile} | {
         has_sequence=False,
     ),
     Profile.PADDLE_CUDA: Conventions(has_sequence=False),
-    Profile.NUMPY: Conventions(DType.FLOAT64),
+    Profile.NUMPY: Conventions(DType.FLOAT64, jumping=("linspace", "uniform")),
     Profile.NUMPY_LEGACY: Conventions(DType.FLOAT64, seeds=range(2**32), drawn_seeds=range(2**32)),
-    Profile.JAX: Conventions(shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False),
+    Profile.JAX: Conventions(
+        shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False, jumping=("uniform",)
+    ),
 }
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tensorgen.values.arguments import MAX_ELEMENTS, MAX_RANK, Array
 from tensorgen.values.errors import InvalidArgument, InvalidIndex, ResourceExhausted
+from tensorgen.values.locks import cached_property
 from tensorgen.values.steps import Steps, finish, parts
 
 Axis: TypeAlias = int | range | None
@@ -48,14 +49,14 @@ class Selection:
         """Whether position p is simply index `first + p`."""
         return self.indices is None and len(self.steps) == 1 and self.steps[0][1] == 1
 
-    @functools.cached_property
+    @cached_property
     def is_rising(self) -> bool:
         """Whether no position's flat index is below the one before."""
         if self.indices is not None:
             return _rises(self.indices, self.width)
         return all(stride > 0 for _, stride in self.steps)
 
-    @functools.cached_property
+    @cached_property
     def greatest(self) -> int:
         """The greatest flat index."""
         if self.indices is not None:

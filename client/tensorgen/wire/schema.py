@@ -21,6 +21,14 @@ LARGE_REQUEST, LARGE_REQUEST_BYTES = "tensorgen-large-request", 8 * 2**20
 ANNOUNCING_AGENT = "tensorgen-announces-large-requests"
 """In the user agent of a client that does so. Its other requests are then known not to be large."""
 
+MOVING_AGENT, INSIST = "tensorgen-moves-on", "tensorgen-insist"
+"""In the user agent of a client that a stopping server may send elsewhere; the metadata of a call that has tried."""
+
+REPLICA = "tensorgen-replica"
+"""In a server's trailers of an error, and its headers of a part: tells apart the replicas behind one name."""
+UNTIL, AVOID = "tensorgen-until", "tensorgen-avoid"
+"""The metadata of a call for one part of a result: the offset at which it may end, and the replicas to refuse it."""
+
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}
 OPERATIONS = {name.removeprefix("OPERATION_").lower(): number for name, number in pb.Operation.items() if number}

@@ -5,10 +5,12 @@ from __future__ import annotations
 import abc
 import collections
 import contextlib
+import os
 import threading
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.errors import Unavailable
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import ADDITIONS
 from tensorgen_server.interface import Cursor, Device, Job
@@ -20,6 +22,18 @@ _BufferT = TypeVar("_BufferT")
 
 _STAGES = 3
 """Staging buffers of a device: while one is read, the next is copied and the third computed."""
+
+_first_users: dict[str, int] = {}
+
+
+def check_driver(name: str) -> None:
+    """Raises in a process that was forked after this driver was started, where any use of it could hang."""
+    if _first_users.setdefault(name, os.getpid()) != os.getpid():
+        raise Unavailable(
+            f"{name} cannot be used in a process that was forked after it was: start workers with 'spawn', "
+            "or use device='cpu'",
+            field="device",
+        )
 
 
 class Queue(abc.ABC, Generic[_BufferT]):
@@ -90,6 +104,7 @@ class Accelerator(Device):
     """A device that runs the shared source. Its memory use is the same whatever a tensor's size."""
 
     opts_in = ADDITIONS
+    driver: str
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -109,19 +124,23 @@ class Accelerator(Device):
         return _StagedCursor(self, job)
 
     def close(self) -> None:
-        with self._lock, self.current():
-            self._hand_to(None)
-            self._idle.clear()
+        with contextlib.suppress(Unavailable):  # the parent's buffers are not a child's to release
+            check_driver(self.driver)
+            with self._lock, self.current():
+                self._hand_to(None)
+                self._idle.clear()
 
     def _hand_to(self, cursor: _StagedCursor | None) -> None:
-        """Drops what was computed ahead for another cursor."""
-        while self._pieces:
-            self._pieces[0].stage.wait()
-            self._idle.append(self._pieces.popleft().stage)
+        """Drops what was computed ahead for another cursor; and if that has failed, its stages too."""
+        pieces, self._pieces = self._pieces, collections.deque()
+        for piece in pieces:
+            piece.stage.wait()
+            self._idle.append(piece.stage)
         self._owner = cursor
 
     def read(self, cursor: _StagedCursor, out: Array) -> int:
         """Copies the cursor's next elements out of a stage, and keeps the others busy with what follows."""
+        check_driver(self.driver)
         with self._lock, self.current():
             # While calls take turns, work done ahead would be dropped: the second turn in a row starts it.
             depth = _STAGES if self._owner is cursor else 1

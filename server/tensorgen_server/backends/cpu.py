@@ -10,9 +10,10 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen.values.selection import Selection
 from tensorgen_server.backends.abilities import ADDITIONS, native_kernels
-from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Team, usable_cores
+from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Team
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
+from tensorgen_server.cores import usable_cores
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk

@@ -17,7 +17,7 @@ from tensorgen.values.dtypes import as_dtype
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import native_kernels
-from tensorgen_server.backends.accelerator import Accelerator, Launcher, Queue, Stage
+from tensorgen_server.backends.accelerator import Accelerator, Launcher, Queue, Stage, check_driver
 from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
 from tensorgen_server.interface import Device, DeviceArray, Job
 from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
@@ -120,6 +120,7 @@ class CudaDevice(Accelerator):
 
     kernels = native_kernels(DEVICE_OPERATIONS)
     priority = 20
+    driver = "CUDA"
 
     def __init__(self, number: int) -> None:
         super().__init__()
@@ -138,9 +139,11 @@ class CudaDevice(Accelerator):
         return _CudaStage(self)
 
     def attach(self, out: Any) -> DeviceArray:
+        check_driver(self.driver)
         return _CudaArray(self, out)
 
 
 def devices() -> list[Device]:
     """The entry point."""
+    check_driver(CudaDevice.driver)
     return [CudaDevice(number) for number in range(cupy.cuda.runtime.getDeviceCount())]

@@ -23,6 +23,10 @@ NATIVE_VECTORS = Path(__file__).with_name("native_vectors.jsonl")
 _RESULTS = ("op", "select", "sha256", "head", "source", "self_test", "samples", "atol")
 
 
+class WrongBytes(ValueError):
+    """A device works, and gives a wrong result."""
+
+
 class KnownAnswer(NamedTuple):
     """A recipe, a selection and the SHA-256 of the result's bytes."""
 
@@ -62,4 +66,4 @@ def self_test(device: Device) -> None:
         finally:
             cursor.close()
         if hashlib.sha256(out.tobytes()).hexdigest() != sha256:
-            raise ValueError(f"wrong bytes for a {recipe.dtype} {recipe.operation}")
+            raise WrongBytes(f"wrong bytes for a {recipe.dtype} {recipe.operation}")

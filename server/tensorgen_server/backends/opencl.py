@@ -13,7 +13,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import round_up
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import native_kernels
-from tensorgen_server.backends.accelerator import Accelerator, Stage
+from tensorgen_server.backends.accelerator import Accelerator, Stage, check_driver
 from tensorgen_server.backends.device_source import program
 from tensorgen_server.interface import Device
 from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
@@ -59,6 +59,8 @@ def has_exact_floats(handle: Any) -> bool:
 class OpenClDevice(Accelerator):
     """One device of any OpenCL platform."""
 
+    driver = "OpenCL"
+
     def __init__(self, number: int, handle: Any, has_floats: bool) -> None:
         super().__init__()
         self.handle = handle
@@ -85,5 +87,6 @@ class OpenClDevice(Accelerator):
 
 def devices() -> list[Device]:
     """The entry point."""
+    check_driver(OpenClDevice.driver)
     handles = [handle for platform in cl.get_platforms() for handle in platform.get_devices()]
     return [OpenClDevice(number, handle, has_exact_floats(handle)) for number, handle in enumerate(handles)]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 import threading
 from collections.abc import Callable, Iterable
 from importlib import metadata
 
 from tensorgen.values.errors import InvalidArgument, Unavailable, one_of
+from tensorgen.values.locks import Lock
 from tensorgen.values.requests import DeviceInfo
 from tensorgen_server.backends.abilities import usable_kernels
-from tensorgen_server.backends.known_answers import self_test
+from tensorgen_server.backends.known_answers import WrongBytes, self_test
 from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
 
@@ -19,6 +21,9 @@ ENTRY_POINT_GROUP = "tensorgen.backends"
 
 _EXTRAS = {"cupy": "cuda12 or cuda13", "pyopencl": "opencl"}
 """The extras that bring the libraries of our own backends."""
+
+_RETEST_SECONDS = 1, 2, 4, 8
+"""The waits before a failed device is tested again. The last is repeated."""
 
 _log = logging.getLogger(__name__)
 
@@ -44,11 +49,12 @@ class Registry:
             raise InvalidArgument.about("backends", min(unknown), one_of(sorted(self._entry_points)))
         self._waiting = sorted(set(backends or self._entry_points) - {"cpu"})
         self._extra = list(extra)
-        self._lock = threading.RLock()
+        self._lock = Lock(threading.RLock)
         self._devices: dict[str, Device] = {}
         self._problems: dict[str, str] = {}  # of devices and of backends
-        self.on_failure: Callable[[str], None] = lambda name: None
-        """Told the name of a device that is taken out of service."""
+        self.on_change: Callable[[], object] = lambda: None
+        """Called, on any thread, when a device is taken out of service or returns."""
+        self._closed = threading.Event()
         self.host: Device = self._entry_points["cpu"].load()(threads)[0]
         """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
         self._devices["cpu"] = self.host
@@ -94,9 +100,11 @@ class Registry:
         try:
             self_test(device)
         except Exception as error:
-            self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
-        else:
-            self._devices[device.name] = device
+            if "memory" not in _reason(error).lower():  # as every driver's words for running out of it have
+                self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
+                return
+            self.fail(device, error)
+        self._devices[device.name] = device
 
     def _leave_out(self, name: str, problem: str, level: int = logging.WARNING) -> None:
         self._problems[name] = problem
@@ -105,8 +113,8 @@ class Registry:
     def find(self, name: str) -> Device:
         """The device for `cuda:1`, `cuda` (its first) or `auto` (the best). Never another than was asked for."""
         device = self._devices.get(name) or self._search(name.strip().lower())
-        if device.name in self._problems:
-            raise Unavailable(f"device {device.name} {self._problems[device.name]}", field="device")
+        if problem := self._problems.get(device.name):
+            raise Unavailable(f"device {device.name} {problem}", field="device")
         return device
 
     def _search(self, name: str) -> Device:
@@ -133,21 +141,47 @@ class Registry:
                 if device.dlpack_device == dlpack_device:
                     return self.find(device.name)
             self._load_all()
-        problems = "".join(f"; {name} {problem}" for name, problem in self._problems.items())
+        problems = "".join(f"; {name} {problem}" for name, problem in self._problems.copy().items())
         raise InvalidArgument.about(
             "out", f"on DLPack device {dlpack_device}", f"an array on a usable device{problems}"
         )
 
+    def loaded(self) -> list[Device]:
+        """The devices that have been loaded, in service or not."""
+        return list(self._devices.values())
+
     def healthy(self) -> list[Device]:
-        """The loaded devices that have not failed."""
-        return [device for name, device in self._devices.items() if name not in self._problems]
+        """Those that are in service."""
+        return [device for device in self.loaded() if device.name not in self._problems]
+
+    def failed(self) -> list[str]:
+        """The names of the others."""
+        return [device.name for device in self.loaded() if device.name in self._problems]
 
     def fail(self, device: Device, error: Exception) -> Unavailable:
-        """Takes a device out of service, and returns the error for the call that it failed."""
-        self._problems[device.name] = f"failed and is out of service: {_reason(error)}"
+        """Takes a device out of service until it passes its test, and returns the error for the call that it failed."""
+        problem = f"failed and is out of service: {_reason(error)}"
         _log.error("device %s failed", device.name, exc_info=error)
-        self.on_failure(device.name)
-        return Unavailable(f"device {device.name} {self._problems[device.name]}", field="device")
+        if self._problems.setdefault(device.name, problem) is problem:
+            self.on_change()
+            threading.Thread(target=self._retest, args=(device,), name="tensorgen-retest", daemon=True).start()
+        return Unavailable(f"device {device.name} {problem}", field="device")
+
+    def _retest(self, device: Device) -> None:
+        waits = itertools.chain(_RETEST_SECONDS, itertools.repeat(_RETEST_SECONDS[-1]))
+        while not self._closed.wait(next(waits)):
+            try:
+                self_test(device)
+            except WrongBytes as error:  # a later pass could be chance
+                self._leave_out(device.name, f"failed and is out of service for good: {_reason(error)}")
+                return
+            except Exception as error:
+                _log.debug("device %s still fails: %s", device.name, _reason(error))
+            else:
+                del self._problems[device.name]
+                _log.info("device %s is in service again", device.name)
+                self.on_change()
+                return
 
     def describe(self, default: str) -> list[DeviceInfo]:
         """Every device, then every backend that has none."""
@@ -158,10 +192,11 @@ class Registry:
             for name, device in self._devices.items()
         ]
         return rows + [
-            DeviceInfo(name, problem=why) for name, why in self._problems.items() if name not in self._devices
+            DeviceInfo(name, problem=why) for name, why in self._problems.copy().items() if name not in self._devices
         ]
 
     def close(self) -> None:
         """Releases the devices."""
+        self._closed.set()
         for device in self.healthy():
             device.close()

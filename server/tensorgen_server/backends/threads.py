@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from tensorgen.api.background import Helpers
-from tensorgen.arrays import cgroups
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div, round_up
 from tensorgen_server.interface import Cursor, IndexedCursor
@@ -14,12 +12,6 @@ from tensorgen_server.operations.common.walk import TILE
 
 PARTS_PER_THREAD = 8
 """More parts than threads, so that a thread which starts late or runs slowly holds up little."""
-
-
-def usable_cores(proc: Path = cgroups.PROC) -> int:
-    """The cores that the process may run on, or its control groups' quota rounded up, whichever is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *cgroups.cpu_quotas(proc)])
 
 
 class Team:

@@ -9,6 +9,7 @@ from argparse import Namespace
 import grpc
 from grpc_health.v1 import health_pb2
 
+from tensorgen.remote.links import HEALTH
 from tensorgen.remote.replicas import Replicas
 from tensorgen.values.errors import Unavailable
 from tensorgen_server.cli.connect import connection_of
@@ -23,11 +24,9 @@ def run(options: Namespace) -> int:
     targets = (options.server or re.sub(r"^(0\.0\.0\.0|\[::\]):", "localhost:", listen)).split(",")
     replicas = Replicas(targets, asynchronous=False, **connection_of(options))
     request = health_pb2.HealthCheckRequest(service=options.service).SerializeToString()
-    for turn, target in enumerate(targets):
+    for target in targets:
         try:
-            answer = replicas.method(turn, "Check", "grpc.health.v1.Health")(
-                request, timeout=options.timeout or _TIMEOUT
-            )
+            answer = replicas.link(target).method("Check", HEALTH)(request, timeout=options.timeout or _TIMEOUT)
         except grpc.RpcError as failure:
             raise Unavailable(f"{target} did not answer ({failure.code().name}): {failure.details()}") from None
         response = health_pb2.HealthCheckResponse.FromString(answer)

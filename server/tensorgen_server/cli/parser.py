@@ -46,6 +46,8 @@ def _serve(parser: _Parser) -> None:
     for field in dataclasses.fields(Settings):
         facts = field.metadata
         parser.option(field.name, f"{facts['help']} Default: {facts['shown']}.", metavar=facts["metavar"])
+    text = "Serve from this many processes; auto is the CPU quota. Default: 1."
+    parser.option("processes", text, type=values.processes, default="1", metavar="N|auto")
     parser.choice("log_level", "info logs failed calls, and debug every call.", "info", "debug", "warning", "error")
     parser.choice("log_format", "auto is text on a terminal, and JSON elsewhere.", "auto", "json", "text")
     parser.choice("cpu_target", "Compile kernels for this CPU, or for any with AVX2.", "host", "portable")

@@ -10,6 +10,8 @@ import signal
 import sys
 from argparse import Namespace
 
+from tensorgen_server.cores import usable_cores
+from tensorgen_server.processes.supervisor import Supervisor
 from tensorgen_server.service import logs
 from tensorgen_server.settings import Settings
 
@@ -30,7 +32,10 @@ def run(options: Namespace) -> int:
     if options.cpu_target == "portable":
         _compile_portably()
     logs.configure(options.log_level, options.log_format)
-    _run(_serve(settings, options.check))
+    if (processes := options.processes or usable_cores()) == 1:
+        _run(_serve(settings, options.check))
+    else:
+        Supervisor(settings, processes, options.log_level, options.log_format).run(options.check)
     return 0
 
 

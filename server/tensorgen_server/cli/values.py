@@ -29,6 +29,15 @@ def whole(text: str) -> int:
     return int(value)
 
 
+def processes(text: str) -> int:
+    """A number of processes, or 0 for `auto`."""
+    if text.strip().lower() == "auto":
+        return 0
+    if not re.fullmatch(r"[1-9]\d{0,2}", text.strip()):
+        raise ArgumentTypeError(f"{text.strip()!r} is not auto, or a number from 1 to 999")
+    return int(text)
+
+
 def whole_numbers(text: str) -> tuple[int, ...]:
     """`3,4`, `3x4`, `3 4`, `(3, 4)`, `[3]` or `()`."""
     inner = text.strip(_BRACKETS).removesuffix(",")

@@ -6,6 +6,7 @@ They can change in any minor release, which is why pyproject.toml caps Numba at 
 from __future__ import annotations
 
 import logging
+import os
 import pickle
 from collections.abc import Callable
 from typing import Any, cast
@@ -16,6 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, sigutils
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.extending import intrinsic as numba_intrinsic
 from numba.np.arrayobj import populate_array
@@ -34,6 +36,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _CODE_SETTINGS = "OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE"
 
 _log = logging.getLogger(__name__)
+
+if hasattr(os, "register_at_fork"):  # a child that was forked amid another thread's compiling could never compile
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class _Cache:

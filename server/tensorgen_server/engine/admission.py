@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import threading
+import time
 from collections.abc import Callable
 
 from tensorgen.arrays.memory import memory_limit
 from tensorgen.values.errors import ResourceExhausted
+from tensorgen.values.locks import Lock
+from tensorgen_server.engine.ledger import Account, Ledger
 from tensorgen_server.settings import Settings, flag_of
 
 RETRY_AFTER = 1.0
@@ -24,14 +26,20 @@ def exceeded(limit: str, most: float, problem: str, retry_after: float | None = 
 
 
 class Budget:
-    """A quantity that calls take a share of and give back."""
+    """A quantity that calls take a share of and give back, in all the processes of a server."""
 
-    def __init__(self, limit: str, most: int, unit: str) -> None:
-        self.most, self.taken = most, 0
+    def __init__(self, limit: str, most: int, unit: str, account: Account) -> None:
+        self.most = most
         self.make_room: Callable[[], bool] = lambda: False
         """Called when the budget is short, for as long as it says that it has freed some."""
         self._limit, self._unit = limit, unit
-        self._lock = threading.Lock()
+        self._shares, self._process, self._wanted = account
+        self._lock = Lock()
+
+    @property
+    def taken(self) -> int:
+        """By all calls."""
+        return sum(self._shares)
 
     def check(self, amount: int, own: int = 0) -> None:
         """Raises unless a call that has `own` can have `amount` more, with a hint if waiting would help."""
@@ -39,6 +47,7 @@ class Budget:
             raise exceeded(self._limit, self.most, f"the call needs {own + amount:,} {self._unit}")
         while self.taken + amount > self.most:
             if not self.make_room():
+                self._wanted[0], self._wanted[1] = amount, time.monotonic_ns()
                 problem = f"{self.taken - own:,} {self._unit} are taken and the call needs {own + amount:,}"
                 raise exceeded(self._limit, self.most, problem, RETRY_AFTER)
 
@@ -46,25 +55,44 @@ class Budget:
         """Reserves a share at once, or raises as `check` does."""
         while True:
             with self._lock:
-                if self.taken + amount <= self.most:
-                    self.taken += amount
+                if fits := self.taken + amount <= self.most:
+                    self._shares[self._process] += amount
+            if fits:
+                if self.taken <= self.most:  # unless another process took the same room
                     return
+                self.adjust(-amount)
             self.check(amount, own)
 
     def adjust(self, change: int) -> None:
         """Gives a share back, or counts what is already in use."""
         with self._lock:
-            self.taken += change
+            self._shares[self._process] += change
+
+    def relieve(self, least: int) -> None:
+        """Makes room for `least`, or for a call that has just been refused."""
+        amount, when = self._wanted
+        amount = max(amount if time.monotonic_ns() < when + RETRY_AFTER * 1e9 else 0, least)
+        while self.taken + amount > self.most and self.make_room():
+            pass
 
 
 class Limits:
     """The limits of one server or LocalClient."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.streams = Budget("max_streams", settings.max_streams, "streams")
-        self.memory = Budget("max_memory", settings.max_memory or memory_limit() // 2, "bytes of working memory")
+    def __init__(self, settings: Settings, ledger: Ledger | None = None) -> None:
+        self.settings, self.processes = settings, ledger.processes if ledger else 1
+        streams, memory = ledger.accounts() if ledger else (Account.alone(), Account.alone())
+        most = settings.max_memory or memory_limit() // 2
+        self.streams = Budget("max_streams", settings.max_streams, "streams", streams)
+        self.memory = Budget("max_memory", most, "bytes of working memory", memory)
         self.after_taking_memory: list[Callable[[], None]] = []
+
+    def follow_others(self) -> None:
+        """Does for the server's other processes, which cannot reach our calls and caches, what is done for our own."""
+        self.streams.relieve(1)
+        self.memory.relieve(0)
+        for follow in self.after_taking_memory:
+            follow()
 
     def check(self, limit: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` has a place for the amount."""

@@ -8,6 +8,7 @@ from tensorgen.values.requests import DeviceInfo, Request
 from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.engine.admission import Limits
+from tensorgen_server.engine.ledger import Ledger
 from tensorgen_server.engine.tables import Tables
 from tensorgen_server.interface import Device
 from tensorgen_server.settings import Settings
@@ -16,8 +17,8 @@ from tensorgen_server.settings import Settings
 class Engine:
     """The devices and the limits. Each call is a `Task` on it."""
 
-    def __init__(self, settings: Settings, devices: Iterable[Device] = ()) -> None:
-        self.limits = Limits(settings)
+    def __init__(self, settings: Settings, devices: Iterable[Device] = (), ledger: Ledger | None = None) -> None:
+        self.limits = Limits(settings, ledger)
         self.tables = Tables(self.limits)
         self.registry = Registry(settings.threads, settings.backends, devices)
         self.host = self.registry.host

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable
 
+from tensorgen.values.locks import Lock
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.steps import Steps
 from tensorgen_server.engine.admission import Limits
@@ -18,7 +18,7 @@ class Tables:
     """A sampler asks for block after block with the same weights, and so has their table made once."""
 
     def __init__(self, limits: Limits) -> None:
-        self._memory, self._lock = limits.memory, threading.Lock()
+        self._memory, self._processes, self._lock = limits.memory, limits.processes, Lock()
         self._kept: dict[Hashable, Constants] = {}  # the most recently used last
         limits.after_taking_memory.append(self._trim)
 
@@ -36,7 +36,7 @@ class Tables:
 
     def _trim(self) -> None:
         with self._lock:
-            room = self._memory.most - self._memory.taken
+            room = (self._memory.most - self._memory.taken) // self._processes
             while len(self._kept) > _MOST or sum(each.table_bytes for each in self._kept.values()) > max(room, 0):
                 del self._kept[next(iter(self._kept))]
 

@@ -100,7 +100,7 @@ class Workers:
         self.host, self._max_streams = engine.host, engine.limits.streams.most
         self.loop = asyncio.get_running_loop()
         self._planner = Planner(self.loop)
-        self._by_device = {device.name: DeviceWorker(device.name) for device in engine.registry.healthy()}
+        self._by_device = {device.name: DeviceWorker(device.name) for device in engine.registry.loaded()}
         self.all: list[Planner | DeviceWorker] = [self._planner, *self._by_device.values()]
 
     def of(self, device: Device | None) -> Planner | DeviceWorker:

@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
+from tensorgen.wire.schema import INSIST, MOVING_AGENT, REPLICA
 from tensorgen.wire.status import metadata_of, status_of
 
 REQUEST_ID = "x-request-id"
@@ -30,6 +31,7 @@ class Call:
     method: str
     operation: str
     context: Any
+    replica: str = ""
     started: float = field(default_factory=time.perf_counter)
     seconds: float = 0.0
     device: str = ""
@@ -37,6 +39,7 @@ class Call:
     code: grpc.StatusCode = grpc.StatusCode.OK
     problem: str = ""
     failure: TensorgenError | None = None
+    is_reported: bool = True
     _request_id: str = ""
     _aborting: asyncio.Future[None] | None = None
 
@@ -49,7 +52,7 @@ class Call:
             # Without the frames that hold its messages: the status may wait long behind an unread one.
             self.failure, error.__context__ = error.with_traceback(None), None
             self.code, self.problem = status_of(error)[0], str(error)[:1000]  # clients drop trailers over 8 KiB
-            self._aborting = asyncio.ensure_future(_abort(self.context, self.problem, error, self.request_id))
+            self._aborting = asyncio.ensure_future(_abort(self, error))
         return self._aborting
 
     @property
@@ -57,11 +60,15 @@ class Call:
         """What the caller sent beside its request."""
         return self.context.invocation_metadata() or ()
 
+    def given(self, key: str) -> str:
+        """One value of the metadata, or an empty one."""
+        return next((str(value) for name, value in self.metadata if name == key), "")
+
     @property
     def request_id(self) -> str:
         """The caller's, if it sent one."""
         if not self._request_id:
-            given = next((str(value) for key, value in self.metadata if key == REQUEST_ID), "")[:128]
+            given = self.given(REQUEST_ID)[:128]
             self._request_id = given if given and given.isascii() and given.isprintable() else secrets.token_hex(8)
         return self._request_id
 
@@ -85,21 +92,26 @@ def unrecorded(method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable
 class Calls:
     """The calls in progress."""
 
-    def __init__(self, observers: Sequence[Callable[[Call], None]]) -> None:
+    def __init__(self, observers: Sequence[Callable[[Call], None]], replica: str) -> None:
         self.is_draining = False
         self.active = 0
-        self._observers = observers
+        self.late = 0
+        """Those of the active calls that came during the drain."""
+        self._observers, self._replica = observers, replica
         self._loop = asyncio.get_running_loop()  # which makes a system call
 
     def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
         """A gRPC handler around `serve(call)`, which reads its own request."""
 
         async def handle(_: object, context: Any) -> Any:
-            call = Call(method, method.lower(), context)
+            call, is_late = Call(method, method.lower(), context, self._replica), self.is_draining
             self.active += 1
             try:
-                if self.is_draining:
-                    raise Unavailable("the server is stopping")
+                if is_late:
+                    self.late += 1
+                    # A stock client or a proxy would not try another replica.
+                    if MOVING_AGENT in call.given("user-agent") and not call.given(INSIST):
+                        raise Unavailable("the server is stopping")
                 return await serve(call)
             except TensorgenError as error:
                 aborting = call.fail(error.with_traceback(None))
@@ -114,7 +126,7 @@ class Calls:
                 problem = f"an internal error; the server's log has it under {call.request_id}"
                 aborting = call.fail(TensorgenError(problem))
             finally:
-                self.active -= 1
+                self.active, self.late = self.active - 1, self.late - is_late
                 call.seconds = time.perf_counter() - call.started
                 self._loop.call_soon(self._report, call)  # once the answer is on its way
             return await aborting
@@ -122,8 +134,9 @@ class Calls:
         return handle
 
     def _report(self, call: Call) -> None:
-        for observer in self._observers:
-            observer(call)
+        if call.is_reported:
+            for observer in self._observers:
+                observer(call)
 
 
 def _note_abandoned(call: Call, context: Any) -> None:
@@ -132,7 +145,8 @@ def _note_abandoned(call: Call, context: Any) -> None:
     call.code = grpc.StatusCode.DEADLINE_EXCEEDED if is_late else grpc.StatusCode.CANCELLED
 
 
-async def _abort(context: Any, message: str, error: TensorgenError, request_id: str) -> None:
+async def _abort(call: Call, error: TensorgenError) -> None:
+    message, request_id = call.problem, call.request_id
     code, reason = status_of(error)
     facts = {"field": error.field or ""} | ({} if error.position is None else {"position": str(error.position)})
     details: list[Any] = [
@@ -151,10 +165,11 @@ async def _abort(context: Any, message: str, error: TensorgenError, request_id: 
     trailers = [
         *metadata_of(error),
         (REQUEST_ID, request_id),
+        *[(REPLICA, call.replica)] * bool(call.replica),
         ("grpc-status-details-bin", status.SerializeToString()),
     ]
     try:
-        await context.abort(code, message, tuple(trailers))
+        await call.context.abort(code, message, tuple(trailers))
     except grpc.aio.AbortError as aborted:
         # gRPC keeps this, and raises it again itself. With our frames it would make a cycle that holds the whole call.
         aborted.__traceback__ = None

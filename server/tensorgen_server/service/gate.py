@@ -41,10 +41,6 @@ def window_bytes(limits: Limits) -> int:
     return min(max(limits.memory.most // 1024, 2**16), 2**23)
 
 
-def _would_announce(call: Call) -> bool:
-    return any(key == "user-agent" and ANNOUNCING_AGENT in value for key, value in call.metadata)
-
-
 @dataclass(eq=False, slots=True)
 class _Arrival:
     """A read that is under way, and has not been admitted."""
@@ -73,12 +69,14 @@ class Gate:
         self._heap, self._loop = heap, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
         self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
-        self._longest_queue = max(limits.streams.most * SLOT_REQUEST_BYTES // window_bytes(limits), 1)
+        self._longest_queue = max(
+            limits.streams.most // limits.processes * SLOT_REQUEST_BYTES // window_bytes(limits), 1
+        )
 
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer() if self._is_short() else None
-        if peer and any(key == LARGE_REQUEST for key, _ in call.metadata) and self._heap.admit_announced(admit):
+        if peer and call.given(LARGE_REQUEST) and self._heap.admit_announced(admit):
             raw: bytes | None = await call.context.read()
         else:
             places = self.places
@@ -105,7 +103,7 @@ class Gate:
     async def _queue(self, call: Call, peer: str) -> Places:
         """Waits for a place, and returns which kind it is."""
         await self.places.take()
-        if not self._is_short() or self._was_prompt.get(peer, _would_announce(call)):
+        if not self._is_short() or self._was_prompt.get(peer, ANNOUNCING_AGENT in call.given("user-agent")):
             return self.places
         self.places.give_back()
         await self._one_place.take()

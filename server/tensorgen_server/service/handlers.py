@@ -7,14 +7,17 @@ from typing import Any
 import grpc
 
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen.wire import encode
-from tensorgen.wire.schema import REQUESTS, SERVICE, UNARY
+from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
+
+_UNPARTED = (*UNARY, "Batch")
 
 
 class TensorService:
@@ -39,6 +42,7 @@ class TensorService:
 
     async def _answer(self, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
+        until = None if call.method in _UNPARTED else _end_of_part(call)
         self._engine.limits.streams.check(1)
         with self._requests.watch(call) as watch:
             raw = await self._requests.receive(call, watch, is_alone=self._calls.active == 1)
@@ -51,6 +55,10 @@ class TensorService:
             responses.take_request(raw)
             del raw
             await responses.plan(call)
+            if until is not None:
+                watch.begin_wait(1)  # a message too small to count, and no request
+                await responses.introduce()
+                watch.end_wait()
             responses.begin()
             if call.method in UNARY:
                 message, _ = await responses.take()
@@ -58,7 +66,7 @@ class TensorService:
                 return message
             is_last = False
             while not is_last:  # each message is made while the one before it is on the wire
-                message, is_last = await responses.take()
+                message, is_last = await responses.take(until)
                 if not is_last:
                     responses.begin()
                 watch.begin_wait(len(message))
@@ -66,3 +74,15 @@ class TensorService:
                 watch.end_wait()
                 call.sent += len(message)
             return None
+
+
+def _end_of_part(call: Call) -> int | None:
+    """The offset at which a call for one part of a result may end. One that is meant for another replica raises."""
+    if not (until := call.given(UNTIL)):
+        return None
+    if not (until.isdecimal() and len(until) < 20):
+        raise InvalidArgument.about(UNTIL, until, "an offset in bytes")
+    if call.replica in call.given(AVOID):
+        call.is_reported = False
+        raise Unavailable("this replica has another part of the result", field=AVOID)
+    return int(until)

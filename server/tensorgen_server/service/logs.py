@@ -14,17 +14,28 @@ from typing import Any
 
 import grpc
 
+from tensorgen.remote.links import is_loopback
 from tensorgen_server.service.calls import Call
+from tensorgen_server.settings import Settings
 
-_log = logging.getLogger("tensorgen_server.calls")
+_log, _call_log = logging.getLogger(__name__), logging.getLogger("tensorgen_server.calls")
 
 _BACKLOG = 10_000
+
+
+def announce(settings: Settings, address: str, metrics_address: str | None, devices: list[str]) -> None:
+    """Logs that a server is ready."""
+    if not is_loopback(address) and not (settings.token_file or settings.tls_client_ca):
+        _log.warning(
+            "anyone who can reach this port can use it: set --token-file or --tls-client-ca for authentication"
+        )
+    _log.info("listening on %s", address, extra={"facts": {"devices": devices, "metrics": metrics_address}})
 
 
 def log_call(call: Call) -> None:
     """Logs a call that has ended."""
     level = logging.DEBUG if call.code is grpc.StatusCode.OK else logging.INFO
-    if _log.isEnabledFor(level):
+    if _call_log.isEnabledFor(level):
         facts = {
             "request_id": call.request_id,
             "operation": call.operation,
@@ -33,7 +44,7 @@ def log_call(call: Call) -> None:
             "bytes": call.sent,
             "seconds": round(call.seconds, 6),
         }
-        _log.log(level, "call", extra={"facts": facts | ({"error": call.problem} if call.problem else {})})
+        _call_log.log(level, "call", extra={"facts": facts | ({"error": call.problem} if call.problem else {})})
 
 
 class _Formatter(logging.Formatter):

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import prometheus_client as prometheus
 
-from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.workers import Workers
+from tensorgen_server.service import ports
 from tensorgen_server.service.calls import Call
+
+if TYPE_CHECKING:  # a supervisor loads no kernels
+    from tensorgen_server.engine.engine import Engine
+    from tensorgen_server.engine.workers import Workers
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600)
 
@@ -46,8 +51,8 @@ class Metrics:
         depth = gauge("queue_depth", "Calls waiting for a turn on a worker.", ("device",))
         for worker in workers.all:
             depth.labels(worker.name).set_function(lambda worker=worker: worker.depth)
-        healthy = gauge("device_healthy", "1 until a device fails.", ("device",))
-        for device in devices.healthy():
+        healthy = gauge("device_healthy", "0 while a device is out of service.", ("device",))
+        for device in devices.loaded():
             healthy.labels(device.name).set_function(lambda device=device: device in devices.healthy())
 
     def observe(self, call: Call) -> None:
@@ -56,3 +61,18 @@ class Metrics:
         calls.inc()
         seconds.observe(call.seconds)
         sent.inc(call.sent)
+
+
+@contextlib.contextmanager
+def exposing(address: str | None, registry: prometheus.CollectorRegistry) -> Iterator[str | None]:
+    """Serves metrics over HTTP inside the block, if there is an address, and gives it with its port."""
+    if address is None:
+        yield None
+        return
+    host, port = ports.split(address)
+    server, _ = prometheus.start_http_server(port, host, registry)
+    try:
+        yield ports.with_port(address, server.server_port)
+    finally:
+        server.shutdown()
+        server.server_close()

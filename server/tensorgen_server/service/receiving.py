@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Awaitable
 
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen_server.engine.admission import Limits, Reservation
 from tensorgen_server.service.calls import Call
@@ -29,7 +30,7 @@ class Requests:
 
     def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = Gate(settings.max_streams, limits, heap, self._can_admit)
+        self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, self._can_admit)
         self._largest = largest_request(limits)
         self._lone_calls = _QUIET_CALLS
 

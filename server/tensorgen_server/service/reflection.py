@@ -16,8 +16,8 @@ from tensorgen_server.service.compression import tiny_request
 from tensorgen_server.service.receiving import Requests
 
 
-def add_reflection(server: grpc.aio.Server, requests: Requests) -> None:
-    """Registers it by hand, since the generated handler would read a request of any size, and not inflate it."""
+def reflection_handler(requests: Requests) -> grpc.GenericRpcHandler:
+    """Made by hand, since the generated handler would read a request of any size, and not inflate it."""
     servicer: Any = reflection.aio.ReflectionServicer((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME))
 
     async def questions(call: Call) -> AsyncIterator[reflection_pb2.ServerReflectionRequest]:
@@ -34,6 +34,4 @@ def add_reflection(server: grpc.aio.Server, requests: Requests) -> None:
             await call.context.write(answer.SerializeToString())
 
     method: Any = grpc.stream_stream_rpc_method_handler(unrecorded("ServerReflectionInfo", serve))
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(reflection.SERVICE_NAME, {"ServerReflectionInfo": method})]
-    )
+    return grpc.method_handlers_generic_handler(reflection.SERVICE_NAME, {"ServerReflectionInfo": method})

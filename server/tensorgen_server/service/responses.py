@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import ctypes
 import functools
 
+import grpc
 import numpy as np
 
 from tensorgen.v1 import tensor_service_pb2 as pb
@@ -12,7 +15,7 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.values.steps import Steps
 from tensorgen.wire import frames
-from tensorgen.wire.schema import DTYPES
+from tensorgen.wire.schema import DTYPES, REPLICA
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item
@@ -30,6 +33,9 @@ _COPIED_BYTES = 2**15
 
 _HEADERS_PER_STEP = 128
 
+_SILENT_SECONDS = 1.0
+"""A call that has worked this long sends its HTTP headers. Only then does nginx take pings as signs of life."""
+
 # grpcio sends only exact `bytes`. The C API allows a new one to be filled in before anything else has seen it.
 _new_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
     ("PyBytes_FromStringAndSize", ctypes.pythonapi)
@@ -46,6 +52,9 @@ class Responses:
     _message = b""
     _small: Array | None = None
     _reader: Reader | None = None
+    _call: Call
+    _has_spoken = False
+    _speaking: asyncio.Future[None] | None = None
 
     def __init__(self, engine: Engine, workers: Workers, reservation: Reservation) -> None:
         self._task, self._runner, self._reservation = Task(engine, reservation), Runner(workers), reservation
@@ -57,9 +66,10 @@ class Responses:
 
     async def plan(self, call: Call) -> None:
         """Reads and plans the request, and raises what is wrong with it."""
+        self._call = call
         self._runner.start(self._plan(call))
         if self._runner.has_queued:
-            await self._runner.finish()
+            await self._finish()
 
     def _plan(self, call: Call) -> Steps[None]:
         reader, self._reader = self._reader, None
@@ -79,6 +89,32 @@ class Responses:
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
 
+    async def _finish(self) -> None:
+        if self._has_spoken:
+            return await self._runner.finish()
+        timer = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._speak)
+        try:
+            await self._runner.finish()
+        finally:
+            timer.cancel()
+            if self._speaking is not None:
+                await self._speaking
+
+    def _speak(self) -> None:
+        self._speaking = asyncio.ensure_future(self._send_headers())
+
+    async def _send_headers(self) -> None:
+        if not self._has_spoken:
+            self._has_spoken = True
+            with contextlib.suppress(grpc.aio.BaseError):  # the caller has gone
+                await self._call.context.send_initial_metadata([(REPLICA, self._call.replica)])
+
+    async def introduce(self) -> None:
+        """Names the replica at once. A message with no data follows, since not every client can wait for less."""
+        await self._send_headers()
+        headers, self._headers = self._headers, []
+        await self._call.context.write(frames.whole(headers, self._task.position, memoryview(b"")))
+
     def begin(self) -> None:
         """Sets the next message going."""
         left = self._task.total - self._task.position
@@ -95,16 +131,17 @@ class Responses:
         view[: len(prefix)] = prefix
         return np.frombuffer(view, np.uint8, nbytes, len(prefix))
 
-    async def take(self) -> tuple[bytes, bool]:
-        """The message that was begun, and whether it is the last."""
+    async def take(self, until: int | None = None) -> tuple[bytes, bool]:
+        """The message that was begun, and whether it is the last: of the result, or to reach the offset `until`."""
         if self._runner.has_queued:
-            await self._runner.finish()
+            await self._finish()
         task, message, self._message = self._task, self._message, b""
         if self._small is not None:
             message = frames.whole(self._headers, task.total - self._small.size, self._small.data)
         if task.next_state is not None:
             message = frames.state_field(task.next_state) + message
-        return message, task.position == task.total
+        self._has_spoken = True
+        return message, task.position >= min(task.total, until or task.total)
 
     def close(self) -> None:
         """Stops the work, and gives back what the call took: at once, or after the turn that is running."""

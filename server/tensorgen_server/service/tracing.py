@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import time
 
-import grpc
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
@@ -16,24 +15,32 @@ from tensorgen_server.service.calls import Call
 
 _PATH = "/v1/traces"
 
+_SERVER_ERRORS = ("UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS")
+"""By the conventions for gRPC, any other code is the caller's doing."""
+
 
 class Tracing:
     """One server span for each call, under the caller's `traceparent`."""
 
     def __init__(self, endpoint: str) -> None:
-        self._provider = TracerProvider(resource=Resource.create({"service.name": "tensorgen"}))
+        resource = Resource.create({"service.name": "tensorgen"}).merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource)
         exporter = OTLPSpanExporter(endpoint.rstrip("/").removesuffix(_PATH) + _PATH, timeout=5)
         self._provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = self._provider.get_tracer("tensorgen")
 
     def observe(self, call: Call) -> None:
         """Records a call that has ended."""
-        now = time.time_ns()
+        now, method = time.time_ns(), f"{SERVICE}/{call.method}"
         span = self._tracer.start_span(
-            f"{SERVICE}/{call.method}",
+            method,
             propagate.extract({key: value for key, value in call.metadata if key in ("traceparent", "tracestate")}),
             trace.SpanKind.SERVER,
             {
+                "rpc.system.name": "grpc",
+                "rpc.method": method,
+                "rpc.status_code": call.code.name,
+                # Their earlier names, which stored queries use.
                 "rpc.system": "grpc",
                 "rpc.grpc.status_code": call.code.value[0],
                 "tensorgen.operation": call.operation,
@@ -43,7 +50,8 @@ class Tracing:
             },
             start_time=now - round(call.seconds * 1e9),
         )
-        if call.code is not grpc.StatusCode.OK:
+        if call.code.name in _SERVER_ERRORS:
+            span.set_attribute("error.type", call.code.name)
             span.set_status(trace.StatusCode.ERROR, call.code.name)
         span.end(now)
 

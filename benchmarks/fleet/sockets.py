@@ -1,0 +1,27 @@
+"""Ports on loopback."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable
+
+
+def free_port() -> int:
+    """One that nothing is using now."""
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return int(holder.getsockname()[1])
+
+
+def accepts(port: int, host: str = "127.0.0.1") -> bool:
+    """Whether something listens."""
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+def wait_for_port(host: str, port: int, is_alive: Callable[[], bool]) -> None:
+    """Until a process that is starting listens."""
+    while not accepts(port, host):
+        if not is_alive():
+            raise RuntimeError(f"what should listen on {host}:{port} has ended")
+        time.sleep(0.01)

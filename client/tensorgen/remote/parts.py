@@ -1,0 +1,117 @@
+"""One part of a result that is fetched from several replicas at once."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tensorgen.remote.attempts import Attempts, Metadata
+from tensorgen.remote.replicas import Replicas
+from tensorgen.remote.transfer import Transfer
+from tensorgen.values.errors import TensorgenError, Unavailable
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen.wire.schema import AVOID, REPLICA, UNTIL
+
+_TRIES_PER_REPLICA = 3
+"""How often a part may reach a replica that has another, before it concludes that no replica is free."""
+
+
+class Part(Attempts):
+    """The bytes from `position` to `end`, which a `Split` may move, and the attempts at them.
+
+    Parts can overlap for a moment. They then write the same bytes.
+    """
+
+    replica = ""
+    """Its name, while it is sending."""
+    is_over = False
+    error: BaseException | None = None
+    answer: Any = None
+    latency = 0.0
+    """Seconds to its first message, once that has come."""
+
+    def __init__(
+        self,
+        replicas: Replicas,
+        transfer: Transfer,
+        deadline: float | None,
+        turn: int | None,
+        taken: Callable[[], Iterable[str]],
+        notify: Callable[[], None],
+    ) -> None:
+        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end."""
+        super().__init__(replicas, transfer.method)
+        self.transfer, self._deadline, self._taken, self._notify = transfer, deadline, taken, notify
+        self._turn = self._turn if turn is None else turn
+        self.start = self.position = self._received = transfer.received
+        self.end = transfer.until
+        self._opened = self._heard = time.monotonic()
+        self.stopped = threading.Event()
+
+    @property
+    def turn(self) -> int:
+        """With which another part would go to the same target."""
+        candidates = list(self._replicas.candidates())
+        return candidates.index(self._link.target) if self._link.target in candidates else self._turn
+
+    @property
+    def left(self) -> int:
+        """Bytes."""
+        return max(self.end - self.position, 0)
+
+    def rate(self) -> float:
+        """Bytes a second so far, or less if the present silence shows it to be slower."""
+        now = self._heard if self.is_over and self.latency else time.monotonic()
+        ceiling = CHUNK_BYTES / max(now - self._heard, 1e-6)
+        if not self.latency:
+            return ceiling
+        return min(max(self.position - self.start, CHUNK_BYTES) / max(self._heard - self._opened, 1e-6), ceiling)
+
+    def call(self, request: bytes) -> Any:
+        self.answer = super().call(request)
+        if self.stopped.is_set():
+            self.answer.cancel()
+        return self.answer
+
+    def _metadata(self, request: bytes) -> Metadata:
+        return (*super()._metadata(request), (UNTIL, str(self.transfer.until)), (AVOID, " ".join(self._taken())))
+
+    def advance(self, headers: Iterable[tuple[str, Any]] | None) -> bool:
+        """Counts what has been stored, and says whether to read on: for more bytes, or for the call's status."""
+        received, self._heard = self.transfer.received, time.monotonic()
+        self.replica = next((str(value) for key, value in headers or () if key == REPLICA), "")
+        if not self.latency:
+            self.latency = max(self._heard - self._opened, 1e-6)
+            self._notify()
+        if received == self.end == self.transfer.until:
+            return True
+        self.position = received
+        return received < self.end
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """To be called last."""
+        if error is None:
+            self.position = self.transfer.received
+        self.error, self.is_over = error, True
+        self._notify()
+
+    def stop(self) -> None:
+        """Has it end soon, from any thread."""
+        self.stopped.set()
+        if self.answer is not None:
+            self.answer.cancel()
+
+    def delay_after(self, failure: Any, received: int = 0) -> float:
+        self.replica = ""
+        if self.stopped.is_set():
+            raise Unavailable("others have fetched this part")
+        return super().delay_after(failure, received)
+
+    def _searches_on(self, error: TensorgenError) -> bool:
+        if not any(self._taken()):
+            return super()._searches_on(error)
+        if self._failures >= _TRIES_PER_REPLICA * len(self._refusers):
+            raise error from None  # and leave the bytes to a replica that is sending
+        return True

@@ -1,0 +1,65 @@
+"""One of a server's processes. Its argument is the descriptor of its connection to the supervisor."""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+import gc
+import os
+import signal
+import sys
+from multiprocessing.connection import Connection
+from typing import Any
+
+import uvloop
+
+from tensorgen.values.errors import TensorgenError
+from tensorgen_server.processes.messages import Poll, Report, Start
+from tensorgen_server.service import logs
+
+_PR_SET_PDEATHSIG = 1
+_FOLLOW_SECONDS = 0.1
+
+
+async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
+    from tensorgen_server.service.runtime import serving
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    async with serving(start.settings, owns_process=True, ledger=start.ledger) as running:
+        registry = running.engine.registry
+
+        def report() -> None:
+            metrics = list(running.metrics.registry.collect()) if start.settings.metrics_listen else []
+            supervisor.send(Report([device.name for device in registry.healthy()], registry.failed(), metrics))
+
+        def answer() -> None:
+            """On the event loop, so that silence shows a loop that is stuck."""
+            asyncio.run_coroutine_threadsafe(running.health.update(supervisor.recv().failed), loop)
+            report()
+
+        def follow() -> None:
+            loop.call_later(_FOLLOW_SECONDS, follow)
+            running.engine.limits.follow_others()
+
+        loop.add_signal_handler(signal.SIGTERM, stop.set)
+        gc.freeze()
+        report()
+        loop.add_reader(supervisor.fileno(), answer)
+        follow()
+        await stop.wait()
+
+
+def _main(supervisor: Connection[Any, Any]) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    start: Start = supervisor.recv()
+    if os.getppid() == start.supervisor:  # or it died before that call
+        logs.configure(start.log_level, start.log_format)
+        try:
+            uvloop.run(_serve(start, supervisor))
+        except TensorgenError as error:
+            supervisor.send(error)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the supervisor too
+    _main(Connection(int(sys.argv[1])))
