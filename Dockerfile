@@ -1,5 +1,6 @@
 # docker build -t tensorgen .                       the CPU image
 # docker build -t tensorgen:cuda --target cuda .    with CuPy and NVRTC; the NVIDIA runtime brings the driver
+# Run either with -e TENSORGEN_PROCESSES=auto to serve from a process for each core.
 
 # Any Debian-like image with python3 (3.10 to 3.13) and its venv module.
 ARG BASE_IMAGE=python:3.12-slim

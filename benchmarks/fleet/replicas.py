@@ -27,7 +27,8 @@ class Replica:
 
     def __init__(self, host: str, port: int, flags: Sequence[str]) -> None:
         self.host, self.port, self.address, self._flags = host, port, f"{host}:{port}", flags
-        self.metrics_address = f"{host}:{free_port()}"
+        self._metrics_port = free_port()
+        self.metrics_address = f"{host}:{self._metrics_port}"
 
     @property
     def is_alive(self) -> bool:
@@ -40,7 +41,8 @@ class Replica:
         own = f"--listen={self.address}", f"--metrics-listen={self.metrics_address}"
         self.process = _FORKS.Process(target=_serve, args=((*own, *self._flags, *flags),))
         self.process.start()
-        wait_for_port(self.host, self.port, lambda: self.is_alive)
+        for port in (self._metrics_port, self.port):  # a server that checks its ports opens them the other way round
+            wait_for_port(self.host, port, lambda: self.is_alive)
 
     def send(self, number: signal.Signals) -> None:
         """A signal."""

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 
 def free_port() -> int:
-    """One that nothing is using now."""
-    with socket.create_server(("127.0.0.1", 0)) as holder:
+    """One that nothing is using now, on any address."""
+    with socket.socket() as holder:
+        holder.bind(("", 0))
         return int(holder.getsockname()[1])
 
 

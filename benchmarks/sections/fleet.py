@@ -10,8 +10,9 @@ import statistics
 import struct
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import grpc
 import numpy as np
@@ -30,7 +31,7 @@ _SECONDS, _REPLICAS, _MEGABITS = 3, 4, 400
 
 def rows() -> Iterator[Row]:
     with tensorgen_server() as (one, _), tensorgen_server("--processes=2") as (two, _):
-        times = [(_load(two), _load(one)) for _ in range(5)]
+        times = [(_load(two), _load(one)) for _ in range(9)]
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     yield ratio_row("a call of 4 KiB under `h2load`, two processes", ours, "one process", theirs, 1.5)
     yield from _split()
@@ -65,7 +66,7 @@ def _split() -> Iterator[Row]:
             async with tensorgen.AsyncClient(addresses) as client:
                 await client.fetch(recipe, out=out)
 
-        sides = {
+        sides: dict[str, Callable[[], None]] = {
             "in a list": partial(fetch, addresses),
             "behind a DNS name": partial(fetch, name),
             "in a list, with `AsyncClient`": lambda: asyncio.run(fetch_async()),
@@ -82,7 +83,7 @@ def _far() -> Row:
         tensorgen.Client(address) as client,
         grpc.insecure_channel(address) as channel,
     ):
-        stock = channel.unary_stream(f"/{SERVICE}/Uniform", pb.UniformRequest.SerializeToString)
+        stock: Any = channel.unary_stream(f"/{SERVICE}/Uniform", pb.UniformRequest.SerializeToString)
         return compare(
             "a stream of 256 MiB, 20 ms away",
             lambda: collections.deque(client.stream(tensorgen.Uniform(2**26)), maxlen=0),

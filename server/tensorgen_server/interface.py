@@ -77,7 +77,8 @@ class Job(NamedTuple):
 class Cursor(abc.ABC):
     """Produces a job's elements in order. One thread at a time uses it; other cursors may be used at the same time.
 
-    A TensorgenError from any method fails the call. Any other exception also takes the device out of service.
+    A TensorgenError from any method fails the call. Any other exception also takes the device out of service, until
+    it passes its self-test again.
     """
 
     memory = 0

@@ -70,7 +70,7 @@ def test_every_replica_sends_a_part(three, target_of, fetch, expected):
         (Normal((9000, 9000), seed=2, dtype="bfloat16"), np.s_[::-2, 5::3]),
         (Uniform((10**6, 2**20), seed=3), [7, 999_999, 7, 0, 3, 3]),
         (Randperm(7_000_001, seed=4), None),
-        (Choice(10**7, np.arange(40_000), seed=5, dtype="float32"), None),
+        (Choice(10**7, np.arange(40_000), seed=5), None),
         (Uniform(5_000_001, seed=6, profile="numpy"), None),
         (Linspace(0, 1, 5_000_001, profile="torch"), None),
     ],

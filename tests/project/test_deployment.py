@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tensorgen_server.cli.parser import parse
-from tensorgen_server.settings import quantity
+from tensorgen_server.settings import Settings, quantity
 from tests.support.processes import ROOT, run
 
 pytestmark = pytest.mark.system
@@ -16,6 +16,7 @@ EVERYTHING = {
     "tls": {"secretName": "pair", "clientCaSecretName": "authority"},
     "tokens": {"secretName": "callers"},
     "gpu": {"enabled": True},
+    "processes": 3,
     "autoscaling": {"enabled": False},
     "settings": {"max-streams": 128, "max-skip": 12_345_678_901},
     "tolerations": [{"operator": "Exists"}],
@@ -41,7 +42,10 @@ def test_the_default_chart(tmp_path):
     )
     assert container["readinessProbe"]["grpc"] == {"port": 50051, "service": ""}
     assert container["securityContext"]["readOnlyRootFilesystem"]
-    assert float(parse(container["args"]).grace) < pod["spec"]["terminationGracePeriodSeconds"]
+    flags, (command, delay) = parse(container["args"]), container["lifecycle"]["preStop"]["exec"]["command"]
+    assert (command, flags.processes) == ("sleep", 1)
+    assert 1.1 * Settings.max_connection_age < int(delay)  # gRPC adds up to a tenth
+    assert int(delay) + float(flags.grace) < pod["spec"]["terminationGracePeriodSeconds"]
 
 
 def test_the_chart_with_secrets_and_a_gpu(tmp_path):
@@ -52,6 +56,7 @@ def test_the_chart_with_secrets_and_a_gpu(tmp_path):
     assert [secrets[mounts[path.rpartition("/")[0]]] for path in paths] == ["pair", "pair", "authority", "callers"]
     assert (flags.device, quantity(flags.max_streams), quantity(flags.max_skip)) == ("cuda", 128, 12_345_678_901)
     assert container["resources"]["limits"] == {"cpu": "2", "memory": "4Gi", "nvidia.com/gpu": 1}
+    assert flags.processes == 3
     assert container["image"].endswith("-cuda")
     assert "tcpSocket" in container["livenessProbe"]
     assert (objects["Deployment"]["replicas"], pod["spec"]["tolerations"]) == (2, EVERYTHING["tolerations"])

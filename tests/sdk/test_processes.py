@@ -230,7 +230,7 @@ def test_a_child_is_told_that_it_cannot_have_its_parents_accelerator(local, tmp_
 
 def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):
     (mebibytes,) = run_script(tmp_path, MANY_STREAMS, server.address)
-    assert float(mebibytes) < 24
+    assert float(mebibytes) < 22
 
 
 def test_a_fork_never_meets_grpc_shutting_down(server, tmp_path):

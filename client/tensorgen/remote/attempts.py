@@ -31,7 +31,7 @@ class Attempts:
     _tried: tuple[str, ...] = ()  # in this round
     _refusers: frozenset[str] = frozenset()
     _search_until = math.inf
-    _is_insisting = False
+    _is_insisting = _has_begun = False
 
     def __init__(self, replicas: Replicas, method: str) -> None:
         self._replicas = replicas
@@ -69,6 +69,7 @@ class Attempts:
         if not isinstance(error, Unavailable) and error.retry_after is None:
             raise error from None
         has_advanced, self._received = received > self._received, received
+        self._has_begun |= has_advanced
         if self._link.is_dropped:
             if not has_advanced:  # it starts again, and forks that came as often would never let it end
                 fork_gate.ask_for_time(4 * (time.monotonic() - self._began))
@@ -108,7 +109,7 @@ class Attempts:
         self._rounds += 1
         if error.retry_after is not None and not isinstance(error, Unavailable):  # every replica is busy
             # To wait is the caller's choice; but a stream that gave up its slot while unread waits to get one back.
-            if not self._received or retry.rounds == 1 or self._is_too_late(error.retry_after):
+            if not self._has_begun or retry.rounds == 1 or self._is_too_late(error.retry_after):
                 raise error from None
             self._start_afresh()
             return error.retry_after * _jitter.uniform(0.75, 1)

@@ -26,7 +26,7 @@ from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import TensorgenError
-from tensorgen.values.requests import DeviceInfo, Request
+from tensorgen.values.requests import DeviceInfo, Header, Request
 from tensorgen.wire import decode
 
 
@@ -74,8 +74,11 @@ class Client(BaseClient):
         return result.finish(), next_state
 
     def _stream(self, request: Request) -> Stream:
-        transfer = Transfer.of(request)
-        return Stream(transfer.chunk(data) for data in _receive(transfer, self._attempts(transfer.method)))
+        return Stream(self._chunks(Transfer.of(request)))
+
+    def _chunks(self, transfer: Transfer) -> Generator[tuple[Header, Array], None, None]:
+        with contextlib.closing(_receive(transfer, self._attempts(transfer.method))) as messages:
+            yield from map(transfer.chunk, messages)
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
         for first, transfer, buffer in batch_transfers(requests, result):
@@ -125,9 +128,8 @@ def _receive(
             if transfer.is_unary:
                 yield transfer.accept(answer)
             else:
-                try:
-                    while (raw := _next_message(answer)) is not None:
-                        yield transfer.accept(raw)
+                try:  # with no variable that would keep a message while its reader is away
+                    yield from map(transfer.accept, iter(functools.partial(_next_message, answer), None))
                 finally:
                     answer.cancel()
             return transfer.check_whole()

@@ -32,7 +32,7 @@ _OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     # What gRPC may hold of a stream that is not being read. Its probe would widen that without bound.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 14 * 2**20),
+    ("grpc.http2.lookahead_bytes", 10 * 2**20),
     ("grpc.http2.max_frame_size", 2**22),
     ("grpc.enable_retries", 1),  # with no policy, only of a call that a closing connection never delivered
     ("grpc.use_local_subchannel_pool", 1),

@@ -40,13 +40,17 @@ class Part(Attempts):
         turn: int | None,
         taken: Callable[[], Iterable[str]],
         notify: Callable[[], None],
+        has_begun: bool,
     ) -> None:
-        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end."""
+        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end.
+
+        Once the fetch `has_begun` to arrive, a part waits for a slot as a stream that resumes does.
+        """
         super().__init__(replicas, transfer.method)
         self.transfer, self._deadline, self._taken, self._notify = transfer, deadline, taken, notify
         self._turn = self._turn if turn is None else turn
         self.start = self.position = self._received = transfer.received
-        self.end = transfer.until
+        self.end, self._has_begun = transfer.until, has_begun
         self._opened = self._heard = time.monotonic()
         self.stopped = threading.Event()
 

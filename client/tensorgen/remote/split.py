@@ -90,7 +90,8 @@ class Split:
             self._parts.append(self._start(start, end, turn))
 
     def _start(self, start: int, end: int, turn: int | None) -> Part:
-        part = Part(self._replicas, self._transfer.part(start, end), self._deadline, turn, self._taken, self._notify)
+        transfer, has_begun = self._transfer.part(start, end), any(part.position > part.start for part in self._parts)
+        part = Part(self._replicas, transfer, self._deadline, turn, self._taken, self._notify, has_begun)
         self._running = [*self._running, part]
         return part
 

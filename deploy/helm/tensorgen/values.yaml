@@ -40,6 +40,13 @@ tokens:
   secretName: ""
   key: tokens
 
+# Server processes in each pod: a number, or auto for the CPU limit. Each takes 200 MiB more.
+processes: 1
+
+# How long a pod that has left the DNS serves on before SIGTERM. With --max-connection-age at 30 s, every client has
+# looked the name up again by then, even a stock one, which does so at most every 30 s.
+preStopSeconds: 40
+
 # How long running calls may go on after SIGTERM.
 graceSeconds: 25
 

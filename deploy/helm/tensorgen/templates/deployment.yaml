@@ -17,6 +17,9 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  # An old pod leaves only once a new one is ready.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:
     matchLabels:
       {{- include "tensorgen.selector" . | nindent 6 }}
@@ -29,7 +32,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ add .Values.graceSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add .Values.preStopSeconds .Values.graceSeconds 5 }}
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
@@ -41,6 +44,7 @@ spec:
           args:
             - serve
             - --grace={{ .Values.graceSeconds }}
+            - --processes={{ .Values.processes }}
             {{- if .Values.gpu.enabled }}
             - --device=cuda
             {{- end }}
@@ -60,6 +64,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9090}
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, {{ .Values.preStopSeconds | toString | quote }}]}
           startupProbe:
             {{- include "tensorgen.probe" (list .Values "") | nindent 12 }}
             periodSeconds: 2
@@ -70,6 +77,8 @@ spec:
           livenessProbe:
             {{- include "tensorgen.probe" (list .Values (.Values.gpu.enabled | ternary "tensorgen.device.cuda:0" "")) | nindent 12 }}
             periodSeconds: 10
+            # A failed device is tested again every 8 s, and a passing fault should not cost a restart.
+            failureThreshold: 6
           resources:
             {{- toYaml $resources | nindent 12 }}
           securityContext:
