@@ -54,8 +54,9 @@ def test_the_cpu_image(buildah, local):
     assert "TENSORGEN_LISTEN=[::]:50051" in config["Env"]
     assert config["Cmd"] == ["serve"]
     assert "Read-only" in run(*read_only(config, root), "touch", "/tmp/a", check=False).stderr
+    run(*read_only(config, root), "sleep", 0)  # which the chart's pre-stop hook needs
     # The second is a processor without AVX2 or FMA, for which the image has no kernels.
-    for env, is_cached in (([], True), (["NUMBA_CPU_NAME=x86-64"], False)):
+    for env, is_cached in ((["TENSORGEN_PROCESSES=2"], True), (["NUMBA_CPU_NAME=x86-64"], False)):
         inside = read_only(config, root, *env)
         with ServerProcess("--log-level=debug", command=[*inside, *config["Entrypoint"]]) as server:
             assert psutil.Process(server.process.pid).uids().real == 10001

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import tensorgen
-from tests.support.processes import ROOT, ServerProcess, run
+from tests.support.processes import ROOT, ServerProcess, metric, run
 from tests.support.releases import RELEASES
 from tests.support.strategies import assert_same
 
@@ -88,6 +88,18 @@ def test_asking_the_first_release_for_something_new_is_an_error_and_never_anothe
             client.uniform((9, size), select=[1, 2])
         named = tensorgen.Normal(size, stream="h.0.attn.weight")
         assert_same(client.fetch(named), local.fetch(named))
+
+
+def test_a_fetch_in_parts_from_old_and_new_replicas(release, server, local):
+    def draws(client):
+        rng = client.generator(1)
+        return [rng.uniform(size).tobytes() for size in (2**24 + 1, 3)]
+
+    with ServerProcess(env=importing(release)) as one, ServerProcess(env=importing(release)) as two:
+        for target in ([one.address, two.address], [one.address, server.address]):
+            with tensorgen.Client(target) as client:
+                assert draws(client) == draws(local)
+        assert min(metric(each.metrics_address, "sent_bytes_total") for each in (one, two)) > 2**22
 
 
 def test_the_released_plug_in_passes_todays_conformance_suite(release, tmp_path):

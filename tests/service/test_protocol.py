@@ -21,6 +21,22 @@ def call(stub, request):
     return [answer] if isinstance(request, pb.FetchRequest) else list(answer)
 
 
+def test_a_part_ends_where_it_was_asked_to_and_avoids_the_replica_that_it_names(server, local):
+    request, start = pb.UniformRequest(shape=[2**22], seed=1, offset=8), 8
+    with raw_stub(server.address) as stub:
+        call = stub.Uniform(request, metadata=[("tensorgen-until", str(2**21 + 12))])
+        first, *rest = call
+        assert (first.header.total_bytes, first.offset, first.data) == (2**24, start, b"")
+        assert joined(rest) == local.uniform(2**22, seed=1).tobytes()[start : start + 2**22]
+        name = dict(call.initial_metadata())["tensorgen-replica"]
+        with pytest.raises(grpc.RpcError, match="another part") as caught:
+            next(stub.Uniform(request, metadata=[("tensorgen-until", "9"), ("tensorgen-avoid", f"other {name}")]))
+        assert dict(caught.value.trailing_metadata())["tensorgen-replica"] == name
+        for text in ("-1", "1e9", "9" * 5000):
+            with pytest.raises(grpc.RpcError, match=r"tensorgen-until=.*an offset in bytes"):
+                next(stub.Uniform(request, metadata=[("tensorgen-until", text)]))
+
+
 def test_unset_fields_take_the_sdks_defaults_and_a_small_tensor_is_one_message(stub, local):
     for request, expected in (
         (pb.LinspaceRequest(stop=1, num=5), np.linspace(0, 1, 5, dtype="f4")),

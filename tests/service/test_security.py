@@ -96,7 +96,7 @@ def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
         ServerProcess(*flags, cwd=tmp_path) as server,
         tensorgen.Client(server.address, tls=follower, token="one") as client,
     ):
-        stream = client.stream(tensorgen.Uniform(2**24))
+        stream = client.stream(tensorgen.Uniform(2**25))
         mount(tmp_path, "2", **secrets("server", "ca", b"") | {"key": (files / "client.key").read_bytes()})
         wait_until(lambda: len(server.logged("kept what was read before")) == 2)
         assert attempt(server.address, tls=old, token="one")
@@ -108,11 +108,17 @@ def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
             attempt(server.address, tls=old, token="two")
         with pytest.raises(tensorgen.Unauthenticated):  # so its TLS has followed the files
             client.uniform(1)
-        assert sum(chunk.size for chunk in stream) == 2**24
 
         (tmp_path / "tokens").unlink()
         wait_until(lambda: server.logged("No such file"))
         assert attempt(server.address, tls=new, token="two")
+
+        server.process.terminate()
+        wait_until(lambda: server.logged("stopping"))
+        flags = "--tls-ca=ca", "--tls-client-cert=cert", "--tls-client-key=key"
+        asked = run(*TENSORGEN, "health", "--server", server.address, *flags, cwd=tmp_path, check=False)
+        assert "NOT_SERVING" in asked.stderr
+        assert sum(chunk.size for chunk in stream) == 2**25
     assert len(server.logged("kept what was read before")) == 3
 
 

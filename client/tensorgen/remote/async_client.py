@@ -94,9 +94,12 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
-    async def _attempts(self, method: str) -> Attempts:
+    async def _close_stale(self) -> None:
         for channel in self._replicas.release_stale():
             await channel.close()
+
+    async def _attempts(self, method: str) -> Attempts:
+        await self._close_stale()
         return Attempts(self._replicas, method)
 
     async def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
@@ -113,6 +116,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return transfer.next_state
 
     async def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        await self._close_stale()
         changed, tasks = asyncio.Event(), list[asyncio.Task[None]]()
         split = Split(transfer, self._replicas, changed.set)
         try:

@@ -61,10 +61,13 @@ class Client(BaseClient):
         for channel in self._replicas.release():
             channel.close()
 
-    def _attempts(self, method: str) -> Attempts:
+    def _close_stale(self) -> None:
         for channel in self._replicas.release_stale():
             with fork_gate:
                 channel.close()
+
+    def _attempts(self, method: str) -> Attempts:
+        self._close_stale()
         return Attempts(self._replicas, method)
 
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
@@ -93,6 +96,7 @@ class Client(BaseClient):
         return transfer.next_state
 
     def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
+        self._close_stale()
         changed = threading.Event()
         split = Split(transfer, self._replicas, changed.set)
         with contextlib.ExitStack() as stack:

@@ -1,0 +1,37 @@
+"""Replicas at the far end of real links."""
+
+import os
+
+import numpy as np
+import pytest
+
+import tensorgen
+from benchmarks.fleet.networks import limited
+from benchmarks.processes import tensorgen_server
+from tensorgen import Retry, Uniform
+from tests.support.processes import run
+
+pytestmark = [pytest.mark.system, pytest.mark.skipif(os.geteuid() != 0, reason="needs root")]
+
+
+def test_a_link_that_goes_silent_is_left(server, local):
+    recipe = Uniform(2**24, seed=1)
+    with (
+        limited(0, 1000) as host,
+        tensorgen_server(host=host) as (far, _),
+        tensorgen.Client([far, server.address], timeout=30) as client,
+    ):
+        streams = [client.stream(recipe) for _ in range(2)]
+        run(*host.prefix, "ip", "address", "flush", "scope", "global")  # so packets vanish, with no error
+        for stream in streams:
+            assert np.array_equal(np.concatenate(list(stream)), local.fetch(recipe))
+        assert all(client.uniform(3).size for _ in range(20))
+
+
+def test_a_link_that_takes_longer_over_one_message_than_a_ping_may_is_not_taken_for_dead(local):
+    with (
+        limited(0, 3) as host,
+        tensorgen_server(host=host) as (far, _),
+        tensorgen.Client(far, retry=Retry(rounds=1)) as client,
+    ):
+        assert np.array_equal(client.uniform(600_000, seed=1), local.uniform(600_000, seed=1))
