@@ -25,12 +25,16 @@ LOOK_SECONDS = 0.05
 _MOST_PARTS = 16
 _RECOUNT_SECONDS = 5.0
 """For how long a count of the replicas holds."""
+_COUNTING_BYTES = 64 * 2**20
+"""To find that a target is a lone replica takes some milliseconds, which would show in a smaller fetch."""
 
 
 def is_worth_splitting(transfer: Transfer, replicas: Replicas) -> bool:
-    """Whether the result can be split, unless there has lately been found to be only one replica."""
+    """Whether the result can be split, and there are several replicas or it is time to count them."""
+    if not transfer.can_split:
+        return False
     width, until = replicas.width
-    return transfer.can_split and (width > 1 or time.monotonic() > until)
+    return max(width, len(replicas.targets)) > 1 or (transfer.total >= _COUNTING_BYTES and time.monotonic() > until)
 
 
 class _Lane(NamedTuple):
