@@ -64,7 +64,7 @@ class Transfer:
         self.is_unary = method == "Fetch"
         self.received = 0
         self.next_state: bytes | None = None
-        self._message = message
+        self._message, self._serialised = message, b""
         self._resumable = resumable  # the part of the message that has the offset
         self._described = described  # the request that each header must describe
         self.total = self.until = total
@@ -104,9 +104,10 @@ class Transfer:
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
         self._device = self.next_state = None
-        self._resumable.offset = self.received
-        serialised: bytes = self._message.SerializeToString()
-        return serialised
+        if not self._serialised or self._resumable.offset != self.received:  # a refused one may be large
+            self._resumable.offset = self.received
+            self._serialised = self._message.SerializeToString()
+        return self._serialised
 
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""
