@@ -120,7 +120,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), used.uniform(3, device=sys.argv[1
 """
 
 MANY_STREAMS = """
-import sys, time, psutil, tensorgen
+import ctypes, sys, time, psutil, tensorgen
 
 client, process = tensorgen.Client(sys.argv[1]), psutil.Process()
 client.uniform(1)
@@ -129,6 +129,7 @@ for _ in range(20):
     for stream in streams:
         next(stream)
 time.sleep(2)
+ctypes.CDLL(None).malloc_trim(0)  # what the allocator keeps for later is no stream's
 print((process.memory_info().rss - before) / 16 / 2**20)
 """
 
@@ -230,7 +231,7 @@ def test_a_child_is_told_that_it_cannot_have_its_parents_accelerator(local, tmp_
 
 def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):
     (mebibytes,) = run_script(tmp_path, MANY_STREAMS, server.address)
-    assert float(mebibytes) < 22
+    assert float(mebibytes) < 17
 
 
 def test_a_fork_never_meets_grpc_shutting_down(server, tmp_path):

@@ -70,10 +70,10 @@ class Link:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
         api: Any = grpc.aio if asynchronous else grpc
         self.pems = tls.read() if tls else None
-        if self.pems is None:
+        if tls is None:
             self.channel = api.insecure_channel(target, options)
         else:
-            self.channel = api.secure_channel(target, grpc.ssl_channel_credentials(*self.pems), options)
+            self.channel = api.secure_channel(target, tls.credentials(), options)
 
     def method(self, name: str, service: str = SERVICE) -> Callable[..., Any]:
         """One of ours, or a unary one of another service."""

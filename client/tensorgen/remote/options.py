@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
+import grpc
+
 from tensorgen.values.arguments import as_seconds, as_whole
 from tensorgen.values.errors import InvalidArgument
 
@@ -30,6 +32,10 @@ class Tls:
     def __post_init__(self) -> None:
         if (self.cert is None) != (self.key is None):
             raise InvalidArgument.about("tls.key" if self.key is None else "tls.cert", None, "cert and key together")
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        """Reads the files."""
+        return grpc.ssl_channel_credentials(*self.read())
 
     def read(self) -> tuple[bytes | None, ...]:
         """The authorities, the key and the certificate, as they are now."""

@@ -20,6 +20,8 @@ _NEVER = 2**31 - 1
 
 _RELIEF_AGE = 1.0
 """A client that comes back to a stopping server is soon told again to look for others."""
+_HANDOVER_SECONDS = 0.25
+"""For the call of a connection that has just been made, such as a probe's, which a server that stops would cancel."""
 
 
 def _options(limits: Limits, age: float, is_shared: bool) -> list[tuple[str, int]]:
@@ -51,14 +53,18 @@ class Listener:
     def __init__(self, handlers: Sequence[grpc.GenericRpcHandler], security: Security, limits: Limits) -> None:
         self._handlers, self._security, self._limits = handlers, security, limits
         self._servers: list[grpc.aio.Server] = []
+        self._descriptors: list[int] = []
         self.address = limits.settings.listen
 
     async def start(self, is_shared: bool) -> None:
         """Listens: alone, or beside the other processes of its server."""
+        before = ports.listeners()
         try:
             await self._add_server(self._limits.settings.max_connection_age, is_shared)
         except RuntimeError:
             raise InvalidArgument.about("listen", self.address, "an address that is free") from None
+        own_port = ports.split(self.address)[1]
+        self._descriptors = [descriptor for descriptor, port in ports.listeners() - before if port == own_port]
 
     async def _add_server(self, age: float, is_shared: bool) -> None:
         server = grpc.aio.server(
@@ -88,9 +94,10 @@ class Listener:
                 await asyncio.sleep(0.02)
 
         if calls.active:
-            ports.share(ports.split(self.address)[1])
             with contextlib.suppress(RuntimeError):  # where a port cannot be shared
-                await self._add_server(_RELIEF_AGE, is_shared=True)
+                with ports.handing_over(self._descriptors):
+                    await self._add_server(_RELIEF_AGE, is_shared=True)
+                await asyncio.sleep(min(_HANDOVER_SECONDS, grace))
         stops = []
         for server, is_busy in zip(
             self._servers, (lambda: calls.active - calls.late, lambda: calls.active), strict=False

@@ -10,8 +10,12 @@ import contextlib
 import errno
 import os
 import socket
+import sys
+from collections.abc import Iterable, Iterator
 
 from tensorgen.values.errors import InvalidArgument
+
+_INTERNET = socket.AF_INET, socket.AF_INET6
 
 
 def split(address: str) -> tuple[str, int]:
@@ -55,12 +59,32 @@ def claim(address: str) -> socket.socket:
     return holder
 
 
-def share(port: int) -> None:
-    """Lets another socket listen beside those that this process has on the port, which gRPC does not hand out."""
-    with contextlib.suppress(OSError):
-        for number in os.listdir("/dev/fd"):
-            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                borrowed = socket.socket(fileno=int(number))
-                stack.callback(borrowed.detach)
-                if borrowed.family in (socket.AF_INET, socket.AF_INET6) and borrowed.getsockname()[1] == port:
-                    borrowed.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+def listeners() -> set[tuple[int, int]]:
+    """The descriptor and the port of each socket on which this process listens. gRPC does not hand its own out."""
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError), _borrowed(descriptor) as each:
+            if each.family in _INTERNET and each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                found.add((descriptor, each.getsockname()[1]))
+    return found
+
+
+@contextlib.contextmanager
+def handing_over(descriptors: Iterable[int]) -> Iterator[None]:
+    """Lets the block listen beside these sockets. Unless it raises, they then take no more connections."""
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(_borrowed(descriptor)) for descriptor in descriptors]
+        for each in sockets:
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        yield
+        for each in sockets:
+            each.shutdown(socket.SHUT_RD)
+
+
+@contextlib.contextmanager
+def _borrowed(descriptor: int) -> Iterator[socket.socket]:
+    borrowed = socket.socket(fileno=descriptor)
+    try:
+        yield borrowed
+    finally:
+        borrowed.detach()
