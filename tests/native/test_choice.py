@@ -85,7 +85,8 @@ def test_a_large_table_is_made_once_and_kept_only_in_spare_memory():
     recipe = Choice(10**9, np.ones(10**6), seed=1)
     with (
         mock.patch.object(plan, "_guide", wraps=plan._guide) as guide,
-        Server(backends="cpu", max_memory="100MiB") as server,
+        # A request that arrives slowly counts as three of the largest, which must leave room for the table.
+        Server(backends="cpu", max_memory="100MiB", max_request_bytes="9MiB") as server,
         server.client() as client,
     ):
         for block in range(3):
