@@ -16,7 +16,7 @@ from tensorgen import Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tests.support.fleet import occupied, served
 from tests.support.processes import metric, wait_until
-from tests.support.raw import health, joined, raw_stub
+from tests.support.raw import health, is_draining, joined, raw_stub
 
 SMALL = pb.UniformRequest(shape=[4], seed=1)
 # gRPC's default would make these tests wait 30 s for its second look-up.
@@ -26,7 +26,7 @@ EAGER = ("grpc.dns_min_time_between_resolutions_ms", 100)
 def drain(*replicas):
     for replica in replicas:
         replica.send(signal.SIGTERM)
-    wait_until(lambda: all(health(replica.address) == "NOT_SERVING" for replica in replicas))
+    wait_until(lambda: all(is_draining(replica.address) for replica in replicas))
 
 
 def call_from_threads(client, threads=4, calls=25):

@@ -10,7 +10,7 @@ from benchmarks.fleet.sockets import free_port
 from tensorgen import Retry, Uniform
 from tensorgen_server import Server
 from tests.support.processes import TENSORGEN, ServerProcess, run, wait_until
-from tests.support.raw import health
+from tests.support.raw import is_draining
 
 
 def test_sigterm_turns_health_off_refuses_new_calls_and_lets_a_stream_finish(local):
@@ -19,7 +19,7 @@ def test_sigterm_turns_health_off_refuses_new_calls_and_lets_a_stream_finish(loc
         assert run(*TENSORGEN, "health", "--server", server.address).returncode == 0
         stream = client.stream(recipe)
         server.process.send_signal(signal.SIGTERM)
-        wait_until(lambda: health(server.address) == "NOT_SERVING")
+        wait_until(lambda: is_draining(server.address))
         assert "NOT_SERVING" in run(*TENSORGEN, "health", "--server", server.address, check=False).stderr
         with pytest.raises(tensorgen.Unavailable, match="stopping"):
             client.uniform(1)

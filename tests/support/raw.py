@@ -21,5 +21,11 @@ def health(address, service=""):
     return answer.ServingStatus.Name(answer.status)
 
 
+def is_draining(address):
+    """For polling. The kernel can reset a connection that is made at the instant when the port changes hands."""
+    with contextlib.suppress(grpc.RpcError):
+        return health(address) == "NOT_SERVING"
+
+
 def joined(responses):
     return b"".join(response.data for response in responses)

@@ -80,11 +80,19 @@ class Listener:
         self._servers.append(server)
         self.address = ports.with_port(self.address, port)
 
+    async def add_relief(self) -> None:
+        """Has a second server take the new connections of a drain: health, and callers with nowhere else to go.
+
+        Only a gRPC server that stops sends GOAWAY, and it closes its port too.
+        """
+        # RuntimeError is for a port that cannot be shared.
+        with contextlib.suppress(RuntimeError), ports.handing_over(self._descriptors):
+            await self._add_server(_RELIEF_AGE, is_shared=True)
+
     async def drain(self, calls: Calls) -> None:
         """Sends every client away, and returns when the calls are done or the grace is over.
 
-        Only a gRPC server that stops sends GOAWAY, and it closes its port too. So a second one answers health, and the
-        callers that have nowhere else to go, until the calls that were running are done.
+        The relief stays until the calls that were running at the start are done.
         """
         grace = self._limits.settings.grace
         deadline = time.monotonic() + grace
@@ -93,11 +101,8 @@ class Listener:
             while is_busy() and time.monotonic() < deadline:
                 await asyncio.sleep(0.02)
 
-        if calls.active:
-            with contextlib.suppress(RuntimeError):  # where a port cannot be shared
-                with ports.handing_over(self._descriptors):
-                    await self._add_server(_RELIEF_AGE, is_shared=True)
-                await asyncio.sleep(min(_HANDOVER_SECONDS, grace))
+        if len(self._servers) > 1:
+            await asyncio.sleep(min(_HANDOVER_SECONDS, grace))
         stops = []
         for server, is_busy in zip(
             self._servers, (lambda: calls.active - calls.late, lambda: calls.active), strict=False

@@ -9,8 +9,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import select
 import socket
 import sys
+import time
 from collections.abc import Iterable, Iterator
 
 from tensorgen.values.errors import InvalidArgument
@@ -78,7 +80,16 @@ def handing_over(descriptors: Iterable[int]) -> Iterator[None]:
             each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         yield
         for each in sockets:
+            _wait_until_accepted(each)
             each.shutdown(socket.SHUT_RD)
+
+
+def _wait_until_accepted(listener: socket.socket) -> None:
+    """The kernel resets connections that are still waiting for gRPC's thread when their socket stops listening."""
+    waiting, deadline = select.poll(), time.monotonic() + 0.1
+    waiting.register(listener, select.POLLIN)
+    while waiting.poll(0) and time.monotonic() < deadline:
+        time.sleep(0.0002)
 
 
 @contextlib.contextmanager

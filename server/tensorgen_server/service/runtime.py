@@ -93,6 +93,8 @@ async def serving(
         try:
             yield Running(listener.address, metrics_address, engine, metrics, health)
         finally:
+            if calls.active:
+                await listener.add_relief()
             _log.info("stopping", extra={"facts": {"calls": calls.active}})
             calls.is_draining = True
             await health.stop()
