@@ -1,6 +1,8 @@
 """Starting and stopping."""
 
+import os
 import signal
+import socket
 
 import numpy as np
 import pytest
@@ -70,3 +72,13 @@ def test_an_embedded_server_raises_what_stops_it_and_frees_its_port(server):
     for _ in range(2):
         with again, again.client() as client:
             assert client.linspace(0, 1, 2).tolist() == [0, 1]
+
+
+def test_an_embedded_server_leaves_its_programs_sockets_as_they_are():
+    with socket.socket() as bystander:
+        socket.setdefaulttimeout(60)
+        try:
+            with Server(backends="cpu"):
+                assert os.get_blocking(bystander.fileno())
+        finally:
+            socket.setdefaulttimeout(None)

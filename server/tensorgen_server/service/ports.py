@@ -94,7 +94,8 @@ def _wait_until_accepted(listener: socket.socket) -> None:
 
 @contextlib.contextmanager
 def _borrowed(descriptor: int) -> Iterator[socket.socket]:
-    borrowed = socket.socket(fileno=descriptor)
+    # Told that it does not block, Python leaves it alone. Otherwise a default timeout would change it for its owner.
+    borrowed = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor)
     try:
         yield borrowed
     finally:
