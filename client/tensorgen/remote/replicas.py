@@ -160,8 +160,9 @@ class Replicas:
     def _take_channels(self) -> list[Any]:
         self._check_process()
         with self._lock:
-            links = [*((weakref.ref(link), link.channel) for link in self._links.values()), *self._retired]
-            for link in filter(None, (reference() for reference, _ in links)):
+            links = [*self._links.values(), *(link() for link, _ in self._retired)]
+            channels = [*(link.channel for link in self._links.values()), *(channel for _, channel in self._retired)]
+            for link in filter(None, links):
                 link.is_dropped = True
             self._links, self._retired = {}, []
-        return [channel for _, channel in links]
+        return channels

@@ -165,9 +165,10 @@ async def _abort(call: Call, error: TensorgenError) -> None:
     trailers = [
         *metadata_of(error),
         (REQUEST_ID, request_id),
-        *[(REPLICA, call.replica)] * bool(call.replica),
         ("grpc-status-details-bin", status.SerializeToString()),
     ]
+    if call.replica:
+        trailers.append((REPLICA, call.replica))
     try:
         await call.context.abort(code, message, tuple(trailers))
     except grpc.aio.AbortError as aborted:
