@@ -12,7 +12,7 @@ COPY LICENSE README.md pyproject.toml /src/
 COPY client/tensorgen /src/client/tensorgen
 COPY server/tensorgen_server /src/server/tensorgen_server
 RUN /opt/tensorgen/bin/pip install "/src[tracing]"
-# The kernels are cached for any x86 processor with AVX2. Any other processor compiles its own at start.
+# The kernels are cached for AVX2 and for AVX-512, and a start takes the better. Any other processor compiles its own.
 RUN /opt/tensorgen/bin/tensorgen serve --check --cpu-target portable --listen 127.0.0.1:0
 
 FROM build AS build-cuda

@@ -55,8 +55,9 @@ def test_the_cpu_image(buildah, local):
     assert config["Cmd"] == ["serve"]
     assert "Read-only" in run(*read_only(config, root), "touch", "/tmp/a", check=False).stderr
     run(*read_only(config, root), "sleep", 0)  # which the chart's pre-stop hook needs
-    # The second is a processor without AVX2 or FMA, for which the image has no kernels.
-    for env, is_cached in ((["TENSORGEN_PROCESSES=2"], True), (["NUMBA_CPU_NAME=x86-64"], False)):
+    # This processor, one with AVX2 alone, and one without AVX2 or FMA, for which the image has no kernels.
+    for variable in ("TENSORGEN_PROCESSES=2", "NUMBA_CPU_NAME=x86-64-v3", "NUMBA_CPU_NAME=x86-64"):
+        env, is_cached = [variable], not variable.endswith("x86-64")
         inside = read_only(config, root, *env)
         with ServerProcess("--log-level=debug", command=[*inside, *config["Entrypoint"]]) as server:
             assert psutil.Process(server.process.pid).uids().real == 10001

@@ -310,6 +310,13 @@ def cases():
         sizes = [7 ** (k % 20) + k for k in range(len(weights))]
         yield {"op": "mixture", **common, "num": top, "sizes": sizes, "weights": weights}
     yield {"op": "mixture", **common, "num": top, "sizes": [top - 2**32, 2**32], "weights": [0.7, 0.3]}
+    for dtype in FLOATS:  # for a card's vector kernels: a ragged end, and then a start inside a block
+        for select in ([[0, 23, 1]], [[1, 24, 1]]):
+            common = {"dtype": dtype, "seed": 9, "shape": [24], "select": select, "self_test": True}
+            yield {"op": "uniform", **common, "low": -1, "high": 1}
+            yield {"op": "uniform", **common, "low": -3e-4, "high": 4e-4}
+            far_out = 1785 if dtype == "float64" else 169  # seeds with a draw beyond the quantile's first piece
+            yield {"op": "normal", **common, "seed": far_out, "mean": 0.25, "std": 3}
 
 
 if __name__ == "__main__":

@@ -9,19 +9,29 @@ import os
 import threading
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from tensorgen.values.arguments import Array
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import Unavailable
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import ADDITIONS
+from tensorgen_server.backends.threads import Team
+from tensorgen_server.cores import usable_cores
 from tensorgen_server.interface import Cursor, Device, Job
 from tensorgen_server.operations.catalog import OPERATIONS
-from tensorgen_server.operations.common.device import pack_launch
+from tensorgen_server.operations.common.device import VECTOR_BYTES, pack_launch
 from tensorgen_server.operations.common.walk import walk_of
 
 _BufferT = TypeVar("_BufferT")
 
 _STAGES = 3
 """Staging buffers of a device: while one is read, the next is copied and the third computed."""
+
+LARGE_PIECE_BYTES = 16 * 2**20
+"""Their size where a caller in this process offers room for several. A server's messages never do."""
+
+_COPY_THREADS, _COPY_GRAIN = 8, 2**20  # one thread copies out of a stage more slowly than the bus fills it
 
 _first_users: dict[str, int] = {}
 
@@ -49,7 +59,7 @@ class Queue(abc.ABC, Generic[_BufferT]):
 
 
 class Stage(Queue[_BufferT]):
-    """A queue with a device buffer of CHUNK_BYTES, and pinned host memory as large."""
+    """A queue with a device buffer, and pinned host memory as large."""
 
     buffer: _BufferT
     host: Array
@@ -85,8 +95,8 @@ class Launcher:
         # A kernel does not read a buffer that it has no use for, so `out` stands in.
         buffers = out, out if walk is None else walk, out if self._table is None else self._table
         kernel, tasks = call.kernel, count
-        if call.quad_kernel and contiguous and is_aligned and position % 4 == count % 4 == 0:
-            kernel, tasks = call.quad_kernel, count // 4
+        if call.vector_kernel and contiguous and is_aligned and position % 4 == 0:
+            kernel, tasks = call.vector_kernel, ceil_div(count * dtype.itemsize, VECTOR_BYTES)
         queue.run(kernel, tasks, *buffers, pack_launch(position, count, contiguous, dtype, key, call.fields))
         if overlay is not None:
             queue.run("overlay", count, *buffers, pack_launch(position, count, contiguous, dtype, key, overlay))
@@ -108,12 +118,13 @@ class Accelerator(Device):
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[Stage[Any]] = []
+        self._idle: dict[int, list[Stage[Any]]] = {CHUNK_BYTES: [], LARGE_PIECE_BYTES: []}
+        self._copiers = Team(min(usable_cores(), _COPY_THREADS))
         self._pieces: collections.deque[_Piece] = collections.deque()  # in flight, all for one cursor
         self._owner: _StagedCursor | None = None
 
     @abc.abstractmethod
-    def new_stage(self) -> Stage[Any]:
+    def new_stage(self, nbytes: int) -> Stage[Any]:
         """Allocates a stage."""
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
@@ -128,14 +139,16 @@ class Accelerator(Device):
             check_driver(self.driver)
             with self._lock, self.current():
                 self._hand_to(None)
-                self._idle.clear()
+                for stages in self._idle.values():
+                    stages.clear()
+                self._copiers.close()
 
     def _hand_to(self, cursor: _StagedCursor | None) -> None:
         """Drops what was computed ahead for another cursor; and if that has failed, its stages too."""
         pieces, self._pieces = self._pieces, collections.deque()
         for piece in pieces:
             piece.stage.wait()
-            self._idle.append(piece.stage)
+            self._idle[piece.stage.host.size].append(piece.stage)
         self._owner = cursor
 
     def read(self, cursor: _StagedCursor, out: Array) -> int:
@@ -146,24 +159,30 @@ class Accelerator(Device):
             depth = _STAGES if self._owner is cursor else 1
             if self._owner is not cursor:
                 self._hand_to(cursor)
+            if out.nbytes >= _STAGES * LARGE_PIECE_BYTES:
+                cursor.piece_bytes = LARGE_PIECE_BYTES
             self._launch_ahead(cursor, depth)
             start, end, stage, _ = self._pieces[0]
             count = min(out.size, end - cursor.position)
             stage.wait()
-            out[:count] = stage.host.view(out.dtype)[cursor.position - start :][:count]
+            self._copy(stage.host[(cursor.position - start) * out.itemsize :], out[:count].view(np.uint8))
             cursor.position += count
             if cursor.position == end:
-                self._idle.append(self._pieces.popleft().stage)
+                self._idle[stage.host.size].append(self._pieces.popleft().stage)
                 self._launch_ahead(cursor, depth - 1)
             return count
 
+    def _copy(self, source: Array, target: Array) -> None:
+        grain = _COPY_GRAIN if target.size > CHUNK_BYTES else CHUNK_BYTES
+        self._copiers.share(target.size, grain, lambda part: np.copyto(target[part], source[part]))
+
     def _launch_ahead(self, cursor: _StagedCursor, depth: int) -> None:
-        job, itemsize = cursor.job, cursor.job.recipe.dtype.itemsize
+        job, itemsize, nbytes = cursor.job, cursor.job.recipe.dtype.itemsize, cursor.piece_bytes
         start = self._pieces[-1].end if self._pieces else cursor.position
         while len(self._pieces) < depth and start < job.selection.size:
-            stage = self._idle.pop() if self._idle else self.new_stage()
+            stage = self._idle[nbytes].pop() if self._idle[nbytes] else self.new_stage(nbytes)
             cursor.launcher = cursor.launcher or Launcher(job, stage)
-            count = min(CHUNK_BYTES // itemsize, job.selection.size - start)
+            count = min(nbytes // itemsize, job.selection.size - start)
             buffers = cursor.launcher.launch(stage, start, count, stage.buffer)
             stage.download(count * itemsize)
             self._pieces.append(_Piece(start, start + count, stage, buffers))
@@ -171,6 +190,8 @@ class Accelerator(Device):
 
 
 class _StagedCursor(Cursor):
+    piece_bytes = CHUNK_BYTES
+
     def __init__(self, device: Accelerator, job: Job) -> None:
         self._device, self.job, self.position = device, job, job.offset
         self.launcher: Launcher | None = None

@@ -14,13 +14,14 @@ from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Te
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.cores import usable_cores
+from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
-# The fewest elements worth a thread of their own, beside each native kernel's figure for long runs.
-_FRAMEWORK_GRAIN, _SCATTERED_GRAIN = 2**16, 2**14
+_SCATTERED_GRAIN = 2**14
+"""The fewest elements worth a thread of their own, where they are not in long runs."""
 _LONG_RUN = 16
 
 _KERNELS = {kind: kernel for operation in OPERATIONS.values() for kind, kernel in operation.cpu.KERNELS.items()}
@@ -61,6 +62,7 @@ class _NativeCursor(IndexedCursor):
         super().__init__(job)
         self._key, parameters, overlay = job.native_plan
         self._kernel = NativeKernel(job.selection, job.recipe.dtype, parameters, overlay)
+        self.grain = _KERNELS[type(parameters)].grain
 
     def compute(self, position: int, out: Array) -> None:
         assert out.flags.c_contiguous
@@ -89,12 +91,12 @@ class CpuDevice(Device):
         cursor = (
             _NativeCursor(job) if plan else FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
         )
-        if job.selection.size <= SMALL or not isinstance(cursor, IndexedCursor):
+        if job.selection.size <= SMALL or not isinstance(cursor, _NativeCursor | MappedCursor):
             return cursor
-        is_scattered, kernel = _is_scattered(job.selection), _KERNELS[type(plan.parameters)] if plan else None
-        if kernel and kernel.is_quick and not is_scattered:
-            return SharedCursor(cursor, self._team, kernel.grain, longest=sys.maxsize)
-        grain = min(_SCATTERED_GRAIN if is_scattered else _FRAMEWORK_GRAIN, kernel.grain if kernel else sys.maxsize)
+        is_scattered = _is_scattered(job.selection)
+        if plan and _KERNELS[type(plan.parameters)].is_quick and not is_scattered:
+            return SharedCursor(cursor, self._team, cursor.grain, longest=sys.maxsize)
+        grain = min(_SCATTERED_GRAIN, cursor.grain) if is_scattered else cursor.grain
         return SharedCursor(cursor, self._team, grain, longest=grain * PARTS_PER_THREAD * self._team.size)
 
     def close(self) -> None:

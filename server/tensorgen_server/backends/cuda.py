@@ -15,12 +15,12 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import as_dtype
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import native_kernels
 from tensorgen_server.backends.accelerator import Accelerator, Launcher, Queue, Stage, check_driver
 from tensorgen_server.backends.device_source import NVRTC_OPTIONS, program
 from tensorgen_server.interface import Device, DeviceArray, Job
 from tensorgen_server.operations.catalog import DEVICE_OPERATIONS
+from tensorgen_server.operations.common.device import VECTOR_BYTES
 
 _BLOCK = 256
 _TASKS_PER_THREAD = 16  # in a large launch: enough to pay for a thread's round keys, few enough to end evenly
@@ -48,11 +48,11 @@ class _Stream(Queue[Any]):
 
 
 class _CudaStage(_Stream, Stage[Any]):
-    def __init__(self, device: CudaDevice) -> None:
+    def __init__(self, device: CudaDevice, nbytes: int) -> None:
         super().__init__(device, cupy.cuda.Stream(non_blocking=True))
         with self.stream:
-            self.buffer = cupy.empty(CHUNK_BYTES, np.uint8)
-        self.host = np.frombuffer(cupy.cuda.alloc_pinned_memory(CHUNK_BYTES), np.uint8, CHUNK_BYTES)
+            self.buffer = cupy.empty(nbytes, np.uint8)
+        self.host = np.frombuffer(cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
 
     def upload(self, array: Array) -> Any:
         copy = super().upload(array)
@@ -89,7 +89,7 @@ class _CudaArray(DeviceArray):
 
     def compute(self, job: Job) -> None:
         with self._queued():
-            out, is_aligned = np.uint64(self._address), self._address % 16 == 0
+            out, is_aligned = np.uint64(self._address), self._address % VECTOR_BYTES == 0
             Launcher(job, self._queue).launch(self._queue, 0, job.selection.size, out, is_aligned)
 
     def write(self, position: int, elements: Array) -> None:
@@ -135,8 +135,8 @@ class CudaDevice(Accelerator):
         device: contextlib.AbstractContextManager[Any] = cupy.cuda.Device(self.number)
         return device
 
-    def new_stage(self) -> Stage[Any]:
-        return _CudaStage(self)
+    def new_stage(self, nbytes: int) -> Stage[Any]:
+        return _CudaStage(self, nbytes)
 
     def attach(self, out: Any) -> DeviceArray:
         check_driver(self.driver)

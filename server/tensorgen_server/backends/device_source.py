@@ -19,7 +19,6 @@ def program(operations: Iterable[NativeOperation]) -> str:
         "HAS_FLOATS": int(any(operation.needs_floats for operation in chosen)),
         "PHILOX_ROUNDS": philox.ROUNDS,
         **{f"PHILOX_M{at}": f"{value}u" for at, value in enumerate(philox.MULTIPLIERS)},
-        **{f"PHILOX_W{at}": f"{value}u" for at, value in enumerate(philox.INCREMENTS)},
     }
     return "\n".join(
         [

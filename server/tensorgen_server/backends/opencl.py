@@ -11,7 +11,6 @@ import pyopencl as cl
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import round_up
-from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.backends.abilities import native_kernels
 from tensorgen_server.backends.accelerator import Accelerator, Stage, check_driver
 from tensorgen_server.backends.device_source import program
@@ -24,13 +23,13 @@ _MAX_THREADS = 64 * 1008
 
 
 class _OpenClStage(Stage[Any]):
-    def __init__(self, device: OpenClDevice) -> None:
+    def __init__(self, device: OpenClDevice, nbytes: int) -> None:
         self._device, self._queue = device, cl.CommandQueue(device.context)
-        self.buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, CHUNK_BYTES)
+        self.buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
         # Mapping a buffer that the driver allocated is OpenCL's way to get pinned memory.
-        pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, CHUNK_BYTES)
+        pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
         access = cl.map_flags.READ | cl.map_flags.WRITE
-        self.host, _ = cl.enqueue_map_buffer(self._queue, pinned, access, 0, (CHUNK_BYTES,), np.uint8)
+        self.host, _ = cl.enqueue_map_buffer(self._queue, pinned, access, 0, (nbytes,), np.uint8)
         self._copy: Any = None  # PyOpenCL waits for a copy when its event is dropped
 
     def upload(self, array: Array) -> Any:
@@ -81,8 +80,8 @@ class OpenClDevice(Accelerator):
             built = cl.Program(self.context, program(self._operations)).build(cache_dir=False)
         return {kernel.function_name: kernel for kernel in built.all_kernels()}
 
-    def new_stage(self) -> Stage[Any]:
-        return _OpenClStage(self)
+    def new_stage(self, nbytes: int) -> Stage[Any]:
+        return _OpenClStage(self, nbytes)
 
 
 def devices() -> list[Device]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from tensorgen.api.background import Helpers
 from tensorgen.values.arguments import Array
@@ -28,6 +29,27 @@ class Team:
             self._helpers, self._pid = Helpers(self.size - 1, "tensorgen-cpu"), os.getpid()
         return self._helpers
 
+    def share(self, size: int, grain: int, work: Callable[[slice], None]) -> None:
+        """Cuts `size` into parts of at least `grain`, which this thread and the helpers take one after another."""
+        parts = min(size // grain, PARTS_PER_THREAD * self.size)
+        if parts < 2 or self.size == 1:
+            work(slice(0, size))
+            return
+        length = round_up(ceil_div(size, parts), TILE)
+        starts = iter(range(0, size, length))
+
+        def take_parts() -> None:
+            for start in starts:
+                work(slice(start, min(start + length, size)))
+
+        helping = [self.helpers().submit(take_parts) for _ in range(min(parts, self.size) - 1)]
+        try:
+            take_parts()
+        finally:
+            for helper in helping:
+                if not helper.cancel():
+                    helper.result()
+
     def close(self) -> None:
         """Ends the threads."""
         if self._helpers is not None and self._pid == os.getpid():
@@ -36,33 +58,14 @@ class Team:
 
 
 class SharedCursor(Cursor):
-    """Cuts each fill into parts of at least `grain` elements, which the team's threads take one after another.
-
-    A fill writes at most `longest` elements.
-    """
+    """Shares each fill, of at most `longest` elements, among a team."""
 
     def __init__(self, cursor: IndexedCursor, team: Team, grain: int, longest: int) -> None:
         self._cursor, self._team, self._grain, self._longest = cursor, team, grain, longest
 
     def fill(self, out: Array) -> int:
-        cursor, team, out = self._cursor, self._team, out[: self._longest]
-        parts = min(out.size // self._grain, PARTS_PER_THREAD * team.size)
-        if parts < 2 or team.size == 1:
-            return cursor.fill(out)
-        length = round_up(ceil_div(out.size, parts), TILE)
-        starts, position = iter(range(0, out.size, length)), cursor.position
-
-        def work() -> None:
-            for start in starts:
-                cursor.compute(position + start, out[start : start + length])
-
-        helping = [team.helpers().submit(work) for _ in range(min(parts, team.size) - 1)]
-        try:
-            work()
-        finally:
-            for helper in helping:
-                if not helper.cancel():
-                    helper.result()
+        cursor, position, out = self._cursor, self._cursor.position, out[: self._longest]
+        self._team.share(out.size, self._grain, lambda part: cursor.compute(position + part.start, out[part]))
         cursor.position += out.size
         return out.size
 

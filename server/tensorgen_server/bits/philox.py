@@ -15,6 +15,10 @@ INCREMENTS = 0x9E3779B9, 0xBB67AE85
 ROUNDS = 10
 
 
+def _upper_half(product: _W) -> _W:
+    return product >> 32 if isinstance(product, int) else product.upper_half()
+
+
 def philox(counter: Sequence[_W], key: Sequence[_W]) -> tuple[_W, _W, _W, _W]:
     """Four words from four and two. Each is the low 32 bits of a uint64 lane or integer, whose rest means nothing.
 
@@ -23,6 +27,6 @@ def philox(counter: Sequence[_W], key: Sequence[_W]) -> tuple[_W, _W, _W, _W]:
     (a, b, c, d), (k0, k1) = counter, key
     for _ in range(ROUNDS):
         p, q = (a & LOW) * MULTIPLIERS[0], (c & LOW) * MULTIPLIERS[1]
-        a, b, c, d = (q >> 32) ^ (b ^ k0), q, (p >> 32) ^ (d ^ k1), p
+        a, b, c, d = _upper_half(q) ^ (b ^ k0), q, _upper_half(p) ^ (d ^ k1), p
         k0, k1 = k0 + INCREMENTS[0], k1 + INCREMENTS[1]
     return a, b, c, d

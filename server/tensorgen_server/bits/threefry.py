@@ -8,13 +8,14 @@ import numpy as np
 
 from tensorgen_server.compiler.jit import kernel
 from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Integers, LongWords
 from tensorgen_server.compiler.vector import Vector
 
 _ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
 
 
-@vector_loop(lanes=32)
+@vector_loop(lanes=lanes_of(4, 4))
 def _threefry(indices: Column, key: Sequence[Vector], out: Column) -> None:
     (low, high), (k0, k1) = indices.load_fields(2, np.uint32), (word.to(np.uint32) for word in key)
     keys = k0, k1, k0 ^ k1 ^ 0x1BD11BDA

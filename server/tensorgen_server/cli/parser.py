@@ -50,7 +50,7 @@ def _serve(parser: _Parser) -> None:
     parser.option("processes", text, type=values.processes, default="1", metavar="N|auto")
     parser.choice("log_level", "info logs failed calls, and debug every call.", "info", "debug", "warning", "error")
     parser.choice("log_format", "auto is text on a terminal, and JSON elsewhere.", "auto", "json", "text")
-    parser.choice("cpu_target", "Compile kernels for this CPU, or for any with AVX2.", "host", "portable")
+    parser.choice("cpu_target", "Compile kernels for this CPU, or for its level: AVX2 or AVX-512.", "host", "portable")
     parser.option("check", "Start, which checks the settings and caches the kernels, and stop.", action="store_true")
 
 

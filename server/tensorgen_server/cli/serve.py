@@ -20,9 +20,6 @@ if sys.platform == "win32":
 else:
     from uvloop import run as _run  # takes some 7% off a small call
 
-_PORTABLE_CPU = "x86-64-v3"
-_PORTABLE_FEATURES = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave")
-
 
 def run(options: Namespace) -> int:
     """Serves until SIGTERM or SIGINT, and then drains."""
@@ -30,7 +27,7 @@ def run(options: Namespace) -> int:
     # Until the loop takes the signal over, there is nothing to drain; and as process 1 we would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     if options.cpu_target == "portable":
-        _compile_portably()
+        _compile_portably(every_level=options.check)
     logs.configure(options.log_level, options.log_format)
     if (processes := options.processes or usable_cores()) == 1:
         _run(_serve(settings, options.check))
@@ -39,17 +36,21 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _compile_portably() -> None:
-    """Aims at what all recent x86 processors have, so that kernels cached on one serve on the others.
+def _compile_portably(every_level: bool) -> None:
+    """Aims at the best level that this processor has. One that has none compiles for itself.
 
-    Any other processor compiles for itself. This must happen before Numba is imported.
+    This must happen before Numba is imported.
     """
-    from llvmlite import binding
+    from tensorgen_server.compiler import portable
 
-    features = binding.get_host_cpu_features()
-    if all(features.get(name) for name in _PORTABLE_FEATURES):
-        os.environ.setdefault("NUMBA_CPU_NAME", _PORTABLE_CPU)
-        os.environ.setdefault("NUMBA_CPU_FEATURES", "")
+    if level := portable.best_level():
+        for name, value in portable.variables_for(level).items():
+            os.environ.setdefault(name, value)
+        if every_level:
+            import tensorgen_server.backends.cpu  # noqa: F401  (which has every kernel)
+            from tensorgen_server.compiler.warm_up import cache_portably
+
+            cache_portably()
 
 
 async def _serve(settings: Settings, only_check: bool) -> None:

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from llvmlite import ir
 
 from tensorgen.values.dtypes import DType
+from tensorgen_server.compiler.target import HAS_AVX512, HAS_F16C
 from tensorgen_server.compiler.vector import Operand, Vector
 
 NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
 """The dtypes that are computed in float32."""
 
+HORNER_REGISTERS = 8
+"""How many vectors a loop must have in flight for `polynomial` not to wait on its own results."""
+
 _SIGN, _MAGNITUDE = 0x80000000, 0x7FFFFFFF
 _HALF_NORMAL = 113 << 23  # 2**-14, the least normal float16, as float32 bits
 _HALF_INFINITY = 0x7C00
+_TO_NEAREST, _DOWNWARDS = map(ir.IntType(32), (8, 9))  # x86's rounding modes, with exceptions silenced
 
 
 def working_type(dtype: DType) -> type[np.floating]:
@@ -27,6 +33,49 @@ def _drop_bits(bits: Vector, count: int) -> Vector:
     return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
 
 
+def _to_half(value: Vector, mode: ir.Constant) -> Vector:
+    if HAS_AVX512:
+        unmasked = ir.Constant(ir.VectorType(ir.IntType(16), 16), None), ir.IntType(16)(-1)
+        return value.by_instruction("llvm.x86.avx512.mask.vcvtps2ph.512", 16, np.uint16, mode, *unmasked)
+    return value.by_instruction("llvm.x86.vcvtps2ph.256", 8, np.uint16, mode)
+
+
+def float_below(number: Vector) -> Vector:
+    """The greatest float, as wide as the integer, that is at most it. Its magnitude leaves the top two bits free."""
+    width, kind = 8 * number.dtype.itemsize, f"f{number.dtype.itemsize}"
+    if HAS_AVX512:
+        lanes = 512 // width
+        name = f"llvm.x86.avx512.sitofp.round.v{lanes}f{width}.v{lanes}i{width}"
+        return number.by_instruction(name, lanes, kind, _DOWNWARDS)
+    if width == 64:  # AVX2 cannot convert int64 lanes
+        upper = (number >> 32).to(np.int32).to(np.float64) * 2.0**32
+        lower = small_to_double(number & 0xFFFFFFFF)
+        nearest = upper + lower
+        is_above = nearest - upper > lower
+    else:
+        nearest = number.to(kind)
+        is_above = nearest.to(number.dtype) > number
+    return (nearest.view(number.dtype) - is_above.pick((number >> (width - 1)) | 1, 0)).view(kind)
+
+
+def small_to_double(number: Vector) -> Vector:
+    """For 64-bit lanes from 0 to 2**52 - 1."""
+    return number.view(np.int64).to(np.float64) if HAS_AVX512 else (number | (0x433 << 52)).view(np.float64) - 2.0**52
+
+
+def narrow_below(value: Vector, dtype: DType) -> Vector:
+    """Like `narrow`, but downwards, for a value of the working type that is a multiple of the dtype's least."""
+    if dtype.itemsize > 2:
+        return value
+    bits = value.view(np.uint32)
+    negative = (value.view(np.int32) >> 31).view(np.uint32)  # all ones or none
+    if dtype is DType.BFLOAT16:
+        return ((bits + (negative >> 16)) >> 16).to(np.uint16)
+    if HAS_F16C:
+        return _to_half(value, _DOWNWARDS)
+    return narrow(((bits + (negative & 0x1FFF)) & ~0x1FFF).view(np.float32), dtype)
+
+
 def narrow(value: Vector, dtype: DType) -> Vector:
     """A float32 or float64 in the form that `dtype` is stored in. 16-bit types are reached by way of float32."""
     value = value.to(working_type(dtype))
@@ -35,6 +84,8 @@ def narrow(value: Vector, dtype: DType) -> Vector:
     bits = value.view(np.uint32)
     if dtype is DType.BFLOAT16:
         return _drop_bits(bits, 16).to(np.uint16)
+    if HAS_F16C:
+        return _to_half(value, _TO_NEAREST)
     magnitude = bits & _MAGNITUDE
     # Beside 0.5 a float32's last place is a subnormal float16's, so the addition does the rounding.
     subnormal = (magnitude.view(np.float32) + 0.5).view(np.uint32) - 0x3F000000

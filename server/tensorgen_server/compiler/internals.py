@@ -18,6 +18,7 @@ from numba import types
 from numba.core import cgutils, sigutils
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 from numba.extending import intrinsic as numba_intrinsic
 from numba.np.arrayobj import populate_array
@@ -89,6 +90,12 @@ def entry_of(dispatcher: Any, signature: tuple[Any, ...]) -> str:
     """The name under which a dispatcher's code for these types is cached."""
     name: str = dispatcher._cache.entry(signature, dispatcher.targetctx.codegen())
     return name
+
+
+def processor() -> tuple[str, frozenset[str]]:
+    """What code is compiled for, in LLVM's words: a processor's name, and the extensions that are named beside it."""
+    _, name, features = cpu_target.target_context.codegen().magic_tuple()
+    return name, frozenset(feature[1:] for feature in features.split(",") if feature.startswith("+"))
 
 
 def parse_type(notation: str) -> Any:

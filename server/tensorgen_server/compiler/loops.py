@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from tensorgen.values.dtypes import DType
 from tensorgen_server.compiler import internals
 from tensorgen_server.compiler.internals import intrinsic, types
-from tensorgen_server.compiler.vector import Vector, llvm_type, shuffle
+from tensorgen_server.compiler.vector import Operand, Vector, llvm_type, shuffle
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -26,28 +26,34 @@ class Column:
         self._at = at
         self._partial = partial  # how many lanes are inside the array, or None if all are
 
-    def places(self) -> Vector:
-        """Where in the array each lane is."""
-        steps = Vector(self._builder, ir.Constant(ir.VectorType(_I64, self._lanes), list(range(self._lanes))), np.int64)
-        return Vector.splat(self._builder, self._at, np.int64, self._lanes) + steps
+    def ramp(self, start: Vector, rise: Operand = 1) -> Vector:
+        """`start`, plus `rise` times where in the array each lane is. A step pays for one vector addition."""
+        builder, rise = self._builder, start.like(rise)
+        lanes = Vector(builder, ir.Constant(rise.value.type, list(range(self._lanes))), start.dtype)
+        risen = builder.mul(
+            builder.trunc(self._at, rise.value.type.element), builder.extract_element(rise.value, _I32(0))
+        )
+        return (start + lanes * rise) + Vector.splat(builder, risen, start.dtype, self._lanes)
 
     def load(self, dtype: DTypeLike | None = None) -> Vector:
         """This step's elements, optionally reading the array as another type."""
         return self.load_fields(1, dtype)[0]
 
-    def load_fields(self, fields: int, dtype: DTypeLike | None = None) -> list[Vector]:
-        """This step's elements, as one vector for each field."""
+    def load_fields(self, fields: int, dtype: DTypeLike | None = None, run: int = 1) -> list[Vector]:
+        """This step's elements, as one vector for each field. In the array the fields take turns of `run` lanes."""
         kind = self._dtype if dtype is None else np.dtype(dtype)
         address, copy = self._locate(kind, fields)
         if copy is not None:
             internals.copy_memory(self._builder, copy, address, self._partial, fields * kind.itemsize)
         whole = Vector(self._builder, self._builder.load(copy or address, align=1), kind)
-        return [whole.permute(list(range(field, whole.lanes, fields))) for field in range(fields)]
+        return [
+            whole.permute([at for at in range(whole.lanes) if at // run % fields == field]) for field in range(fields)
+        ]
 
-    def store(self, *fields: Vector) -> None:
+    def store(self, *fields: Vector, run: int = 1) -> None:
         """Writes this step's elements, in the vectors' own type, from one field or two."""
         lanes, kind = self._lanes, fields[0].dtype
-        order = [field * lanes + lane for lane in range(lanes) for field in range(len(fields))]
+        order = sorted(range(lanes * len(fields)), key=lambda at: at % lanes // run)
         address, copy = self._locate(kind, len(fields))
         self._builder.store(shuffle(self._builder, fields[0].value, fields[-1].value, order), copy or address, align=1)
         if copy is not None:

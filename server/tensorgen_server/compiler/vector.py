@@ -7,6 +7,7 @@ at their own width, and floats round once per operator and are never fused unles
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,16 +120,13 @@ class Vector:
         """For a mask: one of two values, lane by lane."""
         return if_true._with(self.builder.select(self.value, if_true.value, if_true.like(if_false).value))
 
-    def pick_rarely(self, rare: Callable[[], Vector], usual: Vector) -> Vector:
-        """Like `pick`, but `rare` is computed only when some lane needs it."""
+    def if_any(self) -> AbstractContextManager[object]:
+        """For a mask: a block that is passed over unless some lane is set. What it computes leaves it by a store."""
         bits = self.builder.bitcast(self.value, ir.IntType(self.lanes))
-        before = self.builder.block
-        with self.builder.if_then(self.builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
-            mixed, inside = self.pick(rare(), usual), self.builder.block
-        joined = self.builder.phi(usual.value.type)
-        joined.add_incoming(usual.value, before)
-        joined.add_incoming(mixed.value, inside)
-        return usual._with(joined)
+        block: AbstractContextManager[object] = self.builder.if_then(
+            self.builder.icmp_unsigned("!=", bits, bits.type(0))
+        )
+        return block
 
     def min(self, other: Operand) -> Vector:
         return (self < other).pick(self, other)
@@ -139,6 +137,10 @@ class Vector:
     def fma(self, factor: Operand, addend: Operand) -> Vector:
         """self * factor + addend, rounded once."""
         return self._call("fma", self.like(factor).value, self.like(addend).value)
+
+    def exact_times_plus(self, factor: Operand, addend: Operand) -> Vector:
+        """self * factor + addend, where the product is exact. It is fused if that is quicker, to the same bits."""
+        return self._call("fmuladd", self.like(factor).value, self.like(addend).value)
 
     def sqrt(self) -> Vector:
         return self._call("sqrt")
@@ -159,11 +161,31 @@ class Vector:
         return self._with(shuffle(self.builder, halves[0], halves[1], picks))
 
     def multiply_high(self, other: Vector) -> Vector:
-        """For uint64 lanes: the upper half of the product."""
+        """For uint64 lanes: the upper half of the product.
+
+        With shifts in place of `upper_half`, LLVM would recognise this, and do it one lane at a time.
+        """
         low = 0xFFFFFFFF
-        cross = (self >> 32) * (other & low) + (((self & low) * (other & low)) >> 32)
-        other_cross = (self & low) * (other >> 32) + (cross & low)
-        return (self >> 32) * (other >> 32) + (cross >> 32) + (other_cross >> 32)
+        (a, b), (c, d) = ((factor.upper_half() & low, factor & low) for factor in (self, other))
+        cross = a * d + ((b * d) >> 32)
+        return a * c + (cross >> 32) + ((b * c + (cross & low)) >> 32)
+
+    def divided(self, divisor: Vector, reciprocal: Vector) -> tuple[Vector, Vector]:
+        """For unsigned lanes: the quotient and remainder. `reciprocal` is the type's greatest value // `divisor`."""
+        quotient = self.scaled(reciprocal) if self.dtype == np.uint32 else self.multiply_high(reciprocal)
+        rest = self - quotient * divisor  # the quotient is right, or one short
+        return quotient + (rest >= divisor).to(self.dtype), rest.min(rest - divisor)
+
+    def upper_half(self) -> Vector:
+        """For uint64 lanes: `self >> 32`, but for the upper half of the result, which means nothing."""
+        words = self.view(np.uint32)
+        return words.permute([lane ^ 1 for lane in range(words.lanes)]).view(np.uint64)
+
+    def joined(self, upper: Vector) -> Vector:
+        """For uint64 lanes: the lower half of each, under the lower half of another's."""
+        words, lanes = self.view(np.uint32), 2 * self.lanes
+        picks = [lane // 2 * 2 + lane % 2 * lanes for lane in range(lanes)]
+        return words._with(shuffle(self.builder, words.value, upper.view(np.uint32).value, picks)).view(np.uint64)
 
     def rotate_left(self, bits: int) -> Vector:
         return (self << bits) | (self >> (8 * self.dtype.itemsize - bits))
@@ -175,3 +197,14 @@ class Vector:
     def permute(self, picks: list[int]) -> Vector:
         """The lanes in another order."""
         return self._with(shuffle(self.builder, self.value, self.value, picks))
+
+    def by_instruction(self, name: str, lanes: int, dtype: DTypeLike, *constants: Any) -> Vector:
+        """The result of one of LLVM's functions for a processor, which takes just so many lanes at a time."""
+        kind, parts = ir.VectorType(llvm_type(np.dtype(dtype)), lanes), []
+        for first in range(0, self.lanes, lanes):
+            part = self.permute([(first + lane) % self.lanes for lane in range(lanes)])
+            parts.append(llvm_call(self.builder, name, kind, part.value, *constants))
+        while len(parts) > 1:
+            both = list(range(2 * parts[0].type.count))
+            parts = [shuffle(self.builder, *pair, both) for pair in zip(parts[::2], parts[1::2], strict=True)]
+        return self._with(parts[0], dtype).permute(list(range(self.lanes)))

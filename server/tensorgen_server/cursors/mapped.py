@@ -16,6 +16,9 @@ BLOCK = 2**14
 class MappedCursor(IndexedCursor):
     """Calls `function(indices, out)` a block at a time."""
 
+    grain = 2**16
+    """The fewest successive elements worth a thread of their own."""
+
     def __init__(self, job: Job, function: Callable[[Integers, Array], None], state: bytes = b"") -> None:
         super().__init__(job)
         self._function = function

@@ -38,7 +38,7 @@ def _break_ties(
 ) -> None:
     count = out.size // itemsize
     indices, heads = scratch(TILE, np.int64), bits[: 2 * count].view(np.uint16)
-    counters, words = scratch(_LANES, np.int64), scratch(WORDS, np.uint32)
+    counters, words = scratch(TILE, np.int64), scratch(WORDS, np.uint32)
     tile_indices(walk, position, count, indices)
     for at in range(count):
         if heads[at] == chance.head:

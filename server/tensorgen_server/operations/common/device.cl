@@ -8,7 +8,8 @@ typedef struct {
   u64 itemsize;
   u64 precision;  // of a float dtype; 0 for integers
   i64 tiny_exponent;
-  u64 key[4];
+  u32 upper_counter[2];
+  u32 round_keys[PHILOX_ROUNDS][2];  // which a card would otherwise add up again for every block
   u64 p[14];  // the fields of the operation's parameters, in their order
 } Launch;
 
@@ -19,15 +20,13 @@ typedef struct {
 } Block;
 
 FUNCTION Block philox(const Launch* launch, u64 counter) {
-  Block x = {(u32)counter, (u32)(counter >> 32), (u32)launch->key[2], (u32)launch->key[3]};
-  u32 k0 = (u32)launch->key[0], k1 = (u32)launch->key[1];
+  Block x = {(u32)counter, (u32)(counter >> 32), launch->upper_counter[0], launch->upper_counter[1]};
 #pragma unroll
   for (int round = 0; round < PHILOX_ROUNDS; round++) {
+    const u32 k0 = launch->round_keys[round][0], k1 = launch->round_keys[round][1];
     const u64 p = (u64)PHILOX_M0 * x.a, q = (u64)PHILOX_M1 * x.c;
     const Block next = {(u32)(q >> 32) ^ x.b ^ k0, (u32)q, (u32)(p >> 32) ^ x.d ^ k1, (u32)p};
     x = next;
-    k0 += PHILOX_W0;
-    k1 += PHILOX_W1;
   }
   return x;
 }
@@ -85,6 +84,35 @@ FUNCTION u64 round_down(const Launch* launch, i64 point, int exponent) {
       }                                                                                                 \
     }                                                                                                   \
   }
+
+// A kernel for one dtype of one-word elements, in a stretch that starts with a block, at an aligned address. A thread
+// stores 16 bytes at a time. `values(launch, x)` is the bits of a block's four elements as float32, and
+// `narrow(bits)` those of one in the dtype.
+#define VECTOR_KERNEL(name, element, values, narrow)                                                \
+  FUNCTION Block name##_block(const Launch* launch, u64 number) {                                   \
+    const Block x = values(launch, philox(launch, launch->position / 4 + number));                  \
+    const Block narrowed = {narrow(x.a), narrow(x.b), narrow(x.c), narrow(x.d)};                    \
+    return narrowed;                                                                                \
+  }                                                                                                 \
+  KERNEL name(ARGUMENTS) {                                                                          \
+    const u64 each = 16 / sizeof(element), tasks = launch.count / each;                             \
+    for (u64 task = THREAD; task < tasks; task += THREADS) {                                        \
+      Block x = name##_block(&launch, task * (each / 4));                                           \
+      if (each == 8) x = two_to_a_word(x, name##_block(&launch, task * 2 + 1));                     \
+      ((GLOBAL uint4*)out)[task] = four_words(x.a, x.b, x.c, x.d);                                  \
+    }                                                                                               \
+    for (u64 at = tasks * each + THREAD; at < launch.count; at += THREADS) {                        \
+      const Block x = name##_block(&launch, at / 4);                                                \
+      ((GLOBAL element*)out)[at] = (element)(at & 2 ? (at & 1 ? x.d : x.c) : (at & 1 ? x.b : x.a)); \
+    }                                                                                               \
+  }
+
+FUNCTION Block two_to_a_word(Block x, Block y) {
+  const Block both = {x.a | x.b << 16, x.c | x.d << 16, y.a | y.b << 16, y.c | y.d << 16};
+  return both;
+}
+
+FUNCTION u32 as_it_is(u32 bits) { return bits; }
 
 // The diagonal: p is an Overlay.
 enum { OVERLAY_STRIDE, OVERLAY_LAST, OVERLAY_PATTERN };

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
+from tensorgen_server.bits.philox import INCREMENTS, LOW, ROUNDS
 from tensorgen_server.operations.common.keys import Key
 
 FIELDS = 14
 """The room for an operation's parameters, in 64-bit words."""
 
-_LAUNCH = struct.Struct(f"<{10 + FIELDS}q")
+VECTOR_BYTES = 16
+"""What a thread of a vector kernel stores at once."""
+
+_LAUNCH = struct.Struct(f"<6q{2 + 2 * ROUNDS}I{FIELDS}q")
 
 
 class KernelCall(NamedTuple):
@@ -21,11 +25,13 @@ class KernelCall(NamedTuple):
     kernel: str
     fields: tuple[int, ...]
     table: Array | None = None
-    quad_kernel: str | None = None
-    """A quicker one, for whole blocks of a contiguous stretch at an aligned address."""
+    vector_kernel: str | None = None
+    """A quicker one for the dtype, for a contiguous stretch that starts with a block, at an aligned address."""
 
 
 def pack_launch(position: int, count: int, contiguous: bool, dtype: DType, key: Key, fields: tuple[int, ...]) -> bytes:
     """The source's `Launch`."""
     layout = dtype.itemsize, dtype.precision * dtype.is_float, dtype.tiny_exponent
-    return _LAUNCH.pack(position, count, contiguous, *layout, *key, *fields, *[0] * (FIELDS - len(fields)))
+    round_keys = [(key[half] + number * INCREMENTS[half]) & LOW for number in range(ROUNDS) for half in (0, 1)]
+    padding = [0] * (FIELDS - len(fields))
+    return _LAUNCH.pack(position, count, contiguous, *layout, *key[2:], *round_keys, *fields, *padding)

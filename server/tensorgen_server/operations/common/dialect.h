@@ -28,7 +28,8 @@ typedef long i64;
 #define bits_float(a) as_float((u32)(a))
 #define double_bits(a) as_ulong(a)
 #define bits_double(a) as_double((u64)(a))
-#define four_floats(a, b, c, d) ((float4)(a, b, c, d))
+#define four_words(a, b, c, d) ((uint4)(a, b, c, d))
+#define exact_times_plus(a, b, c) ((a) * (b) + (c))
 #define scale_float(z, std, mean) ((z) * (std) + (mean))
 #define double_to_float(a) ((float)(a))
 
@@ -55,7 +56,8 @@ typedef long long i64;
 #define bits_float(a) __uint_as_float(a)
 #define double_bits(a) ((u64)__double_as_longlong(a))
 #define bits_double(a) __longlong_as_double(a)
-#define four_floats(a, b, c, d) make_float4(a, b, c, d)
+#define four_words(a, b, c, d) make_uint4(a, b, c, d)
+#define exact_times_plus(a, b, c) __fmaf_rn(a, b, c)  // where the product is exact, fusing changes no bit
 
 // CuPy always compiles with -ftz=true. The two places where a float can be subnormal say their instructions in full.
 FUNCTION float scale_float(float z, float std, float mean) {

@@ -107,7 +107,7 @@ def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengt
 
 @vector_loop(lanes=8)
 def _count_up(out: Column, first: Vector) -> None:
-    out.store(out.places() + first)
+    out.store(out.ramp(first))
 
 
 @helper

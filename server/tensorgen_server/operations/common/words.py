@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorgen_server.bits.philox import LOW, philox
+from tensorgen_server.bits.philox import philox
 from tensorgen_server.compiler.jit import helper, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
 
-_LANES = _BLOCK_BYTES = 16
+_LANES = lanes_of(4, 8)
+_BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * _LANES
 WORDS = 4 * _BLOCKS
 """Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
@@ -24,13 +26,19 @@ def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vect
     """The first and the last two words of the blocks with these counters, as uint64 lanes."""
     k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
     a, b, c, d = philox((low.view(np.uint64), high.view(np.uint64), c2, c3), (k0, k1))
-    return (a & LOW) | (b << 32), (c & LOW) | (d << 32)
+    return a.joined(b), c.joined(d)
 
 
 @vector_loop(lanes=_LANES)
 def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
     counter = counters.load(np.uint64)
     words.store(*block_halves(counter, counter >> 32, key))
+
+
+@vector_loop(lanes=_LANES)
+def _successive_blocks(first: Vector, key: Sequence[Vector], words: Column) -> None:
+    """For counters that share their upper half, which makes a part of the first three rounds the same for all."""
+    words.store(*block_halves(words.ramp(first), first >> 32, key))
 
 
 @vector_loop(lanes=32)
@@ -40,17 +48,18 @@ def _copy(source: Column, target: Column) -> None:
 
 @helper
 def encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
-    """Writes the blocks with these counters, in whole vectors."""
+    """Writes the blocks with these counters. It reads and writes whole vectors, so both arrays need a tile's room."""
     _blocks(whole_vectors(count, _LANES), counters, key, words)
 
 
 @helper
 def first_words(key: Key, count: int, words: Words) -> None:
-    """Writes at least `count` words from the start of the stream."""
-    counters = scratch(WORDS, np.int64)
-    blocks = whole_vectors(count, 4) // 4
-    count_up(counters, 0, blocks)
-    encrypt(counters, blocks, key, words)
+    """Writes `count` words from the start of the stream."""
+    blocks = scratch(WORDS, np.uint32)
+    for done in range(0, count, TILE):
+        taken = min(TILE, count - done)
+        _successive_blocks(whole_vectors(taken, 4 * _LANES) // 4, done // 4, key, blocks)
+        _copy(taken, blocks, words[done:])
 
 
 @helper
@@ -62,12 +71,12 @@ def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, w
     for run in range(runs):
         first = starts[run] >> shift
         needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
+        if runs == 1 and first >> 32 == (first + needed) >> 32:
+            _successive_blocks(whole_vectors(needed, _LANES), first, key, words)
+            return int(starts[0] - (first << shift)) * each
         count_up(counters[blocks:], first, needed)
         starts[run] = _BLOCK_BYTES * blocks + (starts[run] - (first << shift)) * each  # from here on, its first byte
         blocks += needed
-    if runs == 1:
-        encrypt(counters, blocks, key, words)
-        return int(starts[0])
     scattered, at = scratch(WORDS, np.uint32), 0
     encrypt(counters, blocks, key, scattered)
     source, target = scattered.view(np.uint8), words.view(np.uint8)

@@ -1,4 +1,8 @@
-"""Normal values, by a quantile function in the form of Giles (2010): z = x * Q(-log(1 - x**2)), x = 2 Phi(z) - 1."""
+"""Normal values, by a quantile function in the form of Giles (2010): z = x * Q(-log(1 - x**2)), x = 2 Phi(z) - 1.
+
+Horner's rule waits on its own results, so each polynomial has a pass of its own over the tile, with many vectors in
+flight.
+"""
 
 from __future__ import annotations
 
@@ -6,86 +10,116 @@ from typing import Any
 
 import numpy as np
 
+from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, polynomial
-from tensorgen_server.compiler.jit import kernel, scratch, whole_vectors
+from tensorgen_server.compiler.floats import HORNER_REGISTERS, NARROW_FLOATS, narrow, polynomial
+from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.types import Bytes, Integers
+from tensorgen_server.compiler.target import lanes_of
+from tensorgen_server.compiler.types import Bytes, Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.operations.common.words import WORDS, tile_words
 from tensorgen_server.operations.declaration import CpuKernel
-from tensorgen_server.operations.normal.logarithm import layout_of, negative_log
+from tensorgen_server.operations.normal.logarithm import negative_log
 from tensorgen_server.operations.normal.plan import Bell
 from tensorgen_server.operations.normal.polynomials import POLYNOMIALS
 
-_PIECES_32 = np.array(POLYNOMIALS["float32"]["quantile"], np.float32).ravel()
-_PIECES_64 = np.array(POLYNOMIALS["float64"]["quantile"], np.float64).ravel()
+_PIECES_32 = np.array(POLYNOMIALS["float32"]["quantile"], np.float32)
+_PIECES_64 = np.array(POLYNOMIALS["float64"]["quantile"], np.float64)
+_SINGLES, _DOUBLES = lanes_of(HORNER_REGISTERS, 4), lanes_of(HORNER_REGISTERS, 8)
 
 
-def _quantile_ratio(w: Vector, table: Column) -> Vector:
-    """Q(w). Its first piece covers w < 8, which is all but 1 in 6,000 draws; each later one covers a power of two."""
-    pieces = POLYNOMIALS[w.dtype.name]["quantile"]
-    integer, fraction_bits = layout_of(w)
-
-    def tail() -> Vector:
-        bits, one = w.view(integer), w.like(1).view(integer)
-        piece = (((bits - one) >> fraction_bits) - 2).max(0).min(len(pieces) - 1)
-        y = ((bits & ((1 << fraction_bits) - 1)) | one).view(w.dtype) * 2 - 3
-        return polynomial(y, [table.gather(piece * len(pieces[0]) + term) for term in range(len(pieces[0]))])
-
-    return (w >= 8).pick_rarely(tail, polynomial(w * 0.25 - 1, pieces[0]))
-
-
-@vector_loop(lanes=32)
-def _standard_singles(words: Column, table: Column, out: Column) -> None:
+@vector_loop(lanes=_SINGLES)
+def _single_arguments(words: Column, xs: Column, ws: Column) -> None:
     word = words.load(np.int32)
     k = word ^ (word >> 31)
-    x = (k.to(np.float32) + 0.5) * 2.0**-31
-    rest = ((0x7FFFFFFF - k).to(np.float32) + 0.5) * 2.0**-31  # 1 - x, with all its digits
-    z = x * _quantile_ratio(negative_log(rest * (2 - rest)), table)
-    out.store(z.view(np.int32) | (word & -(2**31)))
+    # The second is 1 - x, with all its digits.
+    x, rest = (part.to(np.float32).exact_times_plus(2.0**-31, 2.0**-32) for part in (k, k ^ 0x7FFFFFFF))
+    xs.store(x.view(np.int32) | (word & -(2**31)))
+    ws.store(negative_log(rest * (2 - rest)))
 
 
-def _fraction(bits: Vector) -> Vector:
-    """(bits + 1/2) / 2**64."""
-    upper, lower = ((half | (0x433 << 52)).view(np.float64) - 2.0**52 for half in (bits >> 32, bits & 0xFFFFFFFF))
-    return upper * 2.0**-32 + (lower + 0.5) * 2.0**-64
-
-
-@vector_loop(lanes=16)
-def _standard_doubles(words: Column, bell: Any, table: Column, out: Column) -> None:
+@vector_loop(lanes=_DOUBLES)
+def _double_arguments(words: Column, bell: Any, xs: Column, ws: Column) -> None:
     bits = words.load(np.uint64)
-    u = _fraction(bits)
-    product = (bell.below + u * bell.below_width) * (bell.above + _fraction(~bits) * bell.above_width)
-    w = negative_log(product, bell.shift.to(np.int32))
-    out.store((bell.centre + u * bell.centre_width) * _quantile_ratio(w, table))
+    # Set into the fractions of doubles, the halves of (bits + 1/2) / 2**64 are exact; their sum rounds once.
+    upper = ((bits >> 32) | (0x413 << 52)).view(np.float64) - 2.0**20
+    lower = ((bits & 0xFFFFFFFF) | (0x3F3 << 52)).view(np.float64) - (2.0**-12 - 2.0**-65)
+    u, rest = upper + lower, (1 - upper) - lower
+    xs.store(bell.centre + u * bell.centre_width)
+    product = (bell.below + u * bell.below_width) * (bell.above + rest * bell.above_width)
+    ws.store(negative_log(product, bell.shift.to(np.float64)))
 
 
-@vector_loop(lanes=16, variants=NARROW_FLOATS)
-def _scale_singles(dtype: DType, standard: Column, bell: Any, out: Column) -> None:
-    out.store(narrow(standard.load(np.float32) * bell.std.to(np.float32) + bell.mean.to(np.float32), dtype))
+def _central_piece(ws: Column, ratios: Column) -> None:
+    w = ws.load()
+    ratios.store(polynomial(w.exact_times_plus(0.25, -1), POLYNOMIALS[w.dtype.name]["quantile"][0]))
 
 
-@vector_loop(lanes=8, variants=FLOATS)
-def _scale_doubles(dtype: DType, standard: Column, bell: Any, out: Column) -> None:
-    out.store(narrow((standard.load() * bell.std + bell.mean).max(bell.least).min(bell.most), dtype))
+_central_singles, _central_doubles = (vector_loop(lanes)(_central_piece) for lanes in (_SINGLES, _DOUBLES))
+
+
+@vector_loop(lanes=lanes_of(4, 8))
+def _outer_piece(ws: Column, start: Vector, scale: Vector, piece: Column, ratios: Column) -> None:
+    w = ws.load()
+    is_inside = (w >= start) & (w < start * 2)
+    with is_inside.if_any():
+        terms = [piece.item(term) for term in range(len(POLYNOMIALS[w.dtype.name]["quantile"][0]))]
+        ratios.store(is_inside.pick(polynomial(w.exact_times_plus(scale.to(w.dtype), -3), terms), ratios.load()))
+
+
+@helper
+def _mend_tails(count: int, ws: Array, pieces: Array, ratios: Array) -> None:
+    """Q's first piece covers w < 8, which is all but 1 in 6,000 draws; each later one covers a power of two."""
+    for piece in range(1, len(pieces)):
+        start, is_reached = ws.dtype.type(4 << piece), False
+        for at in range(count):
+            is_reached |= ws[at] >= start
+        if not is_reached:
+            return
+        _outer_piece(whole_vectors(count, _DOUBLES), ws, start, 2 / start, pieces[piece], ratios)
+
+
+@vector_loop(lanes=lanes_of(2, 4), variants=NARROW_FLOATS)
+def _scale_singles(dtype: DType, xs: Column, ratios: Column, bell: Any, out: Column) -> None:
+    out.store(narrow(xs.load() * ratios.load() * bell.std.to(np.float32) + bell.mean.to(np.float32), dtype))
+
+
+@vector_loop(lanes=lanes_of(2, 8), variants=FLOATS)
+def _scale_doubles(dtype: DType, xs: Column, ratios: Column, bell: Any, out: Column) -> None:
+    out.store(narrow((xs.load() * ratios.load() * bell.std + bell.mean).max(bell.least).min(bell.most), dtype))
+
+
+@helper
+def _singles(count: int, words: Words, bell: Bell, dtype: int, out: Bytes) -> None:
+    xs, ws, ratios = scratch(TILE, np.float32), scratch(TILE, np.float32), scratch(TILE, np.float32)
+    _single_arguments(whole_vectors(count, _SINGLES), words, xs, ws)
+    _central_singles(whole_vectors(count, _SINGLES), ws, ratios)
+    _mend_tails(count, ws, _PIECES_32, ratios)
+    _scale_singles(count, dtype, xs, ratios, bell, out)
+
+
+@helper
+def _doubles(count: int, words: Words, bell: Bell, dtype: int, out: Bytes) -> None:
+    xs, ws, ratios = scratch(TILE, np.float64), scratch(TILE, np.float64), scratch(TILE, np.float64)
+    _double_arguments(whole_vectors(count, _DOUBLES), words, bell, xs, ws)
+    _central_doubles(whole_vectors(count, _DOUBLES), ws, ratios)
+    _mend_tails(count, ws, _PIECES_64, ratios)
+    _scale_doubles(count, dtype, xs, ratios, bell, out)
 
 
 @kernel
 def normal(walk: Integers, position: int, key: Key, bell: Bell, dtype: int, itemsize: int, out: Bytes) -> None:
-    words, standard, size = scratch(WORDS, np.uint32), scratch(TILE, np.float64), out.size // itemsize
+    words, size = scratch(WORDS, np.uint32), out.size // itemsize
     for done in range(0, size, TILE):
         count, target = min(TILE, size - done), out[done * itemsize :]
         tile = words[tile_words(walk, position + done, count, key, bell.words, words) :]
-        padded = whole_vectors(count, 32)  # the scratch arrays have room
         if bell.words == 1:
-            _standard_singles(padded, tile, _PIECES_32, standard)
-            _scale_singles(count, dtype, standard, bell, target)
+            _singles(count, tile, bell, dtype, target)
         else:
-            _standard_doubles(padded, tile, bell, _PIECES_64, standard)
-            _scale_doubles(count, dtype, standard, bell, target)
+            _doubles(count, tile, bell, dtype, target)
 
 
 KERNELS = {Bell: CpuKernel(normal, grain=2**17)}

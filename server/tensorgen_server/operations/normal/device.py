@@ -36,6 +36,7 @@ def _definitions() -> str:
 DEFINITIONS = _definitions()
 
 
-def call_of(bell: Bell, _: Key, __: DType) -> KernelCall:
-    singles = (bell.mean, bell.std) if bell.words == 1 else (0.0, 0.0)
-    return KernelCall(f"normal_{bell.words}", struct.unpack(f"<{FIELDS}q", _BELL.pack(*bell, *singles)))
+def call_of(bell: Bell, _: Key, dtype: DType) -> KernelCall:
+    singles, vector_kernel = ((bell.mean, bell.std), f"normal_{dtype}") if bell.words == 1 else ((0.0, 0.0), None)
+    fields = struct.unpack(f"<{FIELDS}q", _BELL.pack(*bell, *singles))
+    return KernelCall(f"normal_{bell.words}", fields, vector_kernel=vector_kernel)

@@ -10,6 +10,7 @@ from tensorgen.values.dtypes import DType
 from tensorgen_server.compiler.floats import narrow
 from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
@@ -19,9 +20,9 @@ from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.randperm import RANDPERM
 from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid, InverseGrid
 
-_LANES = 32
+_LANES = lanes_of(4, 4)
 _PADDED_TILE = TILE + _LANES
-_SMALL_WORDS = 2 * SMALL_SHUFFLE + 64
+_SMALL_WORDS = 2 * SMALL_SHUFFLE
 _KEY_WORDS = 64
 _INT64 = DType.INT64.code
 
@@ -58,7 +59,7 @@ def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: An
 @vector_loop(lanes=8)
 def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
     rows.store(row.to(np.uint32))
-    columns.store(columns.places().to(np.uint32) + column.to(np.uint32))
+    columns.store(columns.ramp(column.to(np.uint32)))
 
 
 @vector_loop(lanes=16, variants=map(DType, RANDPERM.dtypes))

@@ -9,8 +9,10 @@ import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen_server.bits.philox import LOW
+from tensorgen_server.compiler.floats import float_below, narrow_below
 from tensorgen_server.compiler.jit import kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
@@ -19,6 +21,9 @@ from tensorgen_server.operations.common.words import WORDS, block_halves, tile_w
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
+_FUSED = lanes_of(4, 8)
+_FUSE = True
+
 
 def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
@@ -26,15 +31,7 @@ def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     width, fraction_bits, dropped = 8 * working.itemsize, dtype.precision - 1, working.precision - dtype.precision
     exponent = exponent.to(integer)
     negative = point >> (width - 1)  # all ones or none
-    if dtype is DType.FLOAT64:  # AVX2 cannot convert int64 lanes, so the halves are set into the bits of doubles
-        upper = ((point >> 32).to(np.int32).to(np.float64)) * 2.0**32
-        lower = ((point & LOW) | (0x433 << 52)).view(np.float64) - 2.0**52
-        nearest = upper + lower
-        too_high = nearest - upper > lower
-    else:
-        nearest = point.to(np.float32)
-        too_high = nearest.to(np.int32) > point
-    magnitude = (nearest.view(integer) & ((1 << (width - 1)) - 1)) - (too_high.pick(negative | 1, 0))
+    magnitude = float_below(point).view(integer) & ((1 << (width - 1)) - 1)
     rebias = exponent + (working.tiny_exponent + dropped - dtype.tiny_exponent)
     normal = ((magnitude + (negative & ((1 << dropped) - 1))) >> dropped) + (rebias << fraction_bits)
     # Below the least normal value, a bit pattern simply counts multiples of the least value.
@@ -56,36 +53,39 @@ def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
     return point
 
 
-def _normal_singles(point: Vector, exponent: Vector) -> Vector:
-    """`_round_down` in half the instructions, for float32 where no value is subnormal."""
-    nearest = point.to(np.float32)
-    below = nearest.view(np.int32) - (nearest.to(np.int32) > point).pick((point >> 31) | 1, 0)
-    return below.view(np.float32) * ((exponent.spread(point) + 127) << 23).view(np.float32)
+def _plain_round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
+    """`_round_down` in a fraction of the instructions, where the grid's step is a normal float of the working type."""
+    below = float_below(point)
+    layout = np.finfo(below.dtype)
+    step = ((exponent.spread(point) + layout.maxexp - 1) << layout.nmant).view(below.dtype)
+    return narrow_below(below * step, dtype)
+
+
+def _bits(dtype: DType, words: Column) -> Vector:
+    return words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
 
 
 @vector_loop(lanes=16, variants=FLOATS)
+def _tiny_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
+    out.store(_round_down(_points(_bits(dtype, words), grid, None), grid.exponent, dtype))
+
+
+@vector_loop(lanes=lanes_of(2, 4), variants=FLOATS)
 def _scaled_floats(dtype: DType, words: Column, grid: Any, out: Column) -> None:
-    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
-    out.store(_round_down(_points(bits, grid, None), grid.exponent, dtype))
+    out.store(_plain_round_down(_points(_bits(dtype, words), grid, None), grid.exponent, dtype))
 
 
-@vector_loop(lanes=16, variants=FLOATS)
+@vector_loop(lanes=lanes_of(2, 4), variants=FLOATS)
 def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: Column) -> None:
-    bits = words.load(np.uint64 if dtype is DType.FLOAT64 else np.uint32)
-    out.store(_round_down(_points(bits, grid, shift), grid.exponent, dtype))
+    out.store(_plain_round_down(_points(_bits(dtype, words), grid, shift), grid.exponent, dtype))
 
 
-@vector_loop(lanes=16, variants=(0, 1))
-def _singles(is_shift: int, words: Column, grid: Any, shift: Vector, out: Column) -> None:
-    out.store(_normal_singles(_points(words.load(), grid, shift if is_shift else None), grid.exponent))
-
-
-@vector_loop(lanes=8, variants=(0, 1))
+@vector_loop(lanes=_FUSED, variants=(0, 1))
 def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
     """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
-    halves = block_halves(out.places() + first, first >> 32, key)
+    halves = block_halves(out.ramp(first), first >> 32, key)
     points = (_points(half.view(np.uint32), grid, shift if is_shift else None) for half in halves)
-    out.store(*(_normal_singles(point, grid.exponent).view(np.uint64) for point in points))
+    out.store(*(_plain_round_down(point, grid.exponent, DType.FLOAT32).view(np.uint64) for point in points))
 
 
 @kernel
@@ -94,16 +94,16 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
     for candidate in range(1, 4):
         if grid.span == (1 << (64 - candidate)):
             shift = candidate
-    is_plain, start = itemsize == 4 and grid.exponent >= -126, contiguous_start(walk)
+    is_plain, start = grid.exponent >= (-1022 if itemsize == 8 else -126), contiguous_start(walk)
     for done in range(0, size, TILE):
         count, target, index = min(TILE, size - done), out[done * itemsize :], start + position + done
-        is_whole_blocks = start >= 0 and index % 4 == 0 and count % 4 == 0
-        if is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
-            _single_blocks(count // 4, min(shift, 1), index // 4, key, grid, shift, target)
+        is_whole_blocks = start >= 0 and index % 4 == 0 and count == TILE
+        if _FUSE and itemsize == 4 and is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
+            _single_blocks(TILE // 4, min(shift, 1), index // 4, key, grid, shift, target)
             continue
         tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
-        if is_plain:
-            _singles(count, min(shift, 1), tile, grid, shift, target)
+        if not is_plain:
+            _tiny_floats(count, dtype, tile, grid, target)
         elif shift:
             _shifted_floats(count, dtype, tile, grid, shift, target)
         else:

@@ -20,22 +20,38 @@ RANDOM_KERNEL(uniform_floats_2, 2, uniform_float)
 RANDOM_KERNEL(uniform_integers_2, 2, uniform_integer)
 RANDOM_KERNEL(uniform_integers_4, 4, uniform_wide_integer)
 
-// float32 in whole, aligned blocks with no subnormal values, one 16-byte store at a time. The offset is a shift where
-// the span is a power of two, since the multiplier is what Philox waits for.
-#define QUAD_KERNEL(name, offset)                                                                    \
-  KERNEL name(ARGUMENTS) {                                                                           \
-    const float step = bits_float((u32)(127 + launch.p[EXPONENT]) << 23);                            \
-    const int base = (int)launch.p[BASE];                                                            \
-    for (u64 task = THREAD; task < launch.count / 4; task += THREADS) {                              \
-      const Block x = philox(&launch, launch.position / 4 + task);                                   \
-      ((GLOBAL float4*)out)[task] = four_floats(                                                     \
-          float_below(base + (int)offset(x.a)) * step, float_below(base + (int)offset(x.b)) * step,  \
-          float_below(base + (int)offset(x.c)) * step, float_below(base + (int)offset(x.d)) * step); \
-    }                                                                                                \
-  }
-#define SHIFTED(word) (word >> (u32)launch.p[SPAN_SHIFT])
-#define SCALED(word)                                                                                 \
-  (((u64)word * (u32)(launch.p[SPAN] >> 32) + multiply_high32(word, (u32)launch.p[SPAN])) >> 32)
+// The rest needs a grid whose step is a normal float32.
+FUNCTION u32 single_at(const Launch* launch, u32 offset) {
+  const float step = bits_float((u32)(127 + launch->p[EXPONENT]) << 23);
+  return float_bits(float_below((int)((u32)launch->p[BASE] + offset)) * step);
+}
 
-QUAD_KERNEL(uniform_quads_shifted, SHIFTED)
-QUAD_KERNEL(uniform_quads_scaled, SCALED)
+FUNCTION u32 scaled(const Launch* launch, u32 word) {
+  const u64 span = launch->p[SPAN];
+  return single_at(launch, ((u64)word * (u32)(span >> 32) + multiply_high32(word, (u32)span)) >> 32);
+}
+
+// For a span that is a power of two, since the multiplier is what Philox waits for.
+FUNCTION u32 shifted(const Launch* launch, u32 word) { return single_at(launch, word >> (u32)launch->p[SPAN_SHIFT]); }
+
+FUNCTION u32 bfloat16_below(u32 bits) { return (bits + ((u32)((int)bits >> 31) >> 16)) >> 16; }
+
+// For a multiple of the least float16. Beside 0.5 that is a float32's last place.
+FUNCTION u32 float16_below(u32 bits) {
+  const u32 negative = (int)bits >> 31, magnitude = bits & 0x7FFFFFFF;
+  const u32 subnormal = float_bits(bits_float(magnitude) + 0.5f) - 0x3F000000;
+  const u32 normal = (magnitude - (112 << 23) + (negative & 0x1FFF)) >> 13;
+  return (magnitude < (113 << 23) ? subnormal : normal) | (negative & 0x8000);
+}
+
+#define UNIFORM_KERNELS(way)                                                                       \
+  FUNCTION Block four_##way(const Launch* launch, Block x) {                                       \
+    const Block values = {way(launch, x.a), way(launch, x.b), way(launch, x.c), way(launch, x.d)}; \
+    return values;                                                                                 \
+  }                                                                                                \
+  VECTOR_KERNEL(uniform_##way##_float32, u32, four_##way, as_it_is)                                \
+  VECTOR_KERNEL(uniform_##way##_bfloat16, u16, four_##way, bfloat16_below)                         \
+  VECTOR_KERNEL(uniform_##way##_float16, u16, four_##way, float16_below)
+
+UNIFORM_KERNELS(shifted)
+UNIFORM_KERNELS(scaled)

@@ -13,9 +13,9 @@ DEFINITIONS = ""
 def call_of(grid: FloatGrid | IntegerRange, _: Key, dtype: DType) -> KernelCall:
     if isinstance(grid, IntegerRange):
         return KernelCall(f"uniform_integers_{grid.words}", grid)
+    if dtype is DType.FLOAT64:
+        return KernelCall("uniform_floats_2", grid)
     span = grid.span % 2**64
-    is_shift = span >= 2**33 and span.bit_count() == 1
-    quads = "uniform_quads_shifted" if is_shift else "uniform_quads_scaled"
-    has_quads = dtype is DType.FLOAT32 and grid.exponent >= -126
-    words, shift = 2 if dtype is DType.FLOAT64 else 1, 65 - span.bit_length()
-    return KernelCall(f"uniform_floats_{words}", (*grid, shift), quad_kernel=quads if has_quads else None)
+    way = "shifted" if span >= 2**33 and span.bit_count() == 1 else "scaled"
+    vector_kernel = f"uniform_{way}_{dtype}" if grid.exponent >= -126 else None
+    return KernelCall("uniform_floats_1", (*grid, 65 - span.bit_length()), vector_kernel=vector_kernel)

@@ -12,6 +12,8 @@ from tensorgen_server.cursors.sequential import Source
 class TwisterSource(Source):
     """Elements that each take the same number of words. `convert(words, out)` makes them."""
 
+    block = 2**16  # whose words stay in the second-level cache
+
     def __init__(self, twister: Twister, words_each: int, convert: Callable[[Array, Array], None]) -> None:
         self._twister, self.draws_per_skip, self._convert = twister, words_each, convert
 

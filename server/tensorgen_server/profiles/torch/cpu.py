@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.arithmetic import round_up
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Linspace, Normal, Randperm, Uniform
 from tensorgen_server.bits import twisters
 from tensorgen_server.bits.states import bad_state
 from tensorgen_server.bits.twisters import Twister
+from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sequential import Source, sequential_cursor
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds
@@ -24,15 +25,14 @@ from tensorgen_server.profiles.common.twister import TwisterSource
 from tensorgen_server.profiles.common.two_sided import two_sided_cursor
 from tensorgen_server.profiles.common.uniform import Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation
-from tensorgen_server.profiles.torch import kernels
-from tensorgen_server.profiles.torch.box_muller import box_muller
+from tensorgen_server.profiles.torch import box_muller, kernels
+from tensorgen_server.profiles.torch.box_muller import GROUP
 
 _WIDE_SHUFFLE = (2**32 - 1) // 20
-WIDE_SPAN = 2**28
+_WIDE_SPAN = 2**28
 """From this many values on, an integer takes two words."""
 
 _SPARE = struct.Struct("<d")
-_GROUP = 16
 
 
 class _TorchTwister(Twister):
@@ -63,27 +63,19 @@ def check_uniform_bounds(recipe: Uniform) -> None:
         raise InvalidArgument.about("high", recipe.high, f"one whose distance from {recipe.low} fits {recipe.dtype}")
 
 
-def store_integers(bits: Array, least: int, span: int, out: Array) -> None:
-    """`randint`: the remainder of the bits. For all of int64, torch takes them as they are."""
-    offsets = bits.astype(np.uint64, copy=False)
-    out[:] = (offsets if span == 2**64 else offsets % np.uint64(span) + np.uint64(least % 2**64)).view(np.int64)
-
-
-def _pairs(words: Array) -> Array:
-    joined: Array = (words[::2].astype(np.uint64) << np.uint64(32)) | words[1::2]
-    return joined
+def integer_rule(recipe: Uniform) -> tuple[int, Callable[[Array, Array], None]]:
+    """`randint` on either device: the words that an element takes, and `convert(words, out)`."""
+    least, span = integer_bounds(recipe.low, recipe.high, recipe.dtype)
+    each = 2 if span >= _WIDE_SPAN else 1
+    least *= span < 2**64  # for all of int64, torch takes the bits as they are
+    rule = kernels.Remainders(least, signed(span), signed((2 ** (32 * each) - 1) // span))
+    return each, lambda words, out: kernels.integers(words, rule, out.itemsize, out.view(np.uint8))
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
     dtype, twister = recipe.dtype, _TorchTwister.of(recipe.seed, job.state)
     if not dtype.is_float:
-        least, span = integer_bounds(recipe.low, recipe.high, dtype)
-        each = 2 if span >= WIDE_SPAN else 1
-
-        def convert(words: Array, out: Array) -> None:
-            store_integers(_pairs(words) if each == 2 else words, least, span, out)
-
-        return sequential_cursor(job, TwisterSource(twister, each, convert))
+        return sequential_cursor(job, TwisterSource(twister, *integer_rule(recipe)))
     check_uniform_bounds(recipe)
     working = working_dtype(dtype)
     low, high = to_float(recipe.low, working), to_float(recipe.high, working)
@@ -103,49 +95,51 @@ class _NarrowFloats(TwisterSource):
         kernels.narrow_floats(self._twister.window, *self._arguments, out.view(np.uint8))
 
 
-def _fractions(words: Array, each: int) -> Array:
-    """Torch's uniform values on [0, 1), as float64."""
-    digits, bits = (53, _pairs(words)) if each == 2 else (24, words)
-    fractions: Array = (bits & bits.dtype.type(2**digits - 1)) * 2.0**-digits
-    return fractions
-
-
-def store_normal(standard: Array, recipe: Normal, out: Array) -> None:
-    """Scales in float64, and rounds as torch does."""
-    out[:] = (standard * recipe.std + recipe.mean).astype(working_dtype(recipe.dtype).dtype)
+def bell_of(recipe: Normal) -> tuple[float, float]:
+    """The mean and std, as kernels take them."""
+    return float(recipe.mean), float(recipe.std)
 
 
 class _GroupedNormal(Source):
     """From 16 elements up: groups of 16 fractions make 8 pairs. If the size is no multiple of 16, torch then makes
     the last 16 elements again from fresh words."""
 
+    block = TwisterSource.block
+
     def __init__(self, recipe: Normal, twister: Twister) -> None:
         self._recipe, self._twister = recipe, twister
         self.draws_per_skip = 2 if recipe.dtype is DType.FLOAT64 else 1
-        size, ragged = recipe.size, recipe.size % _GROUP
-        self._tail = size - _GROUP if ragged else size
+        size, ragged = recipe.size, recipe.size % GROUP
+        self._tail = size - GROUP if ragged else size
         self._tail_fraction = size - ragged if recipe.dtype.itemsize == 2 else size  # 16-bit types skip the ragged end
         self._index = self._fraction = 0
 
     def produce(self, out: Array) -> None:
-        body = max(min(out.size, self._tail - self._index), 0)
-        for part in (out[:body], out[body:]):
-            if part.size:
-                first = self._index - self._tail if self._index >= self._tail else self._index % _GROUP
-                words = self._twister.peek(round_up(first + part.size, _GROUP) * self.draws_per_skip)
-                groups = _fractions(words, self.draws_per_skip).reshape(-1, 2, _GROUP // 2)
-                radial, turns = 1 - groups[:, 0].ravel(), groups[:, 1].flatten()
-                box_muller(radial, turns)
-                groups[:, 0], groups[:, 1] = radial.reshape(-1, _GROUP // 2), turns.reshape(-1, _GROUP // 2)
-                store_normal(groups.ravel()[first : first + part.size], self._recipe, part)
-                self.skip(part.size)
+        while out.size:
+            is_tail = self._index >= self._tail
+            first = self._index - self._tail if is_tail else self._index % GROUP
+            count = out.size if is_tail else min(out.size, self._tail - self._index)
+            if first or count < GROUP or is_tail:  # a part of a group, whose words stay the next until it is done
+                count, group = min(count, GROUP - first), np.empty(GROUP, out.dtype)
+                self._convert(self._twister.peek(GROUP * self.draws_per_skip), group)
+                out[:count] = group[first : first + count]
+            else:
+                count -= count % GROUP
+                self._convert(self._twister.draw(count * self.draws_per_skip), out[:count])
+                self._fraction += count
+            self.skip(count)
+            out = out[count:]
+
+    def _convert(self, words: Array, out: Array) -> None:
+        recipe = self._recipe
+        box_muller.groups(words, bell_of(recipe), recipe.dtype.code, out.itemsize, out.view(np.uint8))
 
     def skip(self, count: int) -> None:
         self._index += count
         if self._index < self._tail or self._tail == self._recipe.size:
-            fraction = self._index - self._index % _GROUP
+            fraction = self._index - self._index % GROUP
         else:
-            fraction = self._tail_fraction + _GROUP * (self._index == self._recipe.size)
+            fraction = self._tail_fraction + GROUP * (self._index == self._recipe.size)
         self._twister.discard((fraction - self._fraction) * self.draws_per_skip)
         self._fraction = fraction
 
@@ -160,7 +154,8 @@ class _PairedNormal(Source):
         self._recipe, self._twister = recipe, twister
 
     def produce(self, out: Array) -> None:
-        store_normal(np.array([self._next() for _ in range(out.size)]), self._recipe, out)
+        standard, recipe = np.array([self._next() for _ in range(out.size)]), self._recipe
+        out[:] = (standard * recipe.std + recipe.mean).astype(working_dtype(recipe.dtype).dtype)
 
     def skip(self, count: int) -> None:
         for _ in range(count):
@@ -169,10 +164,7 @@ class _PairedNormal(Source):
     def _next(self) -> float:
         value, self._twister.spare = self._twister.spare, None
         if value is None:
-            fractions = _fractions(self._twister.draw(4), 2)
-            turn, radial = fractions[:1], 1 - fractions[1:]
-            box_muller(radial, turn)
-            value, self._twister.spare = float(radial[0]), float(turn[0])
+            value, self._twister.spare = box_muller.lone_pair(self._twister.draw(4))
         return value
 
     def state(self) -> bytes:
@@ -181,7 +173,7 @@ class _PairedNormal(Source):
 
 def _normal(recipe: Normal, job: Job) -> Cursor:
     check_no_overflow(recipe.mean, recipe.std, None, None, recipe.dtype)
-    source = _GroupedNormal if recipe.size >= _GROUP else _PairedNormal
+    source = _GroupedNormal if recipe.size >= GROUP else _PairedNormal
     return sequential_cursor(job, source(recipe, _TorchTwister.of(recipe.seed, job.state)))
 
 

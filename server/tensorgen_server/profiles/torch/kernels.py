@@ -1,18 +1,19 @@
-"""PyTorch's ways from random words to uniform floats and to a shuffle's partners."""
+"""PyTorch's ways from random words to uniform values and to a shuffle's partners."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.bits.philox import LOW, philox
+from tensorgen_server.bits.philox import LOW
 from tensorgen_server.bits.twisters import MIDDLE_32, ROOM, STRETCH, WINDOW_BYTES, copy_bytes, next_words
 from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
 from tensorgen_server.compiler.jit import kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.types import Bytes, Integers, LongWords, Words
+from tensorgen_server.compiler.types import Bytes, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.profiles.common.uniform import Bounds, fraction_of, unpack
 
@@ -55,39 +56,51 @@ def doubles(words: Words, bounds: Bounds, _: int, count: int, out: Bytes) -> Non
     _doubles(count, words, bounds, out)
 
 
-@vector_loop(lanes=8, variants=FLOATS)
+@vector_loop(lanes=16, variants=FLOATS)
 def _cuda_floats(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column) -> None:
-    word = words.load()
     if dtype is DType.FLOAT64:
-        u = ((word >> 32) ^ ((word & 0xFFFFFFFF) << 21)).to(np.float64) * 2.0**-53 + 2.0**-54
+        pair = words.load(np.uint64)
+        u = ((pair & LOW) ^ ((pair >> 32) << 21)).to(np.float64).exact_times_plus(2.0**-53, 2.0**-54)
     else:
-        u = word.to(np.uint32).to(np.float32) * 2.0**-32 + 2.0**-33
+        u = words.load().to(np.float32).exact_times_plus(2.0**-32, 2.0**-33)
     _store_excluding_high(u, bounds, dtype, out)
 
 
 @kernel
-def cuda_floats(words: LongWords, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
-    """From one word each, or for float64 from a pair."""
+def cuda_floats(words: Words, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
+    """From one word each, or for float64 from two."""
     _cuda_floats(count, dtype, words, bounds, out)
 
 
-@vector_loop(lanes=8)
-def _thread_words(indices: Column, seed: Vector, counter: Vector, threads: Vector, shift: Vector, out: Column) -> None:
-    index, key, shift = indices.load(np.uint64), seed.view(np.uint64), shift.view(np.uint64)
-    row = (index.to(np.uint32) // threads.to(np.uint32)).to(np.uint64)
-    step = counter.view(np.uint64) + (row >> shift)
-    a, b, c, d = philox((step, step >> 32, index - row * threads.view(np.uint64), index.like(0)), (key, key >> 32))
-    is_first_pair = ((row >> (shift - 1)) & 1).equals(0)
-    out.store((is_first_pair.pick(a, c) << 32) | (is_first_pair.pick(b, d) & LOW))
+class Remainders(NamedTuple):
+    """`randint`: `least + bits % span`. A span of 0 stands for 2**64."""
+
+    least: int
+    span: int
+    reciprocal: int
+    """The greatest value of the bits, over the span."""
+
+
+@vector_loop(lanes=16, variants=(1, 2, 4, 8))
+def _remainders(itemsize: int, words: Column, rule: Any, out: Column) -> None:
+    _, rest = words.load().divided(rule.span.to(np.uint32), rule.reciprocal.to(np.uint32))
+    out.store(rest.to(f"i{itemsize}") + rule.least.to(f"i{itemsize}"))
+
+
+@vector_loop(lanes=16, variants=(4, 8))
+def _wide_remainders(itemsize: int, words: Column, rule: Any, out: Column) -> None:
+    _, rest = words.load(np.uint64).rotate_left(32).divided(rule.span.to(np.uint64), rule.reciprocal.to(np.uint64))
+    out.store(rest.to(f"i{itemsize}") + rule.least.to(f"i{itemsize}"))
 
 
 @kernel
-def thread_words(indices: Integers, seed: int, counter: int, threads: int, per_block: int, out: LongWords) -> None:
-    """The pair of words that holds each element's, the first in the upper half, for indices below 2**32.
-
-    Thread `index % threads` makes one block for every `per_block` (2 or 4) of its elements.
-    """
-    _thread_words(indices.size, indices, seed, counter, threads, per_block // 2, out)
+def integers(words: Words, rule: Remainders, itemsize: int, out: Bytes) -> None:
+    """From one word each, or from two, of which the first is the upper."""
+    count = out.size // itemsize
+    if words.size == count:
+        _remainders(count, itemsize, words, rule, out)
+    else:
+        _wide_remainders(count, itemsize, words, rule, out)
 
 
 @kernel
