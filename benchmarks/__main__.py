@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import report
 from benchmarks.sections import run_section
 
-_USUAL = ("loopback", "embedded", "one_thread", "training", "scaling", "soak", "pressure")
+_USUAL = ("loopback", "embedded", "one_thread", "profiles", "training", "scaling", "soak", "pressure")
 _SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
-_CHARTED = ("loopback", "embedded")
+_CHARTED = "one_thread"
+_IN_PROCESS = ("embedded", "one_thread", "profiles", "training")
+_EQUAL_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296"
+"""NumPy asks for huge pages and the frameworks do not. With this all get them, and freed memory is used again."""
 _DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -25,16 +29,16 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.sections) - {*_USUAL, *_SPECIAL}:
         parser.error(f"no section {min(unknown)}")
-    results = {}
     for name in options.sections or _USUAL:
+        os.environ["GLIBC_TUNABLES"] = _EQUAL_PAGES if name in _IN_PROCESS else ""
         # A process for each, so that one section's thread pools and pinning do not touch the next.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            results[name] = process.submit(run_section, name).result()
-        print(f"\n## {name}\n\n{report.table(results[name])}", flush=True)
+            rows = process.submit(run_section, name).result()
+        print(f"\n## {name}\n\n{report.table(rows)}", flush=True)
         if options.write:
-            report.update_page(_DOCS / "performance.md", name, report.table(results[name]))
-    if options.write and all(name in results for name in _CHARTED):
-        report.draw_chart(_DOCS / "performance.svg", {name: results[name] for name in _CHARTED})
+            report.update_page(_DOCS / "performance.md", name, report.table(rows))
+        if options.write and name == _CHARTED:
+            report.draw_chart(_DOCS / "performance.svg", rows)
 
 
 if __name__ == "__main__":

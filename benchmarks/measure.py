@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+Side: TypeAlias = Callable[[], object]
+Peers: TypeAlias = Mapping[str, Side]
 
 
 class Row(NamedTuple):
@@ -17,10 +21,9 @@ class Row(NamedTuple):
     theirs: str = ""
     ratio: float | None = None
     """The peer's time over ours."""
-    target: float | None = None
 
 
-def medians(*sides: Callable[[], object], rounds: int = 7) -> list[float]:
+def medians(*sides: Side, rounds: int = 7) -> list[float]:
     """Each side's median seconds. The sides take turns, after one call each to warm up. Freeing is not timed."""
     times: list[list[float]] = [[] for _ in sides]
     for _ in range(rounds + 1):
@@ -40,19 +43,20 @@ def duration(seconds: float) -> str:
     return f"{seconds / scale:.3g} {unit}"
 
 
-def ratio_row(case: str, ours: float, peer: str, theirs: float, target: float | None = None) -> Row:
+def ratio_row(case: str, ours: float, peer: str, theirs: float) -> Row:
     """A comparison of two times."""
-    return Row(case, duration(ours), peer, duration(theirs), theirs / ours, target)
+    return Row(case, duration(ours), peer, duration(theirs), theirs / ours)
 
 
-def compare(
-    case: str,
-    ours: Callable[[], object],
-    peer: str,
-    theirs: Callable[[], object],
-    target: float | None = None,
-    rounds: int = 7,
-) -> Row:
-    """Times both sides."""
-    our_time, their_time = medians(ours, theirs, rounds=rounds)
-    return ratio_row(case, our_time, peer, their_time, target)
+def compare(case: str, ours: Side, peers: Peers, rounds: int = 7) -> Row:
+    """Times every peer once, and then ours in turns with those near the fastest. The row names the fastest."""
+    trial = dict(zip(peers, medians(*peers.values(), rounds=1), strict=True))
+    finalists = [name for name, seconds in trial.items() if seconds <= 2 * min(trial.values())]
+    our_time, *times = medians(ours, *(peers[name] for name in finalists), rounds=rounds)
+    their_time, name = min(zip(times, finalists, strict=True))
+    return ratio_row(case, our_time, name, their_time)
+
+
+def use_one_core() -> None:
+    """Pins this process. Call it before any framework sizes its thread pool."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

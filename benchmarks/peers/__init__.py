@@ -1,1 +1,1 @@
-"""The other ends of the loopback comparisons. Each module serves when run, and first prints its port."""
+"""What tensorgen is compared with. A module that is the other end of a socket serves when run, and prints its port."""

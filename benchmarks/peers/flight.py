@@ -24,10 +24,10 @@ class _Server(flight.FlightServerBase):  # type: ignore[misc]
         return flight.GeneratorStream(_SCHEMA, _batches(int(ticket.ticket)))
 
 
-def fetch(client: Any, count: int) -> Any:
-    """One writable array, as tensorgen returns."""
-    out, done = np.empty(count, np.float32), 0
-    for chunk in client.do_get(flight.Ticket(str(count))):
+def fetch(client: Any, out: Any) -> Any:
+    """Fills a float32 array."""
+    done = 0
+    for chunk in client.do_get(flight.Ticket(str(out.size))):
         out[done : done + len(chunk.data)] = chunk.data.column(0).to_numpy()
         done += len(chunk.data)
     return out

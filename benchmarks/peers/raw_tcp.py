@@ -1,4 +1,4 @@
-"""The limit of the wire: ready-made bytes over a plain socket, read straight into a fresh array."""
+"""The limit of the wire: ready-made bytes over a plain socket, read straight into an array."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ import numpy as np
 _CHUNK = 2**21
 
 
-def fetch(address: str, nbytes: int) -> Any:
-    """That many bytes, a multiple of the chunk size."""
+def fetch(address: str, out: Any) -> Any:
+    """Fills an array of bytes, a multiple of the chunk size."""
     host, _, port = address.rpartition(":")
-    out, done = np.empty(nbytes, np.uint8), 0
+    nbytes, done = out.size, 0
     with socket.create_connection((host, int(port))) as connection:
         connection.sendall(nbytes.to_bytes(8, "little"))
         while done < nbytes:

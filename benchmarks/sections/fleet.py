@@ -33,7 +33,7 @@ def rows() -> Iterator[Row]:
     with tensorgen_server() as (one, _), tensorgen_server("--processes=2") as (two, _):
         times = [(_load(two), _load(one)) for _ in range(9)]
     ours, theirs = map(statistics.median, zip(*times, strict=True))
-    yield ratio_row("a call of 4 KiB under `h2load`, two processes", ours, "one process", theirs, 1.5)
+    yield ratio_row("a call of 4 KiB under `h2load`, two processes", ours, "one process", theirs)
     yield from _split()
     yield _far()
 
@@ -73,7 +73,7 @@ def _split() -> Iterator[Row]:
         }
         one, *times = medians(partial(fetch, addresses[0]), *sides.values(), rounds=3)
     for way, seconds in zip(sides, times, strict=True):
-        yield ratio_row(f"256 MiB from {_REPLICAS} replicas {way}", seconds, "one replica", one, 3.4)
+        yield ratio_row(f"256 MiB from {_REPLICAS} replicas {way}", seconds, "one replica", one)
 
 
 def _far() -> Row:
@@ -87,6 +87,9 @@ def _far() -> Row:
         return compare(
             "a stream of 256 MiB, 20 ms away",
             lambda: collections.deque(client.stream(tensorgen.Uniform(2**26)), maxlen=0),
-            "a stock client, with no bound",
-            lambda: collections.deque(stock(pb.UniformRequest(shape=[2**26])), maxlen=0),
+            {
+                "a stock client, with no bound": lambda: collections.deque(
+                    stock(pb.UniformRequest(shape=[2**26])), maxlen=0
+                )
+            },
         )

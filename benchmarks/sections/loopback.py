@@ -1,20 +1,23 @@
-"""Over loopback, between two processes. Each side makes a fresh array, with all the cores it likes."""
+"""Over loopback, between two processes. Every side fills the same buffer, or for small tensors makes an array."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from pyarrow import flight as arrow_flight
 
 import tensorgen
-from benchmarks.measure import Row, compare, medians, ratio_row
-from benchmarks.peers import flight, raw_tcp
+from benchmarks.measure import Row, Side, compare, medians, ratio_row
+from benchmarks.peers import flight, local, raw_tcp
 from benchmarks.processes import peer_server, tensorgen_server
 
 _LARGE, _SHUFFLE, _SMALL = 2**27, 40_000_000, 1024
+_FLIGHT = "Arrow Flight with NumPy"
 
 
 def rows() -> Iterator[Row]:
@@ -25,46 +28,40 @@ def rows() -> Iterator[Row]:
         tensorgen.Client(address) as client,
         arrow_flight.connect(f"grpc://{flight_address}") as arrow,
     ):
-        ours, local, streamed, wire = medians(
-            lambda: client.uniform(_LARGE, seed=1),
-            lambda: torch.rand(_LARGE),
-            lambda: flight.fetch(arrow, _LARGE),
-            lambda: raw_tcp.fetch(tcp_address, 4 * _LARGE),
-            rounds=11,
-        )
-        case = "float32 uniform, 512 MiB"
-        yield ratio_row(case, ours, "`torch.rand`, local", local, 2)
-        yield ratio_row(case, ours, "Arrow Flight with NumPy", streamed, 1.25)
-        yield ratio_row(case, ours, "raw TCP, the limit", wire)
-        yield compare(
-            "randperm, 40M",
-            lambda: client.randperm(_SHUFFLE, seed=1),
-            "`torch.randperm`, local",
-            lambda: torch.randperm(_SHUFFLE),
-            5,
-        )
-        yield from _small(client, partial(flight.fetch, arrow, _SMALL))
+        yield from _large(client, arrow, tcp_address)
+        out = torch.from_numpy(np.empty(_SHUFFLE, np.int64))
+        yield compare("randperm, 40M", partial(client.randperm, _SHUFFLE, seed=1, out=out), local.randperm(out), 5)
+        yield from _small(client, lambda: flight.fetch(arrow, np.empty(_SMALL, np.float32)))
 
 
-def _small(client: tensorgen.Client, peer: Callable[[], object]) -> Iterator[Row]:
+def _large(client: tensorgen.Client, arrow: Any, tcp_address: str) -> Iterator[Row]:
+    out = np.empty(_LARGE, np.float32)
+    own = local.uniform(torch.from_numpy(out))
+    peers: dict[str, Side] = {
+        **{f"{name}, local": own[name] for name in ("MKL's ARS5", "NumPy", "`Tensor.uniform_`")},
+        _FLIGHT: partial(flight.fetch, arrow, out),
+        "ready bytes over raw TCP": partial(raw_tcp.fetch, tcp_address, out.view(np.uint8)),
+    }
+    ours, *times = medians(partial(client.uniform, _LARGE, seed=1, out=out), *peers.values(), rounds=15)
+    for name, theirs in zip(peers, times, strict=True):
+        yield ratio_row("float32 uniform, 512 MiB", ours, name, theirs)
+
+
+def _small(client: tensorgen.Client, peer: Side) -> Iterator[Row]:
     """Every tensor has a new seed. The server remembers its checks of a recipe that it has seen with another."""
-    fresh, name = itertools.count(1), "Arrow Flight with NumPy"
-    yield compare("a 4 KiB tensor", lambda: client.uniform(_SMALL, seed=next(fresh)), name, peer, 1 / 1.3, 3000)
+    fresh = itertools.count(2)
+    yield compare("a 4 KiB tensor", lambda: client.uniform(_SMALL, seed=next(fresh)), {_FLIGHT: peer}, 3000)
     yield compare(
-        "the same, with bounds never seen", lambda: client.uniform(_SMALL, 0, next(fresh)), name, peer, None, 3000
+        "the same, with bounds never seen", lambda: client.uniform(_SMALL, 0, next(fresh)), {_FLIGHT: peer}, 3000
     )
-    yield _batches(client, "100 of 4 KiB in a batch", [1] * 100, 20)
-    yield _batches(client, "the same, with 100 different bounds", range(1, 101), None)
+    yield _batches(client, "100 of 4 KiB in a batch", lambda: 1)
+    yield _batches(client, "the same, each with bounds never seen", fresh.__next__)
 
 
-def _batches(client: tensorgen.Client, case: str, highs: Sequence[int], target: float | None) -> Row:
-    rounds = 101
-    batches = [[tensorgen.Uniform(_SMALL, 0, high) for high in highs] for _ in range(2 * rounds + 2)]
-    return compare(
-        case,
-        lambda: client.batch(batches.pop()),
-        "100 calls",
-        lambda: [*map(client.fetch, batches.pop())],
-        target,
-        rounds,
+def _batches(client: tensorgen.Client, case: str, high: Callable[[], int]) -> Row:
+    rounds = 51
+    batches = [[tensorgen.Uniform(_SMALL, 0, high()) for _ in range(100)] for _ in range(2 * rounds + 2)]
+    together, apart = medians(
+        lambda: client.batch(batches.pop()), lambda: [*map(client.fetch, batches.pop())], rounds=rounds
     )
+    return ratio_row(case, together, "ours in 100 calls", apart)

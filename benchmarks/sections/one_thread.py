@@ -1,75 +1,71 @@
-"""Pinned to one core, 2^25 elements (torch's shuffles: 40M; the others': 4M). Beside torch, both sides reuse their
-buffer; beside the other frameworks, both make a fresh array."""
+"""The native profile on one core, beside the fastest peer. All sides fill the same buffer, if they take one."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 import tensorgen
-from benchmarks.measure import Row, compare, medians, ratio_row
+from benchmarks.measure import Row, compare, medians, ratio_row, use_one_core
 from tensorgen_server import LocalClient
 
-_N, _SHUFFLE, _SMALL_SHUFFLE = 2**25, 40_000_000, 4_000_000
+_CACHED, _LARGE = 2**21, 2**25
+_ROUNDS = 41
 
 
 def rows() -> Iterator[Row]:
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before any framework sizes its thread pool
+    use_one_core()
     client = LocalClient(threads=1)
-    yield from _beside_torch(client)
-    yield from _beside_others(client)
+    yield from _in_the_cache(client)
+    yield from _in_memory(client)
     yield from _blocks(client)
 
 
-def _beside_torch(client: LocalClient) -> Iterator[Row]:
+def _in_the_cache(client: LocalClient) -> Iterator[Row]:
     import torch
 
-    torch.set_num_threads(1)
-    floats, integers = torch.empty(_N), torch.empty(_SHUFFLE, dtype=torch.int64)
-    uniform = partial(client.uniform, _N, seed=1, out=floats)
-    native, profiled, peer, limit = medians(uniform, partial(uniform, profile="torch"), floats.uniform_, floats.zero_)
-    yield ratio_row("float32 uniform", native, "`Tensor.uniform_`", peer, 3)
-    yield ratio_row("float32 uniform", native, "filling memory, the limit", limit)
-    yield ratio_row("`torch` profile, uniform", profiled, "`Tensor.uniform_`", peer, 6)
-    ours = partial(client.linspace, -0.1, 1, _N, out=floats)
-    yield compare("float32 linspace", ours, "`torch.linspace`", partial(torch.linspace, -0.1, 1, _N, out=floats))
-    yield compare("float32 normal", partial(client.normal, _N, seed=1, out=floats), "`Tensor.normal_`", floats.normal_)
-    randperm, theirs = (
-        partial(client.randperm, _SHUFFLE, seed=1, out=integers),
-        partial(torch.randperm, _SHUFFLE, out=integers),
-    )
-    native, profiled, peer, limit = medians(randperm, partial(randperm, profile="torch"), theirs, integers.zero_)
-    yield ratio_row("randperm", native, "`torch.randperm`", peer, 10)
-    yield ratio_row("randperm", native, "filling memory, the limit", limit)
-    yield ratio_row("`torch` profile, randperm", profiled, "`torch.randperm`", peer, 2.5)
+    from benchmarks.peers import local
+
+    for name, low, high in (
+        ("float32", 0, 1),
+        ("float32", -0.3, 0.4),
+        ("float64", 0, 1),
+        ("float64", -0.3, 0.4),
+        ("bfloat16", 0, 1),
+        ("float16", 0, 1),
+        ("int32", 0, 50257),
+        ("int64", 0, 50257),
+    ):
+        out = torch.empty(_CACHED, dtype=getattr(torch, name))
+        ours = partial(client.uniform, _CACHED, low, high, seed=1, out=out)
+        yield compare(f"{name} uniform on [{low}, {high})", ours, local.uniform(out, low, high), _ROUNDS)
+    for name in ("float32", "float64", "bfloat16"):
+        out = torch.empty(_CACHED, dtype=getattr(torch, name))
+        ours = partial(client.normal, _CACHED, seed=1, out=out)
+        yield compare(f"{name} normal", ours, local.normal(out), _ROUNDS)
+    out, doubles = torch.empty(_CACHED), torch.empty(_CACHED, dtype=torch.float64)
+    ours = partial(client.normal, _CACHED, low=-2, high=2, seed=1, out=out)
+    yield compare("float32 truncated normal", ours, {"`trunc_normal_`": partial(torch.nn.init.trunc_normal_, out)})
+    yield compare("the same, beside a plain float64 normal", ours, local.normal(doubles), _ROUNDS)
+    ours = partial(client.linspace, -0.1, 1, _CACHED, out=out)
+    yield compare("float32 linspace", ours, local.linspace(out, -0.1, 1), _ROUNDS)
+    out = torch.empty(_CACHED, dtype=torch.int64)
+    yield compare("randperm", partial(client.randperm, _CACHED, seed=1, out=out), local.randperm(out))
 
 
-def _beside_others(client: LocalClient) -> Iterator[Row]:
-    import jax
-    import paddle
+def _in_memory(client: LocalClient) -> Iterator[Row]:
+    import torch
 
-    key, modern, legacy = jax.random.key(1), np.random.default_rng(1), np.random.RandomState(1)
-    peers: dict[str, tuple[str, Callable[[], object] | None, Callable[[], object] | None]] = {
-        "paddle": ("Paddle", lambda: paddle.uniform([_N], "float32", -1, 1), lambda: paddle.randperm(_SMALL_SHUFFLE)),
-        "paddle-op": ("Paddle", lambda: paddle.uniform([_N], "float32", -1, 1, seed=1), None),
-        "numpy": ("NumPy", lambda: modern.uniform(-1, 1, _N), lambda: modern.permutation(_SMALL_SHUFFLE)),
-        "numpy-legacy": ("NumPy", lambda: legacy.uniform(-1, 1, _N), lambda: legacy.permutation(_SMALL_SHUFFLE)),
-        "jax": (
-            "JAX",
-            lambda: jax.random.uniform(key, (_N,), minval=-1).block_until_ready(),
-            lambda: jax.random.permutation(key, _SMALL_SHUFFLE).block_until_ready(),
-        ),
-    }
-    for profile, (name, uniform, randperm) in peers.items():
-        for operation, ours, theirs in (
-            ("uniform", partial(client.uniform, _N, -1, 1, seed=1, profile=profile), uniform),
-            ("randperm", partial(client.randperm, _SMALL_SHUFFLE, seed=1, profile=profile), randperm),
-        ):
-            if theirs is not None:
-                yield compare(f"`{profile}` profile, {operation}", ours, name, theirs, 0.9, rounds=5)
+    from benchmarks.peers import local
+
+    out, integers = torch.empty(_LARGE), torch.empty(_LARGE, dtype=torch.int64)
+    yield compare("2^25: float32 uniform", partial(client.uniform, _LARGE, seed=1, out=out), local.uniform(out), 15)
+    yield compare("2^25: float32 normal", partial(client.normal, _LARGE, seed=1, out=out), local.normal(out))
+    ours = partial(client.linspace, -0.1, 1, _LARGE, out=out)
+    yield compare("2^25: float32 linspace", ours, local.linspace(out, -0.1, 1), 15)
+    yield compare("2^25: randperm", partial(client.randperm, _LARGE, seed=1, out=integers), local.randperm(integers), 3)
 
 
 def _blocks(client: LocalClient) -> Iterator[Row]:
@@ -79,4 +75,4 @@ def _blocks(client: LocalClient) -> Iterator[Row]:
         whole_rows = partial(client.fetch, recipe, select=np.s_[:16], out=out[: 16 * shape[1]].reshape(16, -1))
         ours, theirs = medians(columns, whole_rows)
         case = f"{recipe.operation}, an element in a block of 64 columns"
-        yield ratio_row(case, ours / out.size, "one in a block of rows", theirs / (16 * shape[1]), 0.5)
+        yield ratio_row(case, ours / out.size, "ours in whole rows", theirs / (16 * shape[1]))

@@ -17,7 +17,7 @@ from benchmarks.processes import peak_memory, tensorgen_server
 
 
 def rows() -> Iterator[Row]:
-    yield Row("start to healthy, warm cache (target: 3 s)", duration(statistics.median(_start() for _ in range(5))))
+    yield Row("start to healthy, warm cache", duration(statistics.median(_start() for _ in range(5))))
     with tensorgen_server() as (address, server), tensorgen.Client(address) as client:
         for power in (7, 8, 9):
             recipes = tensorgen.Uniform(10**power, seed=1), tensorgen.Randperm(10**power, seed=1)
@@ -49,7 +49,7 @@ def _sampler(client: tensorgen.Client) -> Row:
     collections.deque(itertools.islice(tensorgen.Sampler(client, 10**12, seed=1), 10**6), maxlen=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    case = "`Sampler`, n = 10^12 (targets: 50 ms, 50 MB)"
+    case = "`Sampler`, n = 10^12"
     return Row(case, f"first index in {duration(first)}; {peak / 1e6:.1f} MB allocated at the peak")
 
 

@@ -61,7 +61,7 @@ def rows() -> Iterator[Row]:
             memory.append(server.memory_info().rss)
     good = [seconds for seconds in times if seconds is not None]
     percentiles = statistics.quantiles(good, n=100)
-    yield Row("errors and wrong results (target: 0)", str(len(times) - len(good)))
+    yield Row("errors and wrong results", str(len(times) - len(good)))
     yield Row("latency", f"p50 {duration(percentiles[49])}, p99 {duration(percentiles[98])}")
     growth = f"{memory[1] / memory[0] - 1:+.1%}, from {memory[0] >> 20} MiB"
-    yield Row(f"server's memory growth after {_WARM_UP:,} calls of warm-up (target: under 5%)", growth)
+    yield Row(f"server's memory growth after {_WARM_UP:,} calls of warm-up", growth)

@@ -1,22 +1,22 @@
-"""What a training job draws, pinned to one core. Beside torch both sides reuse a buffer; beside NumPy neither does."""
+"""What a training job draws, pinned to one core. All sides fill the same buffer, if they take one."""
 
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from benchmarks.measure import Row, compare, medians, ratio_row
+from benchmarks.measure import Row, compare, duration, medians, use_one_core
+from benchmarks.peers import mkl
 from tensorgen_server import LocalClient
 
 _N, _DRAWS, _POSITIONS, _FAR = 2**25, 2**22, 2**20, 10**12
 
 
 def rows() -> Iterator[Row]:
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    use_one_core()
     client = LocalClient(threads=1)
     yield from _beside_torch(client)
     yield from _choices(client)
@@ -29,15 +29,19 @@ def _beside_torch(client: LocalClient) -> Iterator[Row]:
     from tensorgen.torch import DistributedSampler
 
     torch.set_num_threads(1)
-    for name in ("bool", "float32"):
+    for name in ("bool", "float32", "int32"):
         out = torch.empty(_N, dtype=getattr(torch, name))
         ours = partial(client.bernoulli, _N, 0.3, seed=1, out=out)
-        yield compare(f"{name} Bernoulli, 2^25", ours, "`Tensor.bernoulli_`", partial(out.bernoulli_, 0.3), 3)
+        peers = {
+            "`Tensor.bernoulli_`": partial(out.bernoulli_, 0.3),
+            **(mkl.bernoulli(out.numpy(), 0.3) if name == "int32" else {}),
+        }
+        yield compare(f"{name} Bernoulli, 2^25", ours, peers)
     forward = partial(client.randperm, _N, seed=1, out=torch.empty(_N, dtype=torch.int64))
-    yield compare("inverse randperm, 2^25", partial(forward, inverse=True), "the forward one", forward)
+    yield compare("inverse randperm, 2^25", partial(forward, inverse=True), {"the forward one": forward})
     own: Iterable[int] = DistributedSampler(range(_DRAWS), 1, 0)
     torchs = torch.utils.data.DistributedSampler(range(_DRAWS), 1, 0)
-    yield compare("an epoch of `DistributedSampler`, 2^22", lambda: sum(own), "torch's", lambda: sum(torchs))
+    yield compare("an epoch of `DistributedSampler`, 2^22", lambda: sum(own), {"torch's": lambda: sum(torchs)})
 
 
 def _choices(client: LocalClient) -> Iterator[Row]:
@@ -51,7 +55,7 @@ def _choices(client: LocalClient) -> Iterator[Row]:
             return client.choice(_DRAWS, weights * next(scales), seed=1)
 
         theirs = partial(rng.choice, classes, _DRAWS, p=weights / weights.sum())
-        yield compare(f"2^22 choices of {classes:,} classes", ours, "NumPy's `choice(p=)`", theirs, 3)
+        yield compare(f"2^22 choices of {classes:,} classes", ours, {"NumPy's `choice(p=)`": theirs})
 
 
 def _mixtures(client: LocalClient) -> Iterator[Row]:
@@ -62,5 +66,5 @@ def _mixtures(client: LocalClient) -> Iterator[Row]:
         lambda: mixture(rng.random(2000), select=_FAR),
         partial(mixture, weights, select=np.s_[_FAR : _FAR + _POSITIONS]),
     )
-    yield ratio_row("a new mixture of 2,000 sources, position 10^12", first, "the target", 0.05, 1)
-    yield ratio_row("then 2^20 positions", block, "the target, 10M a second", _POSITIONS / 1e7, 1)
+    yield Row("a new mixture of 2,000 sources, position 10^12", duration(first))
+    yield Row("then 2^20 positions", duration(block))
