@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from tensorgen.values.arithmetic import round_up
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Profile
-from tensorgen.values.recipes import Recipe, as_recipe
+from tensorgen.values.recipes import RandomRecipe, Recipe, as_recipe
 from tensorgen.values.selection import Selection
 from tensorgen.values.selection import select as resolve_selection
 
@@ -54,6 +54,13 @@ class Request(NamedTuple):
     def nbytes(self) -> int:
         """The size of the result."""
         return self.selection.size * self.recipe.dtype.itemsize
+
+    def family(self) -> Hashable | None:
+        """Equal for lone calls for whole random tensors that differ only in seed and stream. None for any other."""
+        recipe, selection, device, state = self
+        if not isinstance(recipe, RandomRecipe) or selection.axes or selection.indices is not None or state is not None:
+            return None
+        return recipe.family(), device
 
 
 def as_device(value: object) -> str:

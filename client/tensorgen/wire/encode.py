@@ -30,15 +30,9 @@ _REMEMBERED, _LONGEST_REMEMBERED = 1024, 1024
 
 def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
     """Writes a request into the holder's field for its operation, and returns that field."""
-    recipe, selection = request.recipe, request.selection
-    if (
-        not isinstance(recipe, RandomRecipe)
-        or selection.axes
-        or selection.indices is not None
-        or request.state is not None
-    ):
+    recipe, key = request.recipe, request.family()
+    if key is None or not isinstance(recipe, RandomRecipe):
         return _write_fields(holder, request)
-    key = recipe.family(), request.device
     if (known := _unseeded.get(key)) is None:
         if len(_unseeded) >= _REMEMBERED:
             _unseeded.clear()

@@ -16,10 +16,13 @@ from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_devic
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import Choice, Mixture, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
 from tensorgen.values.steps import finish
 from tensorgen_server.backends.abilities import can_compute
+from tensorgen_server.backends.cpu import SMALL
 from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
@@ -27,6 +30,8 @@ from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.engine.task import Task
 from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.settings import Settings
+
+_TEMPLATE_BYTES = 2048
 
 
 class LocalClient(BaseClient):
@@ -53,6 +58,7 @@ class LocalClient(BaseClient):
             "max_skip": max_skip,
         }
         self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options))
+        self._templates: BoundedCache[Template] = BoundedCache(1024 * _TEMPLATE_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(LocalClient, **self._options), ()
@@ -63,10 +69,22 @@ class LocalClient(BaseClient):
     def close(self) -> None:
         self._engine.close()
 
+    def _item(self, request: Request) -> Item:
+        """A small native tensor's checks and kernel serve again for other seeds."""
+        recipe, family = request.recipe, request.family()
+        if family is None or recipe.profile is not Profile.NATIVE or not isinstance(recipe, RandomRecipe):
+            return Item(Template(request))
+        template = self._templates.get(family)
+        if template is None:
+            template = Template(request)
+            if request.selection.size <= SMALL and not isinstance(recipe, Choice | Mixture):  # which hold their weights
+                self._templates.put(family, template, _TEMPLATE_BYTES)
+        return Item(template, (recipe.seed,), (recipe.stream,))
+
     def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> Task:
         task = Task(self._engine, Reservation(self._engine.limits))
         try:
-            finish(task.plan(Order([Item(Template(request)) for request in requests], is_batch=is_batch)))
+            finish(task.plan(Order([*map(self._item, requests)], 0, is_batch)))
         except BaseException:
             task.close()
             raise
