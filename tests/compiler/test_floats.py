@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tensorgen import DType
-from tensorgen_server.compiler.floats import float_below, narrow, narrow_below
+from tensorgen_server.compiler.floats import float_below, narrow, narrow_below, polynomial
 from tensorgen_server.compiler.loops import vector_loop
 
 
@@ -64,3 +64,12 @@ def test_division_by_a_reciprocal(size):
             lambda number, *divisor, part=part: number.divided(*divisor)[part], f"u{size}", *columns.repeat(2, 1)
         )
         assert got[::2].tolist() == [divmod(*case)[part] for case in cases]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("terms", [1, 2, 8, 9, 16, 17, 30])
+def test_a_polynomial_rounds_each_step_whether_it_is_unrolled_or_a_loop(dtype, terms):
+    rng = np.random.default_rng(terms)
+    xs, coefficients = rng.uniform(-1, 1, 1001).astype(dtype), rng.normal(size=terms)
+    expected = np.polynomial.polynomial.polyval(xs, coefficients.astype(dtype))
+    np.testing.assert_array_equal(apply(lambda x: polynomial(x, coefficients.tolist()), dtype, xs), expected)

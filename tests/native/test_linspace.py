@@ -39,6 +39,16 @@ def test_ties_go_to_even_unless_the_smallest_start_breaks_them(either, dtype, nu
     assert_same(got, exact(nudge, stop, stop + 1, dtype, indices))
 
 
+@pytest.mark.parametrize("dtype", [DType.INT64, DType.FLOAT32])
+@pytest.mark.parametrize("num", [2**power + step for power in range(41, 57, 2) for step in (-1, 0, 1)])
+def test_the_nearest_misses_on_either_side_of_the_short_kernels_limit(local, dtype, num):
+    for stop in (num - 2, num, 3 * 2**24):
+        for first in (0, num // 2 - 1000, num - 2000):
+            got = local.linspace(0, stop, num, dtype=dtype, select=slice(first, first + 2000))
+            indices = [0, 1, 2, 999, 1000, 1001, 1023, 1024, 1998, 1999]
+            assert_same(got[indices], exact(0, stop, num, dtype, [first + index for index in indices]))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_the_exact_rounding_agrees_with_numpys_casts(dtype):
     singles = np.random.default_rng(0).standard_normal(2000, np.float32) * np.float32(2.0) ** np.arange(-30, 10).repeat(

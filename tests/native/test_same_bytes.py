@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorgen import Diagonal, Linspace, Normal, Randperm, Uniform
+from tensorgen import Diagonal, InvalidArgument, Linspace, Normal, Randperm, Uniform
 from tensorgen.values.requests import Request
 from tensorgen_server import LocalClient
 from tensorgen_server.backends import cpu
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.backends.threads import SharedCursor, Team
 from tests.support import specification
-from tests.support.strategies import assert_same, native_recipes, selections
+from tests.support.strategies import assert_same, native_recipes, seeds, selections
 
 
 @given(recipe=native_recipes())
@@ -76,3 +76,17 @@ def test_selections_across_the_edges_of_32_bits(client, edge, start):
         ),
     ):
         assert_same(client.fetch(recipe, select=slice(*part)), specification.elements(vector | common))
+
+
+@given(
+    recipe=native_recipes().filter(lambda recipe: not isinstance(recipe, Linspace)), others=st.lists(seeds, max_size=3)
+)
+def test_an_embedded_client_that_has_seen_a_recipe_gives_another_seeds_own_bytes(client, local, recipe, others):
+    for twin in (recipe, *(recipe.with_seed(seed, stream) for seed in others for stream in (0, seed))):
+        assert_same(local.fetch(twin), client.fetch(twin, device="numpy"))
+
+
+def test_a_recipe_that_was_refused_is_refused_again(either):
+    for seed in range(3):
+        with pytest.raises(InvalidArgument, match="high"):
+            either.uniform(3, 0, 1e39, seed=seed)

@@ -1,5 +1,7 @@
 """Selections, streams, resuming and `out=` in every profile."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -66,6 +68,26 @@ def test_several_chunks_stream_and_any_selection_leaves_the_same_state(client, l
                 getattr(rng, name)(600_011, dtype=dtype, select=select)
                 states.add(rng.state_dict()["position"])
             assert len(states) == 1
+
+
+@pytest.mark.parametrize("gpu", [Gpu(8, 512), Gpu(23, 1536), Gpu(132, 2048)])
+@pytest.mark.parametrize(
+    ("name", "arguments", "dtype"),
+    [
+        ("uniform", (), "float32"),
+        ("uniform", (), "float64"),
+        ("uniform", (), "bfloat16"),
+        ("uniform", (0, 100), "int8"),
+        ("uniform", (0, 2**40), "int64"),
+        ("normal", (), "float32"),
+    ],
+)
+def test_a_cards_bands_equal_its_elements_one_by_one(local, gpu, name, arguments, dtype):
+    size = 1_500_007
+    draw = partial(getattr(local, name), size, *arguments, seed=2**63 + 5, dtype=dtype, profile="torch-cuda", gpu=gpu)
+    one_by_one = draw(select=np.s_[::-1])[::-1]
+    for part in (np.s_[:], np.s_[4099:-77], np.s_[1_081_000:]):
+        assert_same(draw(select=part), one_by_one[part].copy())
 
 
 def test_numpy_jumps_to_any_element(client):

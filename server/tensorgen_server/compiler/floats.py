@@ -8,8 +8,9 @@ import numpy as np
 from llvmlite import ir
 
 from tensorgen.values.dtypes import DType
+from tensorgen_server.compiler.loops import Column
 from tensorgen_server.compiler.target import HAS_AVX512, HAS_F16C
-from tensorgen_server.compiler.vector import Operand, Vector
+from tensorgen_server.compiler.vector import Vector
 
 NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
 """The dtypes that are computed in float32."""
@@ -17,6 +18,7 @@ NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
 HORNER_REGISTERS = 8
 """How many vectors a loop must have in flight for `polynomial` not to wait on its own results."""
 
+_MOST_UNROLLED = 16 if HAS_AVX512 else 8  # coefficients; measured, and more are quicker as a loop
 _SIGN, _MAGNITUDE = 0x80000000, 0x7FFFFFFF
 _HALF_NORMAL = 113 << 23  # 2**-14, the least normal float16, as float32 bits
 _HALF_INFINITY = 0x7C00
@@ -47,15 +49,12 @@ def float_below(number: Vector) -> Vector:
         lanes = 512 // width
         name = f"llvm.x86.avx512.sitofp.round.v{lanes}f{width}.v{lanes}i{width}"
         return number.by_instruction(name, lanes, kind, _DOWNWARDS)
-    if width == 64:  # AVX2 cannot convert int64 lanes
-        upper = (number >> 32).to(np.int32).to(np.float64) * 2.0**32
-        lower = small_to_double(number & 0xFFFFFFFF)
-        nearest = upper + lower
-        is_above = nearest - upper > lower
-    else:
-        nearest = number.to(kind)
-        is_above = nearest.to(number.dtype) > number
-    return (nearest.view(number.dtype) - is_above.pick((number >> (width - 1)) | 1, 0)).view(kind)
+    # With the bit below the float's last place cleared, the nearest float is the one below.
+    number &= ~((number ^ (number >> (width - 1))) >> (np.finfo(kind).nmant + 1))
+    if width == 32:
+        return number.to(kind)
+    upper = (number >> 32).to(np.int32).to(kind)  # AVX2 cannot convert int64 lanes
+    return upper.exact_times_plus(2.0**32, small_to_double(number & 0xFFFFFFFF))
 
 
 def small_to_double(number: Vector) -> Vector:
@@ -107,9 +106,16 @@ def rounded(value: Vector, dtype: DType) -> Vector:
     )
 
 
-def polynomial(x: Vector, coefficients: Sequence[Operand]) -> Vector:
+def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     """Horner's rule, unfused, on coefficients of rising degree."""
+    if len(coefficients) > _MOST_UNROLLED:
+        return stored_polynomial(x, Column.of(coefficients, x), len(coefficients))
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
+
+
+def stored_polynomial(x: Vector, coefficients: Column, count: int) -> Vector:
+    """`polynomial`, with its coefficients in an array."""
+    return coefficients.fold(count, lambda total, coefficient: total * x + coefficient)

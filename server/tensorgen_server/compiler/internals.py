@@ -30,7 +30,7 @@ __all__ = ["types"]
 
 BYTE_POINTER = cgutils.voidptr_t
 copy_memory, counting, members_of = cgutils.raw_memcpy, cgutils.for_range_slice, cgutils.unpack_tuple
-numpy_dtype = as_dtype
+global_constant, numpy_dtype = cgutils.global_constant, as_dtype
 
 # Without its runtime Numba cannot allocate, and so counts no references when an array is sliced in a hot loop.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,13 @@ class Column:
         self._builder, self._data, self._dtype, self._lanes = builder, data, dtype, lanes
         self._at = at
         self._partial = partial  # how many lanes are inside the array, or None if all are
+
+    @classmethod
+    def of(cls, numbers: Sequence[float], model: Vector) -> Column:
+        """Numbers that are part of the code, in the type and lanes of a vector."""
+        table = ir.Constant(ir.ArrayType(llvm_type(model.dtype), len(numbers)), list(map(float, numbers)))
+        data = model.builder.gep(internals.global_constant(model.builder, "table", table), [_I64(0), _I64(0)])
+        return cls(model.builder, data, model.dtype, model.lanes, _I64(0), None)
 
     def ramp(self, start: Vector, rise: Operand = 1) -> Vector:
         """`start`, plus `rise` times where in the array each lane is. A step pays for one vector addition."""
@@ -61,8 +68,33 @@ class Column:
 
     def item(self, index: int) -> Vector:
         """One fixed element of the array, in every lane."""
-        scalar = self._builder.load(self._builder.gep(self._data, [_I64(index)]))
+        return self._item(_I64(index))
+
+    def _item(self, index: Any) -> Vector:
+        scalar = self._builder.load(self._builder.gep(self._data, [index]))
         return Vector.splat(self._builder, scalar, self._dtype, self._lanes)
+
+    def fold(self, count: int, step: Callable[[Vector, Vector], Vector]) -> Vector:
+        """Combines the first `count` elements, two or more, from the last to the first: `total = step(total, item)`.
+
+        It stays a loop. Unrolled, LLVM would finish each register's work before the next one's, and each would wait.
+        So the count passes through an empty piece of assembly, which hides it from the optimiser.
+        """
+        builder = self._builder
+        total, start, body = self.item(count - 1), builder.block, builder.append_basic_block("fold")
+        hidden = builder.asm(ir.FunctionType(_I64, [_I64]), "", "=r,0", [_I64(count - 1)], side_effect=False)
+        builder.branch(body)
+        builder.position_at_end(body)
+        left, so_far = builder.phi(_I64), builder.phi(total.value.type)
+        at = builder.sub(left, _I64(1))
+        result = step(Vector(builder, so_far, self._dtype), self._item(at))
+        for variable, first, following in ((left, hidden, at), (so_far, total.value, result.value)):
+            variable.add_incoming(first, start)
+            variable.add_incoming(following, builder.block)
+        after = builder.append_basic_block("folded")
+        builder.cbranch(builder.icmp_signed(">", at, _I64(0)), body, after)
+        builder.position_at_end(after)
+        return result
 
     def gather(self, indices: Vector) -> Vector:
         """The element that each lane names. Lanes past the loop's end must name valid ones too."""

@@ -15,7 +15,7 @@ from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
 
-_LANES = lanes_of(4, 8)
+_LANES = lanes_of(8, 8)
 _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * _LANES
 WORDS = 4 * _BLOCKS

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.compiler.floats import HORNER_REGISTERS, NARROW_FLOATS, narrow, polynomial
+from tensorgen_server.compiler.floats import HORNER_REGISTERS, NARROW_FLOATS, narrow, polynomial, stored_polynomial
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
@@ -66,8 +66,9 @@ def _outer_piece(ws: Column, start: Vector, scale: Vector, piece: Column, ratios
     w = ws.load()
     is_inside = (w >= start) & (w < start * 2)
     with is_inside.if_any():
-        terms = [piece.item(term) for term in range(len(POLYNOMIALS[w.dtype.name]["quantile"][0]))]
-        ratios.store(is_inside.pick(polynomial(w.exact_times_plus(scale.to(w.dtype), -3), terms), ratios.load()))
+        terms = len(POLYNOMIALS[w.dtype.name]["quantile"][0])
+        ratio = stored_polynomial(w.exact_times_plus(scale.to(w.dtype), -3), piece, terms)
+        ratios.store(is_inside.pick(ratio, ratios.load()))
 
 
 @helper

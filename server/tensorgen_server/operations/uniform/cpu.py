@@ -21,9 +21,6 @@ from tensorgen_server.operations.common.words import WORDS, block_halves, tile_w
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
-_FUSED = lanes_of(4, 8)
-_FUSE = True
-
 
 def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
@@ -80,7 +77,7 @@ def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: 
     out.store(_plain_round_down(_points(_bits(dtype, words), grid, shift), grid.exponent, dtype))
 
 
-@vector_loop(lanes=_FUSED, variants=(0, 1))
+@vector_loop(lanes=lanes_of(8, 8), variants=(0, 1))
 def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
     """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
     halves = block_halves(out.ramp(first), first >> 32, key)
@@ -98,7 +95,7 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
     for done in range(0, size, TILE):
         count, target, index = min(TILE, size - done), out[done * itemsize :], start + position + done
         is_whole_blocks = start >= 0 and index % 4 == 0 and count == TILE
-        if _FUSE and itemsize == 4 and is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
+        if itemsize == 4 and is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
             _single_blocks(TILE // 4, min(shift, 1), index // 4, key, grid, shift, target)
             continue
         tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
