@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measure import Row, compare, duration, medians, use_one_core
+from benchmarks.measure import Peers, Row, compare, duration, medians, use_one_core
 from benchmarks.peers import mkl
 from tensorgen_server import LocalClient
 
@@ -32,7 +32,7 @@ def _beside_torch(client: LocalClient) -> Iterator[Row]:
     for name in ("bool", "float32", "int32"):
         out = torch.empty(_N, dtype=getattr(torch, name))
         ours = partial(client.bernoulli, _N, 0.3, seed=1, out=out)
-        peers = {
+        peers: Peers = {
             "`Tensor.bernoulli_`": partial(out.bernoulli_, 0.3),
             **(mkl.bernoulli(out.numpy(), 0.3) if name == "int32" else {}),
         }

@@ -48,7 +48,8 @@ def _normal(recipe: Normal, job: Job) -> Cursor:
     def at(indices: Integers) -> Array:
         values = np.empty((2, indices.size), np.float32)
         box_muller.card_pairs(launch.words_at(indices, 2), bell, *values.view(np.uint8))
-        return np.where((indices // launch.threads) & 1, values[1], values[0])
+        chosen: Array = np.where((indices // launch.threads) & 1, values[1], values[0])
+        return chosen
 
     def of_band(band: int, threads: range) -> Array:
         values = np.empty((2, 2, len(threads)), np.float32)
