@@ -15,6 +15,7 @@ from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.cores import usable_cores
 from tensorgen_server.cursors.mapped import MappedCursor
+from tensorgen_server.cursors.sequential import RisingCursor
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk
@@ -91,6 +92,8 @@ class CpuDevice(Device):
         cursor = (
             _NativeCursor(job) if plan else FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
         )
+        if isinstance(cursor, RisingCursor) and self._team.size > 1:
+            cursor.threads = self._team
         if job.selection.size <= SMALL or not isinstance(cursor, _NativeCursor | MappedCursor):
             return cursor
         is_scattered = _is_scattered(job.selection)

@@ -16,6 +16,7 @@ from tensorgen_server.backends.abilities import usable_kernels
 from tensorgen_server.backends.known_answers import WrongBytes, self_test
 from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
+from tensorgen_server.profiles.numpy import guards
 
 ENTRY_POINT_GROUP = "tensorgen.backends"
 
@@ -68,6 +69,8 @@ class Registry:
             self_test(self.host)
         except ValueError as error:
             raise Unavailable(f"the cpu device failed its self-test: {error}") from None
+        for problem in guards.problems():
+            _log.warning("%s", problem)
         self._load_all()
 
     def _load_all(self) -> None:

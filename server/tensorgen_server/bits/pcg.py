@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
-import struct
+import copy
 
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.positions import PCG_INCREMENT_BYTES, PCG_STATE
 from tensorgen_server.bits.states import bad_state
 
-_STATE = struct.Struct("<16s?I")
+_FEW = 1024  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
 
 
 class Pcg:
-    """PCG64. Its state is 128 bits and the unused half of the last 32-bit draw; the increment comes from the seed."""
+    """PCG64. Its state is 128 bits, the unused half of the last 32-bit draw, and any increment but the seed's."""
 
     def __init__(self, seed: int, state: bytes | None) -> None:
         self._bits = np.random.PCG64(seed)
         self.generator = np.random.Generator(self._bits)
+        self._increment = (state or b"")[PCG_STATE.size :]
         if state:
-            if len(state) != _STATE.size:
+            is_odd = len(self._increment) == PCG_INCREMENT_BYTES and self._increment[0] % 2
+            if len(state) != PCG_STATE.size and not is_odd:
                 raise bad_state(state)
-            position, has_half, half = _STATE.unpack(state)
-            self._restore(int.from_bytes(position, "little"), has_half, half)
+            position, has_half, half = PCG_STATE.unpack_from(state)
+            numbers = {"state": position, "inc": self._increment}
+            self._restore(has_half, half, **{key: int.from_bytes(raw, "little") for key, raw in numbers.items() if raw})
 
-    def _restore(self, position: int | None, has_half: int, half: int) -> None:
+    def _restore(self, has_half: int, half: int, **numbers: int) -> None:
         state = self._bits.state
-        if position is not None:
-            state["state"]["state"] = position
+        state["state"].update(numbers)  # type: ignore[typeddict-item]
         state["has_uint32"], state["uinteger"] = int(has_half), half
         self._bits.state = state
 
     def draw(self, count: int) -> Array:
         """32-bit draws."""
-        return self.generator.integers(2**32, size=count, dtype=np.uint32)
+        if count <= _FEW:
+            return self.generator.integers(2**32, size=count, dtype=np.uint32)
+        saved = self._bits.state["has_uint32"]
+        pairs, odd = divmod(count - saved, 2)
+        if not (saved or odd):
+            return self.draw_long(pairs).view(np.uint32)
+        return np.concatenate([self.draw(saved), self.draw_long(pairs).view(np.uint32), self.draw(odd)])
+
+    def draw_long(self, count: int) -> Array:
+        """64-bit draws, which leave the unused half alone."""
+        return self._bits.random_raw(count)
 
     def jump(self, count: int) -> None:
-        """Passes over 64-bit draws, which leave the unused half alone."""
+        """Passes over 64-bit draws."""
         before = self._bits.state
         self._bits.advance(count)
-        self._restore(None, before["has_uint32"], before["uinteger"])
+        self._restore(before["has_uint32"], before["uinteger"])
 
     def jump_halves(self, count: int) -> None:
         """Passes over at least one 32-bit draw."""
@@ -47,7 +60,14 @@ class Pcg:
         self._bits.advance(count // 2)
         self.draw(count % 2)
 
+    def copy(self) -> Pcg:
+        """One that goes on from here by itself."""
+        twin = copy.copy(self)
+        twin._bits = np.random.PCG64(0)
+        twin._bits.state, twin.generator = self._bits.state, np.random.Generator(twin._bits)
+        return twin
+
     def state(self) -> bytes:
         state = self._bits.state
-        has_half = state["has_uint32"]
-        return _STATE.pack(state["state"]["state"].to_bytes(16, "little"), has_half, has_half and state["uinteger"])
+        position, has_half = state["state"]["state"].to_bytes(16, "little"), state["has_uint32"]
+        return PCG_STATE.pack(position, has_half, has_half and state["uinteger"]) + self._increment

@@ -6,22 +6,26 @@ position, and the next 227 (156) words depend only on known ones, so they are ma
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES
+from tensorgen_server.bits import jumps
 from tensorgen_server.bits.states import bad_state
-from tensorgen_server.compiler.jit import kernel, scratch
+from tensorgen_server.compiler.jit import helper, kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, LongWords, Words, signed
 from tensorgen_server.compiler.vector import Vector
 
 _T = TypeVar("_T", bound="Twister")
 
-WINDOW_BYTES = 2496
-_DISCARDED = 2**16  # words at a time
+SHORTEST_JUMP = 2**22
+"""Fewer words are quicker to slide over."""
+_GREATEST_SPARE = 13
 STRETCH = 16384
 """Bytes made between two slides of the window."""
 ROOM = WINDOW_BYTES + STRETCH
@@ -35,16 +39,22 @@ _CONSTANTS = {
         ((29, 0x5555555555555555), (-17, 0x71D67FFFEDA60000), (-37, 0xFFF7EEE000000000), (43, -1)),
     ),
 }
-MIDDLE_32, MIDDLE_64 = (size * constants[0] for size, constants in _CONSTANTS.items())
+_MIDDLE_32, _MIDDLE_64 = (size * constants[0] for size, constants in _CONSTANTS.items())
 
 
-def next_words(size: int, line: Sequence[Column]) -> Vector:
-    """Extends the recurrence, from its oldest, second, middle and newest places, and tempers the new words."""
-    (oldest, second, middle, newest), (_, twist, tempering), kind = line, _CONSTANTS[size], f"u{size}"
+def _extend(size: int, line: Sequence[Column]) -> Vector:
+    """Extends the recurrence, from its oldest, second, middle and newest places."""
+    (oldest, second, middle, newest), twist, kind = line, _CONSTANTS[size][1], f"u{size}"
     joined = (oldest.load(kind) & ~0x7FFFFFFF) | (second.load(kind) & 0x7FFFFFFF)
     word = middle.load(kind) ^ (joined >> 1) ^ (-(joined & 1) & twist)
     newest.store(word)
-    for shift, mask in tempering:
+    return word
+
+
+def next_words(size: int, line: Sequence[Column]) -> Vector:
+    """Extends the recurrence, and tempers the new words."""
+    word = _extend(size, line)
+    for shift, mask in _CONSTANTS[size][2]:
         word ^= (word >> shift if shift > 0 else word << -shift) & mask
     return word
 
@@ -52,6 +62,22 @@ def next_words(size: int, line: Sequence[Column]) -> Vector:
 @vector_loop(lanes=16, variants=_CONSTANTS)
 def _words(size: int, line: Sequence[Column], out: Column) -> None:
     out.store(next_words(size, line))
+
+
+@vector_loop(lanes=16, variants=_CONSTANTS)
+def _untempered(size: int, line: Sequence[Column]) -> None:
+    _extend(size, line)
+
+
+@helper
+def places_in(line: Bytes, word_size: int) -> tuple[Bytes, Bytes, Bytes, Bytes]:
+    """The four places of the recurrence, in a line that starts with a window."""
+    return line, line[word_size:], line[_MIDDLE_32 if word_size == 4 else _MIDDLE_64 :], line[WINDOW_BYTES:]
+
+
+@vector_loop(lanes=64)
+def _xor_bytes(source: Column, target: Column) -> None:
+    target.store(target.load() ^ source.load())
 
 
 @vector_loop(lanes=64)
@@ -63,13 +89,36 @@ def copy_bytes(source: Column, target: Column) -> None:
 def draw(window: Bytes, word_size: int, out: Bytes) -> None:
     """Fills `out` with the next words, and slides the window past them."""
     line = scratch(ROOM, np.uint8)
-    places = line, line[word_size:], line[MIDDLE_32 if word_size == 4 else MIDDLE_64 :], line[WINDOW_BYTES:]
     copy_bytes(WINDOW_BYTES, window, line)
     for done in range(0, out.size, STRETCH):
         length = min(STRETCH, out.size - done)
-        _words(length // word_size, word_size, places, out[done:])
+        _words(length // word_size, word_size, places_in(line, word_size), out[done:])
         copy_bytes(WINDOW_BYTES, line[length:], line)
     copy_bytes(WINDOW_BYTES, line, window)
+
+
+@kernel
+def _slide(count: int, word_size: int, window: Bytes) -> None:
+    line = scratch(ROOM, np.uint8)
+    copy_bytes(WINDOW_BYTES, window, line)
+    for done in range(0, count * word_size, STRETCH):
+        length = min(STRETCH, count * word_size - done)
+        _untempered(length // word_size, word_size, places_in(line, word_size))
+        copy_bytes(WINDOW_BYTES, line[length:], line)
+    copy_bytes(WINDOW_BYTES, line, window)
+
+
+@kernel
+def _jump(polynomial: LongWords, word_size: int, window: Bytes, line: Bytes) -> None:
+    """Leaves any bits in the oldest word's lower 31, which no later word depends on."""
+    total = scratch(WINDOW_BYTES, np.uint8)
+    total[:] = 0
+    copy_bytes(WINDOW_BYTES, window, line)
+    _untempered(jumps.DEGREE, word_size, places_in(line, word_size))
+    for term in range(jumps.DEGREE):
+        if (polynomial[term >> 6] >> np.uint64(term & 63)) & np.uint64(1):
+            _xor_bytes(WINDOW_BYTES, line[term * word_size :], total)
+    copy_bytes(WINDOW_BYTES, total, window)
 
 
 @kernel
@@ -150,15 +199,47 @@ class Twister:
         draw(self.window, self._word.itemsize, words.view(np.uint8))
         return words
 
-    def peek(self, count: int) -> Array:
-        """The next words, which stay the next."""
-        return Twister(self._word.type, self.window.tobytes()).draw(count)
+    def draw_long(self, count: int) -> Array:
+        """For MT19937: 64 bits from each two words, of which the first is the upper."""
+        pairs = self.draw(2 * count).view(np.uint64)
+        return (pairs << np.uint64(32)) | (pairs >> np.uint64(32))
 
     def discard(self, count: int) -> None:
-        """Passes over words."""
-        for done in range(0, count, _DISCARDED):
-            self.draw(min(_DISCARDED, count - done))
+        """Passes over any number of words, in a few milliseconds at most."""
+        size = self._word.itemsize
+        if count >= SHORTEST_JUMP:
+            polynomial = jumps.power_of_x(count - 1, 8 * size, *_CONSTANTS[size][:2])
+            _jump(polynomial, size, self.window, np.empty(WINDOW_BYTES + size * jumps.DEGREE, np.uint8))
+            count = 1  # which drops the oldest word
+        if count:
+            _slide(count, size, self.window)
+
+    def copy(self: _T) -> _T:
+        """One that goes on from here by itself."""
+        twin = copy.copy(self)
+        twin.window = self.window.copy()
+        return twin
 
     def state(self) -> bytes:
         """The window: the last words of the recurrence, oldest first, untempered and little-endian."""
         return self.window.tobytes()
+
+
+class SpareTwister(Twister):
+    """The MT19937 of torch and of NumPy's RandomState, which also keep the unused half of a pair of normal values."""
+
+    spare: float | None = None
+
+    @classmethod
+    def of(cls, seed: int, state: bytes | None) -> SpareTwister:
+        """At a saved state, or else seeded."""
+        window, rest = (state or b"")[:WINDOW_BYTES], (state or b"")[WINDOW_BYTES:]
+        twister = cls.mt32(seed, window)
+        if rest:
+            if len(rest) != SPARE_NORMAL.size or not abs(SPARE_NORMAL.unpack(rest)[0]) < _GREATEST_SPARE:
+                raise bad_state(rest)
+            (twister.spare,) = SPARE_NORMAL.unpack(rest)
+        return twister
+
+    def state(self) -> bytes:
+        return super().state() + (b"" if self.spare is None else SPARE_NORMAL.pack(self.spare))

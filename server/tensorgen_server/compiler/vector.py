@@ -80,6 +80,7 @@ class Vector:
     __add__ = __radd__ = _operator("add", floating="fadd")
     __mul__ = __rmul__ = _operator("mul", floating="fmul")
     __sub__, __rsub__ = _operator("sub", floating="fsub"), _operator("sub", floating="fsub", swapped=True)
+    __truediv__ = _operator("", floating="fdiv")
     __floordiv__, __mod__ = _operator("sdiv", "udiv"), _operator("srem", "urem")
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
     __lshift__, __rshift__ = _operator("shl"), _operator("ashr", "lshr")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
+from typing import TypeAlias
+
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import ResourceExhausted
+from tensorgen.values.locks import Lock
 from tensorgen.values.selection import Selection
 from tensorgen.values.steps import STEP, Steps
-from tensorgen_server.interface import Cursor
+from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.walk import indices_of
 
 MAX_HELD = 2**31 - 1
@@ -14,12 +18,40 @@ MAX_HELD = 2**31 - 1
 
 _LONGEST_COPY = 2**20  # in one step
 
+Built: TypeAlias = tuple[Array, bytes]
+"""An array, and a generator's next state."""
+
+
+class Holding:
+    """One array in the making. Any number of cursors, on any threads, may take its steps."""
+
+    built: Built | None = None
+
+    def __init__(self, build: Callable[[], Steps[Built]]) -> None:
+        self._build, self._lock = build, Lock()
+        self._steps: Steps[Built] | None = None
+
+    def step(self) -> Built | None:
+        """After a step that never ended, for an exception or a fork, the others start again."""
+        with self._lock:
+            if self.built is None:
+                steps, self._steps = self._steps or self._build(), None
+                try:
+                    next(steps)
+                    self._steps = steps
+                except StopIteration as end:
+                    self.built = end.value
+        return self.built
+
 
 class HeldCursor(Cursor):
-    """Runs `build` to get an array and a generator's next state, then serves a selection of that array."""
+    """Has an array built, and then serves a selection of it."""
+
+    key: Hashable | None = None
+    """If set, cursors with the same one may share their `holding`."""
 
     def __init__(
-        self, build: Steps[tuple[Array, bytes]], items: int, bytes_each: int, selection: Selection, offset: int
+        self, build: Callable[[], Steps[Built]], items: int, bytes_each: int, selection: Selection, offset: int
     ) -> None:
         self.memory = items * bytes_each
         if items > MAX_HELD:
@@ -28,21 +60,12 @@ class HeldCursor(Cursor):
                 "items, within --max-memory. The native profile has no such limit",
                 field="max_memory",
             )
-        self._build = build
-        self._built: tuple[Array, bytes] | None = None
+        self.holding = Holding(build)
         self._selection = selection
         self._position = offset
 
-    def _step(self) -> tuple[Array, bytes] | None:
-        if self._built is None:
-            try:
-                next(self._build)
-            except StopIteration as end:
-                self._built = end.value
-        return self._built
-
     def fill(self, out: Array) -> int:
-        if (built := self._step()) is None:
+        if (built := self.holding.step()) is None:
             return 0
         selection = self._selection
         if selection.is_contiguous:
@@ -55,8 +78,15 @@ class HeldCursor(Cursor):
         return count
 
     def next_state(self) -> bytes | None:
-        return None if (built := self._step()) is None else built[1]
+        return None if (built := self.holding.step()) is None else built[1]
 
     def close(self) -> None:
-        self._build.close()
-        self._built = None
+        vars(self).pop("holding", None)
+
+
+def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
+    """For a framework's shuffle. A `build` starts from the beginning each time that it is called."""
+    cursor = HeldCursor(build, job.recipe.size, bytes_each, job.selection, job.offset)
+    if job.recipe.size > STEP:  # a shorter one is not worth the place of another
+        cursor.key = job.recipe, job.state or b""
+    return cursor

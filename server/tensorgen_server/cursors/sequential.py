@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import abc
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,78 +13,85 @@ from tensorgen.values.steps import Steps, parts
 from tensorgen_server.cursors.held import HeldCursor
 from tensorgen_server.cursors.mapped import BLOCK
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
+from tensorgen_server.cursors.sources import Source
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common import walk
 from tensorgen_server.operations.common.constants import Overlay
 
-_LONGEST_SKIP = 2**21  # in one step
 _WHOLE = select((2**63 - 1,))
+_STEPS_PER_JUMP = 64
+"""The longest part of a thread, where a caller in this process offers the room. A server's messages never do."""
 
 
-class Source(abc.ABC):
-    """The elements of a whole tensor, from first to last."""
+class Threads(Protocol):
+    """The host's team of threads."""
 
-    draws_per_skip = 1
-    """What skipping one element costs; 0 if the generator can jump."""
-    block = BLOCK
-    """The most elements to produce at once."""
-    step = 2**18
-    """The most elements in one step."""
+    size: int
 
-    @abc.abstractmethod
-    def produce(self, out: Array) -> None:
-        """Writes the next elements."""
-
-    @abc.abstractmethod
-    def skip(self, count: int) -> None:
-        """Passes over the next elements."""
-
-    @abc.abstractmethod
-    def state(self) -> bytes:
-        """The generator's position, once every element has been produced or skipped."""
+    def share(self, size: int, grain: int, work: Callable[[slice], None]) -> None:
+        """Has `work` done on parts of `size` that are at least `grain` long."""
 
 
-def sequential_cursor(job: Job, source: Source, overlay: Overlay | None = None) -> Cursor:
+def sequential_cursor(job: Job, source: Source[Any], overlay: Overlay | None = None) -> Cursor:
     """Streams a selection that only moves forward. Any other is sorted, made in that order, and held."""
     selection, reader = job.selection, _Reader(source, job.recipe.size, overlay)
     cursor: Cursor
     if selection.is_rising:
-        cursor = _RisingCursor(reader, selection, job.offset)
+        cursor = RisingCursor(reader, selection, job.offset)
     else:
-        each = SORT_BYTES + 2 * job.recipe.dtype.itemsize
-        cursor = HeldCursor(_reordered(job, reader), selection.size, each, select((selection.size,)), job.offset)
-    wanted = selection.size - job.offset
-    last_needed = selection.greatest if wanted else -1
-    end = job.recipe.size if job.state is not None else last_needed + 1
-    cursor.skip = max(end - wanted, 0) * source.draws_per_skip
+        each, whole = SORT_BYTES + 2 * job.recipe.dtype.itemsize, select((selection.size,))
+        cursor = HeldCursor(lambda: _reordered(job, reader), selection.size, each, whole, job.offset)
+    cursor.memory += source.memory
+    if not source.can_jump:
+        wanted = selection.size - job.offset
+        last_needed = selection.greatest if wanted else -1
+        cursor.skip = max((job.recipe.size if job.state is not None else last_needed + 1) - wanted, 0)
     return cursor
 
 
 class _Reader:
     """A source, where it stands, and the last stretch that was read from it."""
 
-    def __init__(self, source: Source, size: int, overlay: Overlay | None) -> None:
-        self._source, self._size, self._overlay = source, size, overlay
-        self.step = source.step
+    def __init__(self, source: Source[Any], size: int, overlay: Overlay | None) -> None:
+        self.source, self._size, self._overlay = source, size, overlay
+        self._preparing = source.prepare()
         self._index = 0
         self._stretch: Array = np.empty(0)
 
     def seek(self, index: int) -> bool:
         """Takes one step towards an index, and says whether it is there."""
+        for _ in self._preparing:
+            return False
         gap = index - self._index
         if gap > 0:
-            count = min(gap, _LONGEST_SKIP) if self._source.draws_per_skip else gap
-            self._source.skip(count)
+            count = gap if self.source.can_jump else min(gap, self.source.step)
+            self.source.skip(count)
             self._index += count
         return self._index >= index
 
-    def read(self, out: Array) -> None:
+    def read(self, out: Array, threads: Threads | None = None) -> None:
         """The next elements."""
-        for done in range(0, out.size, self._source.block):
-            self._source.produce(out[done : done + self._source.block])
+        if threads is None:
+            self.source.read(out)
+        else:
+            self._read_in_parts(out, threads)
         if self._overlay is not None:
             walk.overlay(*walk.walk_of(_WHOLE, self._index, out.size), self._overlay, out.itemsize, out.view(np.uint8))
         self._index += out.size
+
+    def _read_in_parts(self, out: Array, threads: Threads) -> None:
+        """Each part costs a jump, so there is one for each thread."""
+        start = self.source
+
+        def read_part(part: slice) -> None:
+            source = start.fork()
+            if part.start:
+                source.skip(part.start)
+            source.read(out[part])
+            if part.stop == out.size:
+                self.source = source
+
+        threads.share(out.size, max(start.step, out.size // threads.size), read_part)
 
     def pick(self, indices: Array, out: Array) -> int:
         """Takes one step on rising indices, and returns how many of their elements it wrote."""
@@ -91,7 +99,7 @@ class _Reader:
         if first >= self._index:  # else it repeats an index of the last stretch
             if not self.seek(first):
                 return 0
-            within = int(np.searchsorted(indices, min(first + BLOCK - 1, self._size - 1), "right"))
+            within = int(np.searchsorted(indices, min(first + min(BLOCK, self.source.step), self._size) - 1, "right"))
             self._stretch = np.empty(int(indices[within - 1]) - first + 1, out.dtype)
             self.read(self._stretch)
         count = int(np.searchsorted(indices, self._index))
@@ -100,19 +108,27 @@ class _Reader:
 
     def final_state(self) -> bytes | None:
         """Takes one step towards the end, and there returns the generator's position."""
-        return self._source.state() if self.seek(self._size) else None
+        return self.source.state() if self.seek(self._size) else None
 
 
-class _RisingCursor(Cursor):
+class RisingCursor(Cursor):
+    """For a selection that only moves forward."""
+
+    threads: Threads | None = None
+    """If set, they share each long stretch of a source that can jump."""
+
     def __init__(self, reader: _Reader, selection: Selection, offset: int) -> None:
         self._reader, self._selection, self._position = reader, selection, offset
         self._pending: Array = np.empty(0, np.int64)  # the flat indices of the next positions
 
     def fill(self, out: Array) -> int:
-        selection = self._selection
+        selection, source, threads = self._selection, self._reader.source, self.threads
         if selection.is_contiguous:
-            count = min(out.size, self._reader.step) if self._reader.seek(selection.first + self._position) else 0
-            self._reader.read(out[:count])
+            if not self._reader.seek(selection.first + self._position):
+                return 0
+            is_shared = threads is not None and source.can_jump and out.size >= 2 * source.step
+            count = min(out.size, source.step * (_STEPS_PER_JUMP * threads.size if threads and is_shared else 1))
+            self._reader.read(out[:count], threads if is_shared else None)
         else:
             if not self._pending.size:
                 self._pending = walk.indices_of(selection, self._position, min(BLOCK, selection.size - self._position))

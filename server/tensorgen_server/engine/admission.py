@@ -106,6 +106,8 @@ class Reservation:
 
     has_slot = False
     memory = 0
+    shared = 0
+    """The memory of a shuffle that it uses beside other calls, which is taken once for them all."""
     _for_request = _for_cursor = 0
 
     def __init__(self, limits: Limits) -> None:

@@ -9,7 +9,8 @@ from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
 from tensorgen_server.engine.admission import Limits
 from tensorgen_server.engine.ledger import Ledger
-from tensorgen_server.engine.tables import Tables
+from tensorgen_server.engine.shuffles import Shuffles
+from tensorgen_server.engine.spare import Spare
 from tensorgen_server.interface import Device
 from tensorgen_server.settings import Settings
 
@@ -19,7 +20,8 @@ class Engine:
 
     def __init__(self, settings: Settings, devices: Iterable[Device] = (), ledger: Ledger | None = None) -> None:
         self.limits = Limits(settings, ledger)
-        self.tables = Tables(self.limits)
+        self.spare = Spare(self.limits)
+        self.shuffles = Shuffles(self.limits, self.spare)
         self.registry = Registry(settings.threads, settings.backends, devices)
         self.host = self.registry.host
         self._default = settings.device
@@ -35,6 +37,6 @@ class Engine:
         return self.registry.describe(self._default)
 
     def close(self) -> None:
-        """Releases the tables and the devices."""
-        self.tables.clear()
+        """Releases what is kept, and the devices."""
+        self.spare.clear()
         self.registry.close()

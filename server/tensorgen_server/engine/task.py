@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,9 +15,11 @@ from tensorgen.values.steps import Steps
 from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
+from tensorgen_server.cursors.held import HeldCursor
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import KNOWN_PER_STEP, Item, Order
+from tensorgen_server.engine.tables import kept_constants
 from tensorgen_server.interface import Cursor, Device
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import state_after
@@ -71,6 +73,7 @@ class Task:
     _buffer: Bytes = _NO_BUFFER
     _used = _skip = _open_cursors = 0
     _cursor: Cursor | None = None
+    _leave_shuffle: Callable[[], None] | None = None
 
     def __init__(self, engine: Engine, reservation: Reservation) -> None:
         self._engine, self._reservation, self._device = engine, reservation, engine.host
@@ -130,6 +133,8 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
+        if isinstance(cursor, HeldCursor) and cursor.key is not None and tensors == 1 == len(self._planned):
+            self._leave_shuffle = self._engine.shuffles.join(cursor, self._reservation)
         done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)
         # It may have taken its memory already, and so only the first item's can wait.
@@ -166,7 +171,7 @@ class Task:
                     continue
                 if template.is_native and constants is None:
                     yield None
-                    constants = yield from self._engine.tables.constants_of(template.request.recipe)
+                    constants = yield from kept_constants(template.request.recipe, self._engine.spare)
                     template.keep(constants)
                 self._device, kernel = device, template.kernel if device is self._engine.host else None
                 member = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
@@ -254,7 +259,10 @@ class Task:
                     self._device, self._cursor = planned.device, planned.cursor
                     self._close_cursor()
         finally:
+            leave, self._leave_shuffle = self._leave_shuffle, None
             self._reservation.close()
+            if leave is not None:
+                leave()
 
     def __enter__(self) -> Task:
         return self

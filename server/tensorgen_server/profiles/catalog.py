@@ -15,6 +15,7 @@ from tensorgen_server.profiles.torch import cpu as torch
 from tensorgen_server.profiles.torch import cuda as torch_cuda
 
 FRAMEWORKS: dict[Profile, Framework] = {
+    Profile.TORCH_EXACT: torch.TORCH_EXACT,
     Profile.TORCH: torch.TORCH,
     Profile.TORCH_CUDA: torch_cuda.TORCH_CUDA,
     Profile.PADDLE: paddle.PADDLE,
@@ -24,6 +25,7 @@ FRAMEWORKS: dict[Profile, Framework] = {
     Profile.NUMPY: numpy.NUMPY,
     Profile.NUMPY_LEGACY: numpy.NUMPY_LEGACY,
     Profile.JAX: jax.JAX,
+    Profile.JAX_KEY: jax.JAX_KEY,
 }
 
 

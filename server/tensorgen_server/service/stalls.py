@@ -26,9 +26,10 @@ class Stalls:
         self.waiting: dict[Watch, float] = {}
         """Since when each has waited, the longest first."""
         limits.streams.make_room = functools.partial(self._make_room, lambda watch: watch.reservation.has_slot)
-        limits.memory.make_room = functools.partial(
-            self._make_room, lambda watch: watch.reservation.memory > self._unread_memory(watch.unread)
-        )
+        limits.memory.make_room = functools.partial(self._make_room, self._holds_memory)
+
+    def _holds_memory(self, watch: Watch) -> bool:
+        return watch.reservation.memory + watch.reservation.shared > self._unread_memory(watch.unread)
 
     def _make_room(self, would_help: Callable[[Watch], bool]) -> bool:
         if threading.get_ident() != self._thread or not self._give_way_after:
@@ -96,7 +97,7 @@ class Watch:
 
     def end(self, error: TensorgenError) -> bool:
         """Ends the call with this error, unless there is no room for the message that it would leave behind."""
-        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.memory):
+        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.memory + self.reservation.freed_share()):
             return False
         self._error = error
         if self.unread:

@@ -7,16 +7,16 @@ lets `_swap` fetch their cache lines early, which is most of a large shuffle's t
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from tensorgen.values.arguments import Array
 from tensorgen.values.steps import STEP, Steps
 from tensorgen_server.compiler.jit import kernel, prefetch
 from tensorgen_server.compiler.types import Words
-from tensorgen_server.cursors.held import HeldCursor
+from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import identity
+from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
 
 _AHEAD = 64
@@ -31,23 +31,22 @@ class Rule(NamedTuple):
     """The fewest words that so many swaps can take. Rejections make the rule find fewer, never more."""
 
 
-def shuffle_cursor(job: Job, rule: Rule, draw: Callable[[int], Array], state: Callable[[], bytes]) -> Cursor:
+def fisher_yates_cursor(job: Job, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes]) -> Cursor:
     """A cursor on the shuffle. `state` is asked when it is done."""
     n = job.recipe.size
-    return HeldCursor(_shuffle(n, rule, draw, state), n, 4, job.selection, job.offset)
+    return shuffle_cursor(job, lambda: _shuffle(n, rule, bits, state), 4)
 
 
-def _shuffle(
-    n: int, rule: Rule, draw: Callable[[int], Array], state: Callable[[], bytes]
-) -> Steps[tuple[Array, bytes]]:
+def _shuffle(n: int, rule: Rule, start: BitsT, state: Callable[[BitsT], bytes]) -> Steps[Built]:
+    bits = cast(BitsT, start.copy())
     items = yield from identity(n)
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
-        found = rule.partners(draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
+        found = rule.partners(bits.draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
         _swap(items, left.start, left.step, partners[:found])
         left = left[found:]
         yield
-    return items, state()
+    return items, state(bits)
 
 
 @kernel

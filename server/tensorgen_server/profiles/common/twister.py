@@ -6,22 +6,20 @@ from collections.abc import Callable
 
 from tensorgen.values.arguments import Array
 from tensorgen_server.bits.twisters import Twister
-from tensorgen_server.cursors.sequential import Source
+from tensorgen_server.cursors.sources import Source
 
 
-class TwisterSource(Source):
+class TwisterSource(Source[Twister]):
     """Elements that each take the same number of words. `convert(words, out)` makes them."""
 
-    block = 2**16  # whose words stay in the second-level cache
+    can_jump = True
+    step = 2**18
 
     def __init__(self, twister: Twister, words_each: int, convert: Callable[[Array, Array], None]) -> None:
-        self._twister, self.draws_per_skip, self._convert = twister, words_each, convert
+        self.bits, self._words_each, self._convert = twister, words_each, convert
 
     def produce(self, out: Array) -> None:
-        self._convert(self._twister.draw(out.size * self.draws_per_skip), out)
+        self._convert(self.bits.draw(out.size * self._words_each), out)
 
     def skip(self, count: int) -> None:
-        self._twister.discard(count * self.draws_per_skip)
-
-    def state(self) -> bytes:
-        return self._twister.state()
+        self.bits.discard(count * self._words_each)

@@ -5,44 +5,78 @@ from __future__ import annotations
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen.values.recipes import RandomRecipe, Randperm, Uniform
+from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
+from tensorgen.values.jax_keys import JaxKey
+from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import Normal, RandomRecipe, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.threefry import threefry
-from tensorgen_server.compiler.types import Integers, LongWords
-from tensorgen_server.cursors.held import HeldCursor
+from tensorgen_server.compiler.floats import NARROW_FLOATS
+from tensorgen_server.compiler.types import Integers, LongWords, signed
+from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
 from tensorgen_server.interface import Cursor, Job
-from tensorgen_server.profiles.common.casts import cast, span_of
-from tensorgen_server.profiles.common.uniform import converter
+from tensorgen_server.operations.common.bounds import integer_bounds
+from tensorgen_server.operations.normal.plan import check_no_overflow
+from tensorgen_server.profiles.common.casts import cast, span_of, to_float
+from tensorgen_server.profiles.common.uniform import Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.jax import kernels
 
 
-def _key(recipe: RandomRecipe) -> tuple[int, int]:
-    return divmod(recipe.seed if recipe.dtype.itemsize == 8 else recipe.seed % 2**32, 2**32)
+def _key(recipe: RandomRecipe) -> JaxKey:
+    return JaxKey(recipe.seed, x64=recipe.profile is Profile.JAX_KEY or recipe.dtype.itemsize == 8)
 
 
-def _words(key: tuple[int, int], indices: Integers) -> LongWords:
+def _words(key: JaxKey, indices: Integers) -> LongWords:
     words = np.empty(indices.size, np.uint64)
-    threefry(indices, key, words)
+    threefry(indices, key.data, words)
     return words
 
 
+def _bounds(low: float, high: float, dtype: DType) -> Bounds:
+    low, high = cast("low", low, dtype), cast("high", high, dtype)
+    return low, span_of("high", low, high, dtype), low, high
+
+
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
-    dtype, key = recipe.dtype, _key(recipe)
-    low, high = cast("low", recipe.low, dtype), cast("high", recipe.high, dtype)
-    convert = converter(kernels.uniform, (low, span_of("high", low, high, dtype), low, high), dtype)
+    if not recipe.dtype.is_float:
+        return _randint(recipe, job)
+    key, convert = _key(recipe), converter(kernels.uniform, _bounds(recipe.low, recipe.high, recipe.dtype), recipe.dtype)
     return MappedCursor(job, lambda indices, out: convert(_words(key, indices), out))
 
 
-def _permutation(n: int, key: tuple[int, int]) -> Steps[tuple[Array, bytes]]:
+def _randint(recipe: Uniform, job: Job) -> Cursor:
+    (least, span), keys = integer_bounds(recipe.low, recipe.high, recipe.dtype), _key(recipe).split()
+    width = 64 if recipe.dtype is DType.INT64 else 32
+    multiplier = (2 ** (width // 2) % span) ** 2 % 2**width % span
+    rule = kernels.Remainders(least, signed(span), signed((2**width - 1) // span), signed(multiplier))
+
+    def compute(indices: Integers, out: Array) -> None:
+        kernels.integers(_words(keys[0], indices), _words(keys[1], indices), rule, out.itemsize, out.view(np.uint8))
+
+    return MappedCursor(job, compute)
+
+
+def _normal(recipe: Normal, job: Job) -> Cursor:
+    dtype, key = recipe.dtype, _key(recipe)
+    check_no_overflow(recipe.mean, recipe.std, None, None, dtype)
+    bounds = _bounds(2.0**-dtype.precision - 1, 1, dtype)
+    bell = to_float(recipe.mean, dtype) or -0.0, to_float(recipe.std, dtype)  # to add -0.0 is to add nothing
+
+    def compute(indices: Integers, out: Array) -> None:
+        kernels.normal(_words(key, indices), bounds, bell, dtype.code, out.view(np.uint8))
+
+    return MappedCursor(job, compute)
+
+
+def _permutation(n: int, key: JaxKey) -> Steps[Built]:
     """Sorts by fresh 32-bit keys, in as many rounds as give n**3 combinations."""
     items, keys = (yield from identity(n)), np.empty(n, np.uint64)
     combinations = 1
     while combinations < n**3:
-        key, round_key = (divmod(pair, 2**32) for pair in _words(key, np.arange(2, dtype=np.int64)).tolist())
+        key, round_key = key.split()
         for part in parts(n):
             halves = _words(round_key, np.arange(part.start, part.stop, dtype=np.int64)).view(np.uint32)
             keys[part] = halves[::2] ^ halves[1::2]
@@ -53,13 +87,25 @@ def _permutation(n: int, key: tuple[int, int]) -> Steps[tuple[Array, bytes]]:
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
-    return HeldCursor(_permutation(recipe.n, _key(recipe)), recipe.n, SORT_BYTES, job.selection, job.offset)
+    return shuffle_cursor(job, lambda: _permutation(recipe.n, _key(recipe)), SORT_BYTES)
 
+
+_OPERATIONS = {
+    "uniform": Operation(_uniform, (*FLOATS, *INTEGERS, DType.UINT16, DType.UINT32)),
+    "randperm": Operation(_randperm, (DType.INT32, DType.INT64)),
+    "normal": Operation(_normal, NARROW_FLOATS),
+}
 
 JAX = Framework(
     version="jax 0.10.2, CPU",
-    operations={"uniform": Operation(_uniform, FLOATS), "randperm": Operation(_randperm, (DType.INT32, DType.INT64))},
-    quirks="64-bit dtypes act as with x64 on; in the others only the low 32 bits of the seed count. Shuffles default "
-    "to int32. `high` can appear, and reversed bounds give `low`. Subnormal results are kept, where JAX flushes them. "
-    "No generator.",
+    operations=_OPERATIONS,
+    quirks="64-bit dtypes act as with x64 on; in the others only the low 32 bits of an integer seed count. Shuffles "
+    "default to int32. `high` can appear among floats, and their reversed bounds give `low`. Subnormal results are "
+    "kept, where JAX flushes them. No generator.",
+)
+
+JAX_KEY = Framework(
+    version="jax 0.10.2, CPU",
+    operations=_OPERATIONS,
+    quirks="As `jax`, but the seed is a key's two words, the first above the second.",
 )

@@ -1,12 +1,17 @@
-"""NumPy's ways from random words to uniform floats and to a shuffle's partners."""
+"""NumPy's ways from random words to values and to a shuffle's partners."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from tensorgen_server.compiler.jit import kernel
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen_server.compiler.jit import helper, kernel, multiply_high
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.types import Bytes, Doubles, Words
+from tensorgen_server.compiler.types import Bytes, Doubles, Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.profiles.common.uniform import Bounds, fraction_of
 
@@ -44,3 +49,76 @@ def partners(words: Words, position: int, _: int, out: Words) -> int:
         out[found] = word & mask
         found += (word & mask) <= position - found
     return found
+
+
+@kernel
+def polar_pairs(fractions: Doubles, out: Doubles) -> int:
+    """RandomState's normal values, two from each two fractions that lie inside the circle. Returns how many."""
+    found = 0
+    for at in range(0, fractions.size, 2):
+        x, y = 2 * fractions[at] - 1, 2 * fractions[at + 1] - 1
+        out[found], out[found + 1] = y, x
+        found += 2 * (0 < x * x + y * y < 1)
+    for at in range(0, found, 2):
+        square = out[at + 1] * out[at + 1] + out[at] * out[at]
+        factor = math.sqrt(-2 * math.log(square) / square)
+        out[at] *= factor
+        out[at + 1] *= factor
+    return found
+
+
+class Bounded(NamedTuple):
+    """How a draw of `width` bits becomes an integer from `least` to `least + most`, or is rejected."""
+
+    least: int
+    most: int
+    width: int
+    mask: int
+    """If not 0, the draw is masked, and rejected beyond `most`."""
+    threshold: int
+    """Otherwise, by Lemire's method, it is rejected if its product with the span has a lower half under this."""
+
+
+@helper
+def _accepted(draws: Array, rule: Bounded, out: Array) -> int:
+    least, most, mask = np.uint64(rule.least), np.uint64(rule.most), np.uint64(rule.mask)
+    threshold, span, width, found = np.uint64(rule.threshold), most + np.uint64(1), np.uint64(rule.width), np.uint64(0)
+    if mask:
+        for draw in draws:
+            out[found] = least + (draw & mask)
+            found += np.uint64((draw & mask) <= most)
+    elif draws.itemsize == 8:
+        for draw in draws:
+            out[found] = least + multiply_high(draw, span)
+            found += np.uint64(draw * span >= threshold)
+    else:
+        for draw in draws:
+            out[found] = least + (draw * span >> width)
+            found += np.uint64(draws.dtype.type(draw * span) >= threshold)
+    return int(found)
+
+
+@kernel
+def integers(draws: Bytes, rule: Bounded, itemsize: int, out: Bytes) -> int:
+    """Writes an integer for each draw that is accepted, and returns how many. There must be room for all."""
+    if itemsize == 1:
+        return _accepted(draws, rule, out)
+    if itemsize == 2:
+        return _accepted(draws.view(np.uint16), rule, out.view(np.uint16))
+    if itemsize == 4:
+        return _accepted(draws.view(np.uint32), rule, out.view(np.uint32))
+    if rule.width == 32:
+        return _accepted(draws.view(np.uint32), rule, out.view(np.uint64))
+    return _accepted(draws.view(np.uint64), rule, out.view(np.uint64))
+
+
+@kernel
+def search(shares: Doubles, fractions: Doubles, out: Integers) -> None:
+    """How many of the rising shares are at most each fraction. All searches take each halving together."""
+    out[:] = 0
+    length = shares.size
+    while length > 1:
+        half = length // 2
+        for at in range(out.size):
+            out[at] += half * (shares[np.uint64(out[at] + half - 1)] <= fractions[at])
+        length -= half

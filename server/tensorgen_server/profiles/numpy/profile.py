@@ -11,62 +11,63 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument, Unsupported
-from tensorgen.values.recipes import Linspace, Randperm, Uniform
+from tensorgen.values.recipes import Choice, Linspace, Normal, Randperm, Uniform
 from tensorgen_server.bits.pcg import Pcg
-from tensorgen_server.bits.twisters import Twister
+from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.types import Integers
 from tensorgen_server.cursors.mapped import MappedCursor
-from tensorgen_server.cursors.sequential import Source, sequential_cursor
+from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import check_in_range, check_ordered
 from tensorgen_server.operations.linspace import NO_ENDPOINT
 from tensorgen_server.profiles.common.casts import span_of
-from tensorgen_server.profiles.common.fisher_yates import Rule, shuffle_cursor
+from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
 from tensorgen_server.profiles.common.twister import TwisterSource
 from tensorgen_server.profiles.common.uniform import converter
 from tensorgen_server.profiles.declaration import Framework, Operation
-from tensorgen_server.profiles.numpy import kernels
-
-
-class _PcgSource(Source):
-    draws_per_skip = 0
-
-    def __init__(self, pcg: Pcg, dtype: DType, low: float, span: float) -> None:
-        self._pcg, self._dtype, self._low, self._span = pcg, dtype, low, span
-
-    def produce(self, out: Array) -> None:
-        self._pcg.generator.random(out=out, dtype=out.dtype)
-        if (self._low, self._span) != (0, 1):
-            kernels.stretch(out, self._low, self._span)
-
-    def skip(self, count: int) -> None:
-        (self._pcg.jump if self._dtype is DType.FLOAT64 else self._pcg.jump_halves)(count)
-
-    def state(self) -> bytes:
-        return self._pcg.state()
+from tensorgen_server.profiles.numpy import kernels, sources
+from tensorgen_server.profiles.numpy.guards import check_known_answer
+from tensorgen_server.operations.normal.plan import check_no_overflow
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
-    low, high = float(recipe.low), float(recipe.high)
+    pcg, low, high = Pcg(recipe.seed, job.state), float(recipe.low), float(recipe.high)
+    if not recipe.dtype.is_float:
+        return sequential_cursor(job, sources.BoundedIntegers(recipe, pcg, is_masked=False))
     check_ordered(low, high)
     if recipe.dtype is DType.FLOAT32 and (low, high) != (0, 1):
         field, value = ("low", low) if low else ("high", high)
         raise Unsupported.about(field, value, "0 to 1 for float32 in profile numpy; float64 takes any bounds")
-    span = span_of("high", low, high, DType.FLOAT64)
-    return sequential_cursor(job, _PcgSource(Pcg(recipe.seed, job.state), recipe.dtype, low, span))
+    return sequential_cursor(job, sources.PcgFloats(pcg, recipe.dtype, low, span_of("high", low, high, DType.FLOAT64)))
 
 
 def _legacy_uniform(recipe: Uniform, job: Job) -> Cursor:
-    low, high = float(recipe.low), float(recipe.high)
-    convert = converter(
-        kernels.legacy_uniform, (low, span_of("high", low, high, recipe.dtype), low, high), recipe.dtype
-    )
-    return sequential_cursor(job, TwisterSource(Twister.mt32(recipe.seed, job.state), 2, convert))
+    twister, low, high = SpareTwister.of(recipe.seed, job.state), float(recipe.low), float(recipe.high)
+    if not recipe.dtype.is_float:
+        return sequential_cursor(job, sources.BoundedIntegers(recipe, twister, is_masked=True))
+    return sequential_cursor(job, sources.legacy_floats(twister, low, span_of("high", low, high, recipe.dtype)))
 
 
-def _permutation(engine: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
-    words = engine(recipe.seed, job.state)
-    return shuffle_cursor(job, Rule(range(recipe.n - 1, 0, -1), kernels.partners), words.draw, words.state)
+def _normal(recipe: Normal, job: Job) -> Cursor:
+    check_no_overflow(recipe.mean, recipe.std, None, None, recipe.dtype)
+    check_known_answer(recipe)
+    if recipe.profile is Profile.NUMPY_LEGACY:
+        return sequential_cursor(job, sources.Polar(recipe, SpareTwister.of(recipe.seed, job.state)))
+    return sequential_cursor(job, sources.Ziggurat(recipe, Pcg(recipe.seed, job.state)))
+
+
+def _choice(recipe: Choice, job: Job) -> Cursor:
+    return sequential_cursor(job, sources.Choices(recipe, sources.PcgFloats(Pcg(recipe.seed, job.state))))
+
+
+def _legacy_choice(recipe: Choice, job: Job) -> Cursor:
+    fractions = sources.legacy_floats(SpareTwister.of(recipe.seed, job.state))
+    return sequential_cursor(job, sources.Choices(recipe, fractions))
+
+
+def _permutation(bits_of: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
+    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners)
+    return fisher_yates_cursor(job, rule, bits_of(recipe.seed, job.state), lambda used: used.state())
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:
@@ -93,23 +94,30 @@ def _linspace(recipe: Linspace, job: Job) -> Cursor:
 
 _LINSPACE = Operation(_linspace, (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64, *INTEGERS), (NO_ENDPOINT,))
 
+_INTEGERS = *INTEGERS, DType.UINT16, DType.UINT32
+
 NUMPY = Framework(
     version="numpy 2.4.6",
     operations={
         "linspace": _LINSPACE,
-        "uniform": Operation(_uniform, (DType.FLOAT32, DType.FLOAT64)),
+        "uniform": Operation(_uniform, (DType.FLOAT32, DType.FLOAT64, *_INTEGERS)),
         "randperm": Operation(functools.partial(_permutation, Pcg), (DType.INT64,)),
+        "normal": Operation(_normal, (DType.FLOAT32, DType.FLOAT64)),
+        "choice": Operation(_choice, (DType.INT64,)),
     },
-    quirks="The default dtype is float64. float32 is `random(dtype=float32)`, on 0..1 only. `high` can appear. "
-    "Linspace is computed in float64, and integers take its floor.",
+    quirks="The default dtype is float64. float32 uniform is `random(dtype=float32)`, on 0..1 only. `high` can appear "
+    "among floats. Linspace is computed in float64, and integers take its floor.",
 )
 
 NUMPY_LEGACY = Framework(
     version="numpy 2.4.6",
     operations={
         "linspace": _LINSPACE,
-        "uniform": Operation(_legacy_uniform, (DType.FLOAT64,)),
-        "randperm": Operation(functools.partial(_permutation, Twister.mt32), (DType.INT64,)),
+        "uniform": Operation(_legacy_uniform, (DType.FLOAT64, *_INTEGERS)),
+        "randperm": Operation(functools.partial(_permutation, SpareTwister.of), (DType.INT64,)),
+        "normal": Operation(_normal, (DType.FLOAT64,)),
+        "choice": Operation(_legacy_choice, (DType.INT64,)),
     },
-    quirks="The default dtype is float64. Seeds are below 2**32. `high` can appear, and reversed bounds are accepted.",
+    quirks="The default dtype is float64. Seeds are below 2**32. `high` can appear among floats, and their reversed "
+    "bounds are accepted.",
 )

@@ -15,7 +15,7 @@ from tensorgen_server.operations.common.bounds import check_in_range
 from tensorgen_server.operations.uniform import DIAG
 from tensorgen_server.operations.uniform.plan import overlay_of
 from tensorgen_server.profiles.common.casts import cast, span_of, working_dtype
-from tensorgen_server.profiles.common.fisher_yates import Rule, shuffle_cursor
+from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
 from tensorgen_server.profiles.common.twister import TwisterSource
 from tensorgen_server.profiles.common.two_sided import two_sided_cursor
 from tensorgen_server.profiles.common.uniform import converter
@@ -53,7 +53,7 @@ def _operator_uniform(recipe: Uniform, job: Job) -> Cursor:
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
     twister = Twister.mt64_sequence(recipe.seed, job.state)
     rule = Rule(range(1, recipe.n), kernels.partners, lambda swaps: ceil_div(swaps, 2))
-    return shuffle_cursor(job, rule, twister.draw, twister.state)
+    return fisher_yates_cursor(job, rule, twister, Twister.state)
 
 
 def _accuracy_randperm(recipe: Randperm, job: Job) -> Cursor:
@@ -61,7 +61,7 @@ def _accuracy_randperm(recipe: Randperm, job: Job) -> Cursor:
     if job.state and len(job.state) != 4:
         raise bad_state(job.state)
     twister = Twister.mt32(int.from_bytes(job.state, "little") if job.state else recipe.seed)
-    return shuffle_cursor(job, shuffle_rule(recipe.n), twister.draw, lambda: twister.draw(1).tobytes())
+    return fisher_yates_cursor(job, shuffle_rule(recipe.n), twister, lambda used: used.draw(1).tobytes())
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:
@@ -99,7 +99,7 @@ PADDLE_ACCURACY = Framework(
 )
 
 PADDLE_CUDA = Framework(
-    version="Paddle's GPU kernel of 2022",
+    version="Paddle's GPU kernel from before its change of 2025",
     operations={"linspace": Operation(_cuda_linspace, _WIDE)},
     quirks="The ends are cast and subtracted in the dtype. No generator.",
 )

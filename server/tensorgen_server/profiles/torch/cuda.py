@@ -14,7 +14,7 @@ from tensorgen.values.recipes import Normal, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.philox import LOW, philox
 from tensorgen_server.compiler.types import Integers, Words
-from tensorgen_server.cursors.held import HeldCursor
+from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.normal.plan import check_no_overflow
@@ -23,6 +23,7 @@ from tensorgen_server.profiles.common.uniform import converter
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.torch import box_muller, cpu, kernels
 from tensorgen_server.profiles.torch.launch import Launch, LaunchCursor, state_at
+from tensorgen_server.profiles.torch.normal import bell_of
 
 _LOG_NO_REPEATS = -0.10536051565782628  # of 0.9, the chance that torch wants of no two equal sort keys
 
@@ -43,7 +44,7 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
 
 def _normal(recipe: Normal, job: Job) -> Cursor:
     check_no_overflow(recipe.mean, recipe.std, None, None, recipe.dtype)
-    launch, bell = Launch(recipe, job.state, 1), cpu.bell_of(recipe)
+    launch, bell = Launch(recipe, job.state, 1), bell_of(recipe)
 
     def at(indices: Integers) -> Array:
         values = np.empty((2, indices.size), np.float32)
@@ -66,7 +67,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
     width = 32 if bits <= 32 else 64
     launch = Launch(recipe, job.state, 2, width // 8)
 
-    def build() -> Steps[tuple[Array, bytes]]:
+    def build() -> Steps[Built]:
         keys = np.empty(n, np.uint64)
         for part in parts(n):
             # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
@@ -84,7 +85,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
             yield
         return items, state_at(launch.next_counter + ceil_div(n, 4))
 
-    return HeldCursor(build(), n, SORT_BYTES, job.selection, job.offset)
+    return shuffle_cursor(job, build, SORT_BYTES)
 
 
 def _shuffle_ties(items: Words, thread: int, seed: int, counter: int) -> None:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen.values.positions import WINDOW_BYTES
 from tensorgen_server.bits.philox import LOW
-from tensorgen_server.bits.twisters import MIDDLE_32, ROOM, STRETCH, WINDOW_BYTES, copy_bytes, next_words
+from tensorgen_server.bits.twisters import ROOM, STRETCH, copy_bytes, next_words, places_in
 from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
 from tensorgen_server.compiler.jit import kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
@@ -35,7 +36,7 @@ def _narrow_floats(dtype: DType, line: Sequence[Column], bounds: Sequence[Vector
 def narrow_floats(window: Bytes, bounds: Bounds, dtype: int, itemsize: int, out: Bytes) -> None:
     """Torch's uniform floats of up to 32 bits. In one loop, waiting for memory overlaps the arithmetic."""
     line, size = scratch(ROOM, np.uint8), out.size // itemsize
-    places = line, line[4:], line[MIDDLE_32:], line[WINDOW_BYTES:]
+    places = places_in(line, 4)
     copy_bytes(WINDOW_BYTES, window, line)
     for done in range(0, size, STRETCH // 4):
         count = min(STRETCH // 4, size - done)

@@ -1,0 +1,55 @@
+"""Calls for parts of one framework's shuffle share its work and its memory, and later calls find it made."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from tensorgen.values.locks import Lock
+from tensorgen_server.cursors.held import HeldCursor, Holding
+from tensorgen_server.engine.admission import Limits, Reservation
+from tensorgen_server.engine.spare import Spare
+
+
+@dataclass
+class _Shared:
+    holding: Holding
+    reservation: Reservation
+    calls: int = 0
+
+
+class Shuffles:
+    """While calls use a shuffle its memory is taken, once. When the last has left, a finished one is spare."""
+
+    def __init__(self, limits: Limits, spare: Spare) -> None:
+        self._limits, self._spare = limits, spare
+        self._lock = Lock(threading.RLock)  # since taking memory can end another call, which then leaves
+        self._in_use: dict[Hashable, _Shared] = {}
+
+    def join(self, cursor: HeldCursor, reservation: Reservation) -> Callable[[], None]:
+        """Gives the cursor the shared work in place of its own, and returns what to call when it is done."""
+        with self._lock:
+            shared = self._in_use.get(cursor.key) or self._admit(cursor, reservation.memory)
+            self._in_use[cursor.key] = shared
+            shared.calls += 1
+        cursor.holding, cursor.memory, reservation.shared = shared.holding, 0, shared.reservation.memory
+        return functools.partial(self._leave, cursor.key)
+
+    def _admit(self, cursor: HeldCursor, own: int) -> _Shared:
+        shared = _Shared(self._spare.pop(cursor.key) or cursor.holding, Reservation(self._limits))
+        memory = shared.holding.built[0].nbytes if shared.holding.built else cursor.memory
+        self._limits.memory.check(memory, own)
+        shared.reservation.hold_cursor(memory)
+        return shared
+
+    def _leave(self, key: Hashable) -> None:
+        with self._lock:
+            shared = self._in_use[key]
+            shared.calls -= 1
+            if not shared.calls:
+                del self._in_use[key]
+                shared.reservation.close()
+                if built := shared.holding.built:
+                    self._spare.put(key, shared.holding, built[0].nbytes)

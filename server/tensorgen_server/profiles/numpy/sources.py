@@ -1,0 +1,150 @@
+"""The tensors of NumPy's Generator and RandomState. None draws a word ahead, so chunks change nothing."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.arithmetic import ceil_div
+from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.recipes import Choice, Normal, Uniform
+from tensorgen.values.steps import parts
+from tensorgen_server.bits.pcg import Pcg
+from tensorgen_server.bits.twisters import SpareTwister, Twister
+from tensorgen_server.compiler.types import signed
+from tensorgen_server.cursors.sources import Source
+from tensorgen_server.operations.common.bounds import integer_bounds
+from tensorgen_server.profiles.common.twister import TwisterSource
+from tensorgen_server.profiles.common.uniform import converter
+from tensorgen_server.profiles.numpy import kernels
+
+
+class PcgFloats(Source[Pcg]):
+    """`Generator.random` and `uniform`."""
+
+    can_jump = True
+
+    def __init__(self, pcg: Pcg, dtype: DType = DType.FLOAT64, low: float = 0, span: float = 1) -> None:
+        self.bits, self._dtype, self._low, self._span = pcg, dtype, low, span
+
+    def produce(self, out: Array) -> None:
+        self.bits.generator.random(out=out, dtype=out.dtype)
+        if (self._low, self._span) != (0, 1):
+            kernels.stretch(out, self._low, self._span)
+
+    def skip(self, count: int) -> None:
+        (self.bits.jump if self._dtype is DType.FLOAT64 else self.bits.jump_halves)(count)
+
+
+def legacy_floats(twister: Twister, low: float = 0.0, span: float = 1.0) -> TwisterSource:
+    """`RandomState.random` and `uniform`."""
+    return TwisterSource(twister, 2, converter(kernels.legacy_uniform, (low, span, low, low), DType.FLOAT64))
+
+
+class Ziggurat(Source[Pcg]):
+    """`Generator.normal`; or in float32, `standard_normal` times the std, plus any mean."""
+
+    def __init__(self, recipe: Normal, pcg: Pcg) -> None:
+        self.bits, self.dtype, self._mean, self._std = pcg, recipe.dtype.dtype, recipe.mean, recipe.std
+
+    def produce(self, out: Array) -> None:
+        self.bits.generator.standard_normal(out=out, dtype=out.dtype)
+        if (self._mean, self._std) == (0, 1):
+            return
+        if out.dtype == np.float64:
+            kernels.stretch(out, self._mean, self._std)
+        else:
+            out *= np.float32(self._std)
+            out += np.float32(self._mean or -0.0)
+
+
+class Polar(Source[SpareTwister]):
+    """`RandomState.normal`, which makes pairs and keeps a half that is left."""
+
+    def __init__(self, recipe: Normal, twister: SpareTwister) -> None:
+        self.bits, self.dtype, self._mean, self._std = twister, recipe.dtype.dtype, recipe.mean, recipe.std
+        self._fractions = legacy_floats(twister)
+
+    def produce(self, out: Array) -> None:
+        values, done = np.empty(out.size + 1), 0
+        if self.bits.spare is not None:
+            values[0], done = self.bits.spare, 1
+        while done < out.size:
+            fractions = np.empty(2 * ceil_div(out.size - done, 2))
+            self._fractions.produce(fractions)
+            done += kernels.polar_pairs(fractions, values[done:])
+        out[:], self.bits.spare = values[:-1], float(values[-1]) if done > out.size else None
+        kernels.stretch(out, self._mean, self._std)
+
+
+class BoundedIntegers(Source[Pcg | Twister]):
+    """`Generator.integers`, or with masks `RandomState.randint`.
+
+    A dtype of 8 or 16 bits cuts a word into draws, lowest first, and the call drops those that it leaves.
+    """
+
+    def __init__(self, recipe: Uniform, bits: Pcg | Twister, is_masked: bool) -> None:
+        self.bits, self.dtype = bits, recipe.dtype.dtype
+        least, span = integer_bounds(recipe.low, recipe.high, recipe.dtype)
+        width = min(8 * recipe.dtype.itemsize, 32 if span <= 2**32 else 64)
+        mask = 2 ** (span - 1).bit_length() - 1 if is_masked or span == 2**width else 0
+        self._rule = kernels.Bounded(least, signed(span - 1), width, signed(mask), signed(2**width % span))
+        self._unused: Array = np.empty(0, np.uint8)
+
+    def produce(self, out: Array) -> None:
+        rule, size = self._rule, self._rule.width // 8
+        if not rule.most:  # a single value takes no draw
+            out.fill(rule.least)
+            return
+        while out.size:
+            if not self._unused.size:
+                words = self.bits.draw_long(out.size) if size == 8 else self.bits.draw(ceil_div(out.size * size, 4))
+                self._unused = words.view(np.uint8)
+            draws, self._unused = self._unused[: out.size * size], self._unused[out.size * size :]
+            out = out[kernels.integers(draws, rule, out.itemsize, out.view(np.uint8)) :]
+
+
+class Choices(Source[Any]):
+    """`choice(len(p), p=p)` of either generator: a search for each of its fractions among the summed weights."""
+
+    can_jump = True
+    step = block = 2**14
+
+    def __init__(self, recipe: Choice, fractions: Source[Any]) -> None:
+        self._weights, self._fractions, self.memory = recipe.weights, fractions, 8 * len(recipe.weights)
+
+    def prepare(self) -> Iterator[None]:
+        shares = self._shares = np.empty(len(self._weights))
+        for part in parts(shares.size):
+            shares[part] = self._weights[part]
+            running = shares[max(part.start - 1, 0) : part.stop]
+            with np.errstate(over="ignore"):
+                np.cumsum(running, out=running)
+            yield
+        if math.isinf(total := shares[-1]):
+            raise InvalidArgument.about("weights", self._weights, "numbers whose sum fits float64, as NumPy adds them")
+        for part in parts(shares.size):
+            shares[part] /= total
+            yield
+
+    def produce(self, out: Array) -> None:
+        fractions = np.empty(out.size)
+        self._fractions.produce(fractions)
+        kernels.search(self._shares, fractions, out)
+
+    def skip(self, count: int) -> None:
+        self._fractions.skip(count)
+
+    def fork(self) -> Choices:
+        twin = copy.copy(self)
+        twin._fractions = self._fractions.fork()
+        return twin
+
+    def state(self) -> bytes:
+        return self._fractions.state()
