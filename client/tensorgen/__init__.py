@@ -25,6 +25,7 @@ from tensorgen.values.errors import (
     Unavailable,
     Unsupported,
 )
+from tensorgen.values.jax_keys import JaxKey
 from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
 from tensorgen.values.requests import DeviceInfo, Header
@@ -47,6 +48,7 @@ __all__ = [
     "Gpu",
     "Header",
     "InvalidArgument",
+    "JaxKey",
     "LazyTensor",
     "Linspace",
     "Mixture",

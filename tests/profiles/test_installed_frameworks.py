@@ -1,5 +1,7 @@
 """Random cases beside the frameworks themselves. Only NumPy's run without the `frameworks` extra."""
 
+from hashlib import sha256
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,14 +10,14 @@ from hypothesis import strategies as st
 from tensorgen import DType
 from tensorgen.arrays.interop import from_torch
 from tensorgen.values.dtypes import FLOATS, INTEGERS
+from tests.support import calls as script
+from tests.support.calls import bounds, make, sizes
+from tests.support.frameworks import draw, draw_jax, seeded
 from tests.support.strategies import assert_same, seeds
 
 dtypes = st.sampled_from(FLOATS + INTEGERS)
 
 frameworks = pytest.mark.frameworks
-sizes = st.integers(0, 40) | st.integers(0, 3000) | st.sampled_from([16, 624, 16384 + 5, 70_000])
-reals = st.floats(-1000, 1000).map(lambda x: round(x, 6))
-bounds = st.tuples(reals, reals).filter(lambda pair: abs(pair[0] - pair[1]) > 1e-3).map(sorted)
 floats = st.sampled_from(FLOATS)
 WIDE = st.sampled_from([DType.FLOAT32, DType.FLOAT64, DType.INT32, DType.INT64])
 
@@ -28,21 +30,14 @@ def ends(dtype):
     return st.floats(max(dtype.min / 2, -1e12), min(dtype.max / 2, 1e12)).map(lambda x: round(x, 6))
 
 
-@pytest.mark.parametrize("profile", ["numpy", "numpy-legacy"])
-@given(seed=seeds, sequence=calls("uniform", "single", "randperm"))
-def test_numpy_sequences(client, profile, seed, sequence):
-    seed %= 2**64 if profile == "numpy" else 2**32
-    theirs = np.random.default_rng(seed) if profile == "numpy" else np.random.RandomState(seed)
-    ours = client.generator(seed, profile=profile)
-    for kind, size, (low, high) in sequence:
-        if kind == "randperm":
-            assert_same(ours.randperm(size), theirs.permutation(size))
-        elif kind == "single" and profile == "numpy":
-            assert_same(
-                ours.uniform(size, dtype="float32", select=np.s_[3::7]), theirs.random(size, np.float32)[3::7].copy()
-            )
-        else:
-            assert_same(ours.uniform(size, low, high), theirs.uniform(low, high, size))
+@pytest.mark.parametrize("profile", ["numpy", "numpy-legacy", pytest.param("torch-exact", marks=frameworks)])
+@given(seed=seeds, data=st.data())
+def test_a_script(client, profile, seed, data):
+    seed %= 2**32 if profile == "numpy-legacy" else 2**64
+    ours, theirs = client.generator(seed, profile=profile), seeded(profile, seed)
+    for call in data.draw(st.lists(script.calls(profile), min_size=2, max_size=6)):
+        select = data.draw(st.sampled_from([(), (), np.s_[3::7], np.s_[-9:], np.s_[:5], np.s_[::-999]]))
+        assert_same(make(ours, **call, select=select), draw(theirs, **call)[select].copy())
 
 
 @given(
@@ -140,3 +135,42 @@ def test_jax(client, seed, size, pair, dtype):
         uniform, order = jax.random.uniform(key, (size,), dtype.dtype, *pair), jax.random.permutation(key, size)
     assert_same(client.uniform(size, *pair, seed=seed, dtype=dtype, profile="jax"), uniform)
     assert_same(client.randperm(size, seed=seed, dtype="int64" if is_wide else None, profile="jax"), order)
+
+
+@frameworks
+@settings(max_examples=120)
+@given(key=seeds, call=script.calls("jax-key", sizes=st.sampled_from([0, 5, 40_001])))
+def test_a_jax_key(client, key, call):
+    assert_same(make(client, **call, seed=key, profile="jax-key"), draw_jax(divmod(key, 2**32), **call))
+
+
+@frameworks
+@pytest.mark.parametrize(("dtype", "values"), [("bfloat16", 2**7), ("float16", 2**10), ("float32", 2**22)])
+def test_every_normal_value_of_jax_or_in_float32_most(local, dtype, values):
+    got = local.normal(2**23, seed=1, dtype=dtype, profile="jax")
+    assert_same(got, draw_jax((0, 1), "normal", dtype, [2**23]))
+    assert np.unique(got.astype(np.float32)).size > 0.9 * values
+
+
+@frameworks
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_torch_exact_in_bulk_and_at_every_small_size(local, dtype):
+    ours, theirs = local.generator(5, profile="torch-exact"), seeded("torch-exact", 5)
+    for size in [2**24 + 3, *range(70), *[15] * 2000]:
+        assert_same(ours.normal(size, dtype=dtype), draw(theirs, "normal", dtype=dtype, shape=[size]))
+
+
+@frameworks
+def test_a_model_and_its_latents(client):
+    import torch
+
+    torch.manual_seed(42)
+    linear, embedding = torch.nn.Linear(300, 200), torch.nn.Embedding(1000, 77)
+    latents = [torch.randn(1, 4, 64, 64, dtype=dtype) for dtype in (torch.float32, torch.float16, torch.bfloat16)]
+    rng, bound = client.generator(42, profile="torch-exact"), 300**-0.5
+    ours = [rng.uniform((200, 300), -bound, bound), rng.uniform(200, -bound, bound), rng.normal((1000, 77))]
+    ours += [rng.normal(latent.shape, dtype=latent.dtype) for latent in latents]
+    theirs = map(from_torch, [linear.weight, linear.bias, embedding.weight, *latents])
+    assert [sha256(each).digest() for each in map(np.ndarray.tobytes, ours)] == [
+        sha256(each.tobytes()).digest() for each in theirs
+    ]

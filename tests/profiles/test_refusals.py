@@ -11,7 +11,16 @@ H200 = {"profile": "torch-cuda", "gpu": Gpu(132, 2048)}
     ("name", "arguments", "options", "kind", "message"),
     [
         ("linspace", (0, 1, 3), {"profile": "jax"}, Unsupported, "jax has uniform, randperm"),
-        ("normal", (3,), {"profile": "numpy"}, Unsupported, "numpy has linspace, uniform, randperm"),
+        ("bernoulli", (3,), {"profile": "numpy"}, Unsupported, "numpy has linspace, uniform, randperm"),
+        ("normal", (3,), {"profile": "numpy-legacy", "dtype": "float32"}, Unsupported, "one of float64"),
+        ("normal", (3,), {"profile": "jax", "dtype": "float64"}, Unsupported, "one of float16, bfloat16, float32"),
+        ("normal", (3,), {"profile": "numpy", "low": 0}, Unsupported, "native, torch-exact"),
+        ("normal", (3,), {"profile": "torch-exact", "low": 1}, Unsupported, "more than 0.3 of the mass"),
+        ("normal", (3, 0, 0), {"profile": "torch-exact", "low": -1}, InvalidArgument, "std=0"),
+        ("normal", (3, 0, 1e38), {"profile": "jax"}, InvalidArgument, "std="),
+        ("uniform", (3, 5, 5), {"profile": "numpy", "dtype": "int8"}, InvalidArgument, "high=5"),
+        ("uniform", (3, 0, 257), {"profile": "jax", "dtype": "uint8"}, InvalidArgument, "high=257"),
+        ("choice", (3, [1e308, 1e308]), {"profile": "numpy"}, InvalidArgument, "sum fits float64"),
         ("uniform", (3,), {"profile": "numpy", "dtype": "float16"}, Unsupported, "one of float32, float64"),
         ("uniform", (3, 0, 2), {"profile": "numpy", "dtype": "float32"}, Unsupported, "0 to 1 for float32"),
         ("uniform", (3,), {"profile": "torch", "stream": 1}, Unsupported, "only native has streams"),
@@ -40,7 +49,7 @@ H200 = {"profile": "torch-cuda", "gpu": Gpu(132, 2048)}
         ("linspace", (-1e308, 1e308, 3), {"profile": "numpy"}, InvalidArgument, "distance"),
         ("linspace", (-2e9, 2e9, 3), {"profile": "paddle-cuda", "dtype": "int32"}, InvalidArgument, "distance"),
         ("randperm", (10**12,), {"profile": "torch", "select": 0}, ResourceExhausted, "--max-memory"),
-        ("uniform", (10**12,), {"profile": "torch", "select": -1}, ResourceExhausted, "--max-skip"),
+        ("normal", (10**12,), {"profile": "numpy", "select": -1}, ResourceExhausted, "--max-skip"),
     ],
 )
 def test_a_refusal_names_its_cause(either, name, arguments, options, kind, message):
@@ -48,7 +57,7 @@ def test_a_refusal_names_its_cause(either, name, arguments, options, kind, messa
         getattr(either, name)(*arguments, **options)
 
 
-@pytest.mark.parametrize("profile", ["jax", "paddle-op", "paddle-cuda"])
+@pytest.mark.parametrize("profile", ["jax", "jax-key", "paddle-op", "paddle-cuda"])
 def test_a_profile_without_successive_calls_has_no_generator(client, profile):
     with pytest.raises(Unsupported, match="one of native, torch"):
         client.generator(1, profile=profile)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorgen import Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Uniform
+from tensorgen import Choice, Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Uniform
 from tensorgen.values.profiles import CONVENTIONS
 from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import CpuDevice
@@ -30,7 +30,10 @@ def recipe_of(profile, name, dtype, shape):
     if name == "randperm":
         return Randperm(min(size, dtype.largest_shuffle), seed=7, **common)
     if name == "normal":
-        return Normal(shape, seed=7, **common)
+        low = -1 if FRAMEWORKS[profile].operations[name].options and size % 2 else None
+        return Normal(shape, low=low, seed=7, **common)
+    if name == "choice":
+        return Choice(shape, [1, 0, 2, 3], seed=7, **common)
     diag = Diagonal(size // 5, 4, 9) if DIAG in FRAMEWORKS[profile].operations[name].options else None
     return Uniform(shape, 0, 1 if dtype.is_float else 100, diag=diag, seed=7, **common)
 
@@ -65,7 +68,8 @@ def test_several_chunks_stream_and_any_selection_leaves_the_same_state(client, l
             states = set()
             for select in (None, 5, np.s_[::-50_000], np.s_[7::99_999]):
                 rng = client.generator(7, profile=profile, gpu=gpu_of(profile))
-                getattr(rng, name)(600_011, dtype=dtype, select=select)
+                own = {key: value for key, value in vars(recipe).items() if key in ("weights", "low", "high")}
+                getattr(rng, name)(600_011, dtype=dtype, select=select, **own)
                 states.add(rng.state_dict()["position"])
             assert len(states) == 1
 

@@ -37,7 +37,7 @@ def test_a_call(client, vector):
         assert sha256(got) == vector["sha256"], (got.flat[:4], vector["head"])
 
 
-@pytest.mark.parametrize("vector", load("sequences"))
+@pytest.mark.parametrize("vector", load("sequences", "scripts"))
 def test_a_sequence_that_is_saved_and_restored_between_calls(client, local, vector):
     options = {"profile": vector["profile"], "gpu": tensorgen.Gpu(**vector["gpu"]) if "gpu" in vector else None}
     rng = client.generator(vector["seed"], **options)

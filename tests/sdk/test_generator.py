@@ -2,14 +2,18 @@
 
 import json
 import pickle
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import pytest
 
 import tensorgen
 from tensorgen import InvalidArgument
+from tensorgen.v1 import tensor_service_pb2 as pb
 from tests.support.processes import ROOT
+from tests.support.raw import raw_stub
 
 SAVED = json.loads((ROOT / "tests/data/saved_states_v1.json").read_text())
 
@@ -73,5 +77,32 @@ def test_a_sampler_state_of_format_1_still_loads(client):
 def test_a_wrong_state_is_refused(either, change, message):
     rng = either.generator(3, profile="torch")
     with pytest.raises(InvalidArgument, match=message):  # noqa: PT012 (only the server can judge a position)
-        rng.load_state_dict(rng.state_dict() | change)
+        rng.load_state_dict({key: value for key, value in rng.state_dict().items() if key != "checksum"} | change)
         rng.uniform(1)
+
+
+@pytest.mark.parametrize("profile", ["native", "torch", "numpy"])
+@pytest.mark.parametrize("key", ["position", "seed", "checksum"])
+def test_a_damaged_state_is_refused_and_changes_nothing(local, profile, key):
+    rng = local.generator(3, profile=profile)
+    rng.uniform(5)
+    state = rng.state_dict()
+    other = {"position": "BC"[state["position"][0] == "B"] + state["position"][1:], "seed": "2", "checksum": None}
+    with pytest.raises(InvalidArgument, match="damaged"):
+        rng.load_state_dict(state | {key: other[key]})
+    assert rng.state_dict() == state
+
+
+def test_a_raw_caller_may_keep_the_checksum_beside_the_position(server):
+    with raw_stub(server.address) as stub:
+
+        def call(state):
+            request = {"shape": [2], "seed": 1, "profile": "PROFILE_TORCH", "generator": state}
+            return stub.Fetch(pb.FetchRequest(uniform=request))
+
+        state = call({}).next_state
+        assert state.checksum == zlib.crc32(state.position)
+        assert call(state).data == call({"version": 1, "position": state.position}).data
+        state.position = state.position[::-1]
+        with pytest.raises(grpc.RpcError, match="damaged"):
+            call(state)

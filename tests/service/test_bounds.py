@@ -14,7 +14,7 @@ from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.wire.frames import length_delimited
 from tensorgen.wire.schema import PROFILES
-from tensorgen_server.cursors import sequential
+from tensorgen_server.bits import twisters
 from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
@@ -139,6 +139,7 @@ def batch(*items):
 
 
 FAR = {"shape": [2**30], "profile": "PROFILE_TORCH", "seed": 1, "selection": {"axes": [{"index": -1}]}}
+SPREAD = {"axes": [{"slice": {"step": 2**21}}]}
 HELD = {"n": 2**21, "profile": "PROFILE_TORCH", "seed": 1}
 MANY_WEIGHTS = {"shape": [2**30], "weights": [1] * 2**20}
 EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18}).SerializeToString()))
@@ -147,7 +148,10 @@ EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18
 @settings(max_examples=80)
 @given(call=calls())
 @example(call=batch({"uniform": FAR}))
+@example(call=batch({"normal": FAR | {"profile": "PROFILE_NUMPY"}}))
+@example(call=batch({"normal": FAR | {"profile": "PROFILE_TORCH_EXACT", "low": 0.5, "selection": SPREAD}}))
 @example(call=batch({"randperm": HELD}))
+@example(call=batch({"choice": MANY_WEIGHTS | {"profile": "PROFILE_NUMPY"}}))
 @example(call=batch({"choice": MANY_WEIGHTS}))
 @example(call=batch({"mixture": {"num": 2**30, "weights": [1] * 10**5, "sizes": [9] * 10**5}}))
 @example(call=Shown(("Choice", (b"\x11" + bytes(7) + b"\x40") * 2**16)))
@@ -184,7 +188,7 @@ def test_the_longest_batch_is_short_steps_to_its_end(engine):
 @pytest.mark.parametrize(
     ("owner", "name", "value", "call"),
     [
-        (sequential, "_LONGEST_SKIP", 2**26, batch({"uniform": FAR})),
+        (twisters, "SHORTEST_JUMP", 2**31, batch({"uniform": FAR})),
         (Reservation, "hold_cursor", lambda *_: None, batch({"randperm": HELD})),
         (task, "table_bytes", lambda _: 0, batch({"choice": MANY_WEIGHTS})),
         (fields, "FIELDS_PER_STEP", 2**30, EMPTY_AXES),

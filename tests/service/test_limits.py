@@ -45,8 +45,8 @@ def serving(**settings):
         (
             "max_skip",
             1000,
-            {"shape": 2000, "select": 1000, "profile": "torch"},
-            {"shape": 2000, "select": 1001, "profile": "torch"},
+            {"shape": 2000, "select": 1000, "profile": "numpy", "dtype": "int8"},
+            {"shape": 2000, "select": 1001, "profile": "numpy", "dtype": "int8"},
         ),
         (
             "max_memory",
@@ -143,7 +143,7 @@ def test_long_work_blocks_no_other_call_and_can_be_cancelled():
     with serving(max_skip=10**15) as (server, client, _), raw_stub(server.address) as stub:
         last = {"axes": [{"index": -1}]}
         calls = [
-            stub.Uniform(pb.UniformRequest(shape=[10**14], profile="PROFILE_TORCH", selection=last)),
+            stub.Normal(pb.NormalRequest(shape=[10**14], profile="PROFILE_NUMPY", selection=last)),
             stub.Randperm(pb.RandpermRequest(n=10**8, profile="PROFILE_JAX", selection=last)),
         ]
         wait_until(lambda: metric(server.metrics_address, "streams") == 2)

@@ -41,7 +41,8 @@ class Meter(Reservation):
 
     def _note_memory(self):
         if tracemalloc.is_tracing():
-            self.most_unadmitted = max(self.most_unadmitted, tracemalloc.get_traced_memory()[1] - self.memory)
+            unadmitted = tracemalloc.get_traced_memory()[1] - self.memory - self.shared
+            self.most_unadmitted = max(self.most_unadmitted, unadmitted)
             tracemalloc.reset_peak()
 
     def _end_step(self):
@@ -66,7 +67,10 @@ class Meter(Reservation):
         self._calls += event in ("call", "c_call")
 
     def _count_kernel(self, kernel, *arguments):
-        self._kernel_bytes += arguments[_WORKS_THROUGH.get(kernel.__name__, -1)].nbytes
+        if kernel.__name__ == "_slide":  # over so many words of a size, which it keeps nowhere
+            self._kernel_bytes += arguments[0] * arguments[1]
+        else:
+            self._kernel_bytes += arguments[_WORKS_THROUGH.get(kernel.__name__, -1)].nbytes
         return _call_kernel(kernel, *arguments)
 
     @contextlib.contextmanager
@@ -86,7 +90,7 @@ class Meter(Reservation):
 
     def run(self, engine, method, raw, messages=3):
         """Serves the first messages of a call, as far as the allowed steps reach."""
-        engine.tables.clear()
+        engine.spare.clear()
         with (
             self._watching(),
             contextlib.closing(responses.Responses(engine, None, self)) as answer,

@@ -42,10 +42,13 @@ class BaseClient(Operations[Array]):
         return LazyTensor(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None, like: Any = None
     ) -> Generator:
-        """A sequence of calls, such as a framework makes after being seeded once."""
-        return Generator(self._fetch, seed, profile, gpu)
+        """A sequence of calls, such as a framework makes after being seeded once.
+
+        With `like`, it goes on from a torch.Generator, np.random.Generator or RandomState, in that one's profile.
+        """
+        return Generator(self._fetch, seed, profile, gpu, like)
 
     @abc.abstractmethod
     def devices(self) -> list[DeviceInfo]:

@@ -11,13 +11,15 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
+from tensorgen.api.live import Live, kind_of
 from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.locks import Lock
-from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
+from tensorgen.values.positions import checksum
+from tensorgen.values.profiles import Gpu, Profile, as_gpu, as_profile, as_seed, check_has_sequence
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
 
@@ -25,17 +27,27 @@ _ResultT = TypeVar("_ResultT")
 _KIND = "tensorgen.Generator"
 
 
+def _checksum_of(seed: int, position: bytes) -> int:
+    return checksum(seed.to_bytes(8, "little") + position)
+
+
 class _Sequence(abc.ABC, Generic[_ResultT]):
     """The first call equals a lone call with the same seed. A call that fails leaves the position as it was."""
 
     _is_seeded = True
 
-    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | None) -> None:
-        self.profile = as_profile(profile)
+    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | None, like: Any = None) -> None:
+        self.profile, self._position = as_profile(profile), b""
+        if like is not None:
+            if seed is not None:
+                raise InvalidArgument.about("seed", seed, "None beside like=, which says where the sequence stands")
+            kind = kind_of("like", like)
+            self.profile = kind.profiles[0] if self.profile is Profile.NATIVE else self.profile
+            self._check_continues(kind, like)
+            seed, self._position = kind.read(like)
         check_has_sequence(self.profile)
         self.gpu = as_gpu(gpu, self.profile)
         self.seed, self._is_seeded = as_seed(seed, self.profile), seed is not None
-        self._position = b""
 
     def uniform(
         self,
@@ -124,15 +136,28 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         """The next mixture, which starts every source afresh."""
         return self._draw(Request.of(Mixture(num, sizes, weights, **self._source(dtype, out)), device, select), out)
 
+    def copy_to(self, live: Any) -> None:
+        """Sets a torch.Generator, np.random.Generator or RandomState to go on from here."""
+        kind = kind_of("live", live)
+        self._check_continues(kind, live)
+        kind.write(live, self.seed, self._position)
+
+    def _check_continues(self, kind: Live, live: object) -> None:
+        if self.profile not in kind.profiles:
+            expected = f"{' or '.join(kind.profiles)}, for this {type(live).__name__}"
+            raise InvalidArgument.about("profile", str(self.profile), expected)
+
     def state_dict(self) -> dict[str, Any]:
-        """The seed and position, ready for `json.dumps`."""
+        """The seed and position, with a checksum of both, ready for `json.dumps`."""
+        position = self._position
         return {
             "kind": _KIND,
             "version": STATE_VERSION,
             "profile": self.profile.value,
             "gpu": dataclasses.asdict(self.gpu) if self.gpu else None,
             "seed": str(self.seed),
-            "position": base64.b64encode(self._position).decode(),
+            "position": base64.b64encode(position).decode(),
+            "checksum": _checksum_of(self.seed, position),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -144,8 +169,11 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
             position = base64.b64decode(state["position"], validate=True)
         except (TypeError, ValueError):
             raise InvalidArgument.about("state.position", state["position"], "base64") from None
-        self.seed, self._position = as_seed(read_decimal(state, "seed"), self.profile), position
-        self._is_seeded = True
+        seed = as_seed(read_decimal(state, "seed"), self.profile)
+        if state.get("checksum", due := _checksum_of(seed, position)) != due:
+            problem = f"{due}: the generator.position or seed has been damaged or edited since it was saved"
+            raise InvalidArgument.about("state.checksum", state["checksum"], problem)
+        self.seed, self._position, self._is_seeded = seed, position, True
 
     def _source(self, dtype: object, out: Any) -> dict[str, Any]:
         check_seeded(self.seed if self._is_seeded else None, out)
@@ -165,8 +193,9 @@ class Generator(_Sequence[Array]):
         seed: ScalarLike | None,
         profile: str,
         gpu: Gpu | None,
+        like: Any = None,
     ) -> None:
-        super().__init__(seed, profile, gpu)
+        super().__init__(seed, profile, gpu, like)
         self._fetch = fetch
         self._turn = Lock()
 
@@ -194,8 +223,9 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
         seed: ScalarLike | None,
         profile: str,
         gpu: Gpu | None,
+        like: Any = None,
     ) -> None:
-        super().__init__(seed, profile, gpu)
+        super().__init__(seed, profile, gpu, like)
         self._fetch = fetch
         self._turn = asyncio.Lock()
 

@@ -12,6 +12,7 @@ from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import ScalarLike, ShapeLike, StreamLike
 from tensorgen.values.errors import InvalidArgument, TensorgenError
+from tensorgen.values.jax_keys import SeedLike
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
 from tensorgen.values.requests import Request, as_device
@@ -56,7 +57,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         high: ScalarLike = 1,
         *,
         diag: Diagonal | None = None,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -77,7 +78,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         *,
         low: ScalarLike | None = None,
         high: ScalarLike | None = None,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -95,7 +96,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         n: ScalarLike,
         *,
         inverse: bool = False,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -113,7 +114,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         shape: ShapeLike,
         p: ScalarLike = 0.5,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -131,7 +132,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         shape: ShapeLike,
         weights: ArrayLike,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -150,7 +151,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         sizes: ArrayLike,
         weights: ArrayLike,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",

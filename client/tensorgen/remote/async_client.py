@@ -69,10 +69,13 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return Lazy(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None, like: Any = None
     ) -> AsyncGenerator:
-        """A sequence of calls, such as a framework makes after being seeded once."""
-        return AsyncGenerator(self._fetch, seed, profile, gpu)
+        """A sequence of calls, such as a framework makes after being seeded once.
+
+        With `like`, it goes on from a torch.Generator, np.random.Generator or RandomState, in that one's profile.
+        """
+        return AsyncGenerator(self._fetch, seed, profile, gpu, like)
 
     async def devices(self) -> list[DeviceInfo]:
         """The devices, and the backends that did not load."""

@@ -14,7 +14,7 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array, Number
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError, Unsupported
-from tensorgen.values.profiles import CONVENTIONS, Profile
+from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
@@ -88,11 +88,7 @@ class Transfer:
         """Whether a part costs a replica no more than its size."""
         if self.is_unary or self.total < _SPLIT_BYTES or self.method == "Batch":
             return False
-        recipe, selection, _, _ = self._wanted
-        is_cheap = recipe.profile is Profile.NATIVE or (
-            recipe.operation in CONVENTIONS[recipe.profile].jumping and selection.is_rising
-        )
-        return is_cheap and self._message.ByteSize() * _RESULT_PER_REQUEST <= self.total
+        return self._wanted.can_jump and self._message.ByteSize() * _RESULT_PER_REQUEST <= self.total
 
     def part(self, start: int, until: int) -> Transfer:
         """A transfer of some of these bytes, to the same buffer."""

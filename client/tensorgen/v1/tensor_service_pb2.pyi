@@ -50,9 +50,9 @@ class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     DTYPE_BOOL: _Dtype.ValueType  # 10
     """One byte, 0 or 1. For Bernoulli only."""
     DTYPE_UINT16: _Dtype.ValueType  # 11
-    """Unsigned, 16 bits. Native only."""
+    """Unsigned, 16 bits. In the native, numpy and jax profiles."""
     DTYPE_UINT32: _Dtype.ValueType  # 12
-    """Unsigned, 32 bits. Native only."""
+    """Unsigned, 32 bits. In the native, numpy and jax profiles."""
 
 class Dtype(_Dtype, metaclass=_DtypeEnumTypeWrapper):
     """The type of a tensor's elements."""
@@ -82,9 +82,9 @@ DTYPE_INT64: Dtype.ValueType  # 9
 DTYPE_BOOL: Dtype.ValueType  # 10
 """One byte, 0 or 1. For Bernoulli only."""
 DTYPE_UINT16: Dtype.ValueType  # 11
-"""Unsigned, 16 bits. Native only."""
+"""Unsigned, 16 bits. In the native, numpy and jax profiles."""
 DTYPE_UINT32: Dtype.ValueType  # 12
-"""Unsigned, 32 bits. Native only."""
+"""Unsigned, 32 bits. In the native, numpy and jax profiles."""
 global___Dtype = Dtype
 
 class _Profile:
@@ -98,7 +98,7 @@ class _ProfileEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTy
     PROFILE_NATIVE: _Profile.ValueType  # 1
     """tensorgen's own streams: any element alone, on any device."""
     PROFILE_TORCH: _Profile.ValueType  # 2
-    """PyTorch on the CPU, after manual_seed."""
+    """PyTorch on the CPU, after manual_seed. Its normal is close to torch's: see PROFILE_TORCH_EXACT."""
     PROFILE_TORCH_CUDA: _Profile.ValueType  # 3
     """PyTorch on the card described by `gpu`."""
     PROFILE_PADDLE: _Profile.ValueType  # 4
@@ -115,6 +115,10 @@ class _ProfileEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTy
     """NumPy's RandomState."""
     PROFILE_JAX: _Profile.ValueType  # 10
     """jax.random with threefry."""
+    PROFILE_TORCH_EXACT: _Profile.ValueType  # 11
+    """PROFILE_TORCH, with a normal that is torch's bit for bit, and may be truncated."""
+    PROFILE_JAX_KEY: _Profile.ValueType  # 12
+    """PROFILE_JAX, where the seed is a key: its first word times 2^32, plus its second."""
 
 class Profile(_Profile, metaclass=_ProfileEnumTypeWrapper):
     """Whose numbers a recipe gives."""
@@ -124,7 +128,7 @@ PROFILE_UNSPECIFIED: Profile.ValueType  # 0
 PROFILE_NATIVE: Profile.ValueType  # 1
 """tensorgen's own streams: any element alone, on any device."""
 PROFILE_TORCH: Profile.ValueType  # 2
-"""PyTorch on the CPU, after manual_seed."""
+"""PyTorch on the CPU, after manual_seed. Its normal is close to torch's: see PROFILE_TORCH_EXACT."""
 PROFILE_TORCH_CUDA: Profile.ValueType  # 3
 """PyTorch on the card described by `gpu`."""
 PROFILE_PADDLE: Profile.ValueType  # 4
@@ -141,6 +145,10 @@ PROFILE_NUMPY_LEGACY: Profile.ValueType  # 9
 """NumPy's RandomState."""
 PROFILE_JAX: Profile.ValueType  # 10
 """jax.random with threefry."""
+PROFILE_TORCH_EXACT: Profile.ValueType  # 11
+"""PROFILE_TORCH, with a normal that is torch's bit for bit, and may be truncated."""
+PROFILE_JAX_KEY: Profile.ValueType  # 12
+"""PROFILE_JAX, where the seed is a key: its first word times 2^32, plus its second."""
 global___Profile = Profile
 
 class _Operation:
@@ -359,17 +367,23 @@ class GeneratorState(google.protobuf.message.Message):
 
     VERSION_FIELD_NUMBER: builtins.int
     POSITION_FIELD_NUMBER: builtins.int
+    CHECKSUM_FIELD_NUMBER: builtins.int
     version: builtins.int
     """The format of `position`: 1. Default 0, only with an empty position. Otherwise INVALID_ARGUMENT."""
     position: builtins.bytes
     """Opaque. Default: empty, the start of the sequence. INVALID_ARGUMENT if it is not a state of this profile."""
+    checksum: builtins.int
+    """The CRC-32 of `position`, to store beside it. Default: no check. INVALID_ARGUMENT if a position has another."""
     def __init__(
         self,
         *,
         version: builtins.int = ...,
         position: builtins.bytes = ...,
+        checksum: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["position", b"position", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_checksum", b"_checksum", "checksum", b"checksum"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_checksum", b"_checksum", "checksum", b"checksum", "position", b"position", "version", b"version"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_checksum", b"_checksum"]) -> typing.Literal["checksum"] | None: ...
 
 global___GeneratorState = GeneratorState
 
@@ -646,7 +660,7 @@ class NormalRequest(google.protobuf.message.Message):
     stream: builtins.int
     """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
     dtype: global___Dtype.ValueType
-    """Default float32. INVALID_ARGUMENT for an integer dtype; UNIMPLEMENTED if the profile lacks it."""
+    """Default: the profile's. INVALID_ARGUMENT for an integer dtype; UNIMPLEMENTED if the profile lacks it."""
     profile: global___Profile.ValueType
     """Default native. UNIMPLEMENTED if it has no normal."""
     device: builtins.str
@@ -795,11 +809,11 @@ class ChoiceRequest(google.protobuf.message.Message):
     an offset or a generator's position.
     """
     stream: builtins.int
-    """Picks one of the seed's independent streams; any value. Default 0."""
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
     dtype: global___Dtype.ValueType
     """Default int64. INVALID_ARGUMENT unless it holds every index; UNIMPLEMENTED unless it is an integer."""
     profile: global___Profile.ValueType
-    """Default native. Any other is UNIMPLEMENTED."""
+    """Default native. UNIMPLEMENTED if it has no choice."""
     device: builtins.str
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import enum
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensorgen.values.arguments import as_uint64, as_whole
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.jax_keys import key_of
 
 
 class Profile(str, enum.Enum):
@@ -24,6 +25,8 @@ class Profile(str, enum.Enum):
     NUMPY = "numpy"
     NUMPY_LEGACY = "numpy-legacy"
     JAX = "jax"
+    TORCH_EXACT = "torch-exact"
+    JAX_KEY = "jax-key"
 
     def __str__(self) -> str:
         return str.__str__(self)
@@ -41,12 +44,15 @@ class Conventions:
     seed_advice: str = ""
     has_sequence: bool = True
     """Whether successive calls continue one stream."""
-    jumping: tuple[str, ...] = ("linspace",)
-    """A framework's operations whose later elements cost no more to reach than the first."""
+    jumping: tuple[str, ...] = ("linspace", "uniform", "normal", "choice")
+    """A framework's operations whose later elements cost little more to reach than the first."""
+    rejects_integers: bool = False
+    """Whether an integer takes any number of draws, so that its uniform cannot jump."""
 
+
+_NUMPY = Conventions(DType.FLOAT64, jumping=("linspace", "uniform", "choice"), rejects_integers=True)
 
 CONVENTIONS = {profile: Conventions() for profile in Profile} | {
-    Profile.TORCH_CUDA: Conventions(jumping=("linspace", "uniform", "normal")),
     Profile.PADDLE_OP: Conventions(
         seeds=range(1, 2**64),
         drawn_seeds=range(1, 2**31),
@@ -54,11 +60,10 @@ CONVENTIONS = {profile: Conventions() for profile in Profile} | {
         has_sequence=False,
     ),
     Profile.PADDLE_CUDA: Conventions(has_sequence=False),
-    Profile.NUMPY: Conventions(DType.FLOAT64, jumping=("linspace", "uniform")),
-    Profile.NUMPY_LEGACY: Conventions(DType.FLOAT64, seeds=range(2**32), drawn_seeds=range(2**32)),
-    Profile.JAX: Conventions(
-        shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False, jumping=("uniform",)
-    ),
+    Profile.NUMPY: _NUMPY,
+    Profile.NUMPY_LEGACY: replace(_NUMPY, seeds=range(2**32), drawn_seeds=range(2**32)),
+    Profile.JAX: Conventions(shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False),
+    Profile.JAX_KEY: Conventions(shuffle_dtype=DType.INT32, has_sequence=False),
 }
 
 
@@ -115,6 +120,8 @@ def as_seed(value: object, profile: Profile) -> int:
     if value is None:
         drawn = conventions.drawn_seeds
         return drawn.start + secrets.randbelow(drawn.stop - drawn.start)
+    if key_of(value) is not None:
+        raise InvalidArgument.about("seed", value, f"an integer in profile {profile}: a key needs profile='jax'")
     seed, seeds = as_uint64("seed", value), conventions.seeds
     if not seeds.start <= seed < seeds.stop:
         expected = f"{seeds.start} to {seeds.stop - 1} in profile {profile}{conventions.seed_advice}"

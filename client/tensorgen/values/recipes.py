@@ -27,6 +27,7 @@ from tensorgen.values.arguments import (
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType, as_dtype
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.jax_keys import SeedLike, key_of
 from tensorgen.values.numbers import Numbers, as_numbers, as_weights
 from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile, as_seed
 
@@ -105,7 +106,7 @@ class RandomRecipe(BaseRecipe):
     seed: int
     stream: int
 
-    def with_seed(self: _R, seed: ScalarLike | None, stream: StreamLike = 0) -> _R:
+    def with_seed(self: _R, seed: SeedLike | None, stream: StreamLike = 0) -> _R:
         """This recipe with another seed and stream."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
@@ -116,6 +117,9 @@ class RandomRecipe(BaseRecipe):
         if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
             vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
             return
+        if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
+            vars(self).update(profile=Profile.JAX_KEY)
+            seed = key.seed
         vars(self).update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
         if self.stream and self.profile is not Profile.NATIVE:
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
@@ -191,7 +195,7 @@ class Uniform(RandomRecipe):
         high: ScalarLike = 1,
         *,
         diag: Diagonal | None = None,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -233,7 +237,7 @@ class Randperm(RandomRecipe):
         n: ScalarLike,
         *,
         inverse: bool = False,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -284,7 +288,7 @@ class Normal(RandomRecipe):
         *,
         low: ScalarLike | None = None,
         high: ScalarLike | None = None,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -326,7 +330,7 @@ class Bernoulli(RandomRecipe):
         shape: ShapeLike,
         p: ScalarLike = 0.5,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -383,7 +387,7 @@ class Choice(_Indices):
         shape: ShapeLike,
         weights: ArrayLike,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
@@ -419,7 +423,7 @@ class Mixture(_Indices):
         sizes: ArrayLike,
         weights: ArrayLike,
         *,
-        seed: ScalarLike | None = None,
+        seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",

@@ -11,8 +11,8 @@ import numpy as np
 from tensorgen.values.arithmetic import round_up
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.profiles import Profile
-from tensorgen.values.recipes import RandomRecipe, Recipe, as_recipe
+from tensorgen.values.profiles import CONVENTIONS, Profile
+from tensorgen.values.recipes import Normal, RandomRecipe, Recipe, Uniform, as_recipe
 from tensorgen.values.selection import Selection
 from tensorgen.values.selection import select as resolve_selection
 
@@ -54,6 +54,18 @@ class Request(NamedTuple):
     def nbytes(self) -> int:
         """The size of the result."""
         return self.selection.size * self.recipe.dtype.itemsize
+
+    @property
+    def can_jump(self) -> bool:
+        """Whether any stretch of the result costs a server little more than its length."""
+        recipe, conventions = self.recipe, CONVENTIONS[self.recipe.profile]
+        if recipe.profile is Profile.NATIVE:
+            return True
+        if isinstance(recipe, Uniform) and conventions.rejects_integers and not recipe.dtype.is_float:
+            return False
+        if isinstance(recipe, Normal) and self.state is not None and (recipe.low, recipe.high) != (None, None):
+            return False  # where the generator goes on depends on every element
+        return recipe.operation in conventions.jumping and self.selection.is_rising
 
     def family(self) -> Hashable | None:
         """Equal for lone calls for whole random tensors that differ only in seed and stream. None for any other."""

@@ -13,6 +13,7 @@ from tensorgen.values.arguments import MAX_RANK
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, ProtocolError, one_of
 from tensorgen.values.numbers import Numbers
+from tensorgen.values.positions import checksum
 from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
@@ -58,6 +59,8 @@ def _selection_key(message: pb.Selection) -> object:
 def _state(message: pb.GeneratorState) -> bytes:
     if message.version != STATE_VERSION and (message.version or message.position):
         raise InvalidArgument.about("generator.version", message.version, str(STATE_VERSION))
+    if message.position and message.HasField("checksum") and message.checksum != checksum(message.position):
+        raise InvalidArgument.about("generator.position", message.position, "one that has its checksum: is it damaged?")
     return message.position
 
 

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import ProtocolError
+from tensorgen.values.positions import checksum
 from tensorgen.values.requests import STATE_VERSION
 
 _HEADER, _NEXT_STATE, _OFFSET, _DATA = 0x0A, 0x12, 0x18, 0x22
@@ -67,9 +68,8 @@ def whole(headers: Sequence[bytes], offset: int, data: memoryview) -> bytes:
 
 def state_field(position: bytes) -> bytes:
     """A generator's next state, to stand before a prefix."""
-    return length_delimited(
-        _NEXT_STATE, pb.GeneratorState(version=STATE_VERSION, position=position).SerializeToString()
-    )
+    state = pb.GeneratorState(version=STATE_VERSION, position=position, checksum=checksum(position))
+    return length_delimited(_NEXT_STATE, state.SerializeToString())
 
 
 def read_varint(raw: bytes | memoryview, at: int, bits: int = 63) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 
 from tensorgen.arrays.memory import memory_limit
 from tensorgen.values.errors import ResourceExhausted
@@ -108,10 +108,16 @@ class Reservation:
     memory = 0
     shared = 0
     """The memory of a shuffle that it uses beside other calls, which is taken once for them all."""
+    sharers: Sized = ()
     _for_request = _for_cursor = 0
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+
+    @property
+    def freed_by_ending(self) -> int:
+        """The memory that would come back if the call ended now."""
+        return self.memory + self.shared * (len(self.sharers) == 1)
 
     def take_slot(self) -> None:
         """One of --max-streams."""

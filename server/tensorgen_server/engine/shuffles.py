@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tensorgen.values.locks import Lock
 from tensorgen_server.cursors.held import HeldCursor, Holding
@@ -17,7 +17,7 @@ from tensorgen_server.engine.spare import Spare
 class _Shared:
     holding: Holding
     reservation: Reservation
-    calls: int = 0
+    calls: set[Reservation] = field(default_factory=set)
 
 
 class Shuffles:
@@ -33,9 +33,10 @@ class Shuffles:
         with self._lock:
             shared = self._in_use.get(cursor.key) or self._admit(cursor, reservation.memory)
             self._in_use[cursor.key] = shared
-            shared.calls += 1
-        cursor.holding, cursor.memory, reservation.shared = shared.holding, 0, shared.reservation.memory
-        return functools.partial(self._leave, cursor.key)
+            shared.calls.add(reservation)
+        cursor.holding, cursor.memory = shared.holding, 0
+        reservation.shared, reservation.sharers = shared.reservation.memory, shared.calls
+        return functools.partial(self._leave, cursor.key, reservation)
 
     def _admit(self, cursor: HeldCursor, own: int) -> _Shared:
         shared = _Shared(self._spare.pop(cursor.key) or cursor.holding, Reservation(self._limits))
@@ -44,10 +45,11 @@ class Shuffles:
         shared.reservation.hold_cursor(memory)
         return shared
 
-    def _leave(self, key: Hashable) -> None:
+    def _leave(self, key: Hashable, reservation: Reservation) -> None:
+        reservation.shared = 0
         with self._lock:
             shared = self._in_use[key]
-            shared.calls -= 1
+            shared.calls.remove(reservation)
             if not shared.calls:
                 del self._in_use[key]
                 shared.reservation.close()

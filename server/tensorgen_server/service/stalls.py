@@ -97,7 +97,7 @@ class Watch:
 
     def end(self, error: TensorgenError) -> bool:
         """Ends the call with this error, unless there is no room for the message that it would leave behind."""
-        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.memory + self.reservation.freed_share()):
+        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.freed_by_ending):
             return False
         self._error = error
         if self.unread:

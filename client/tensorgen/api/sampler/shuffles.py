@@ -13,10 +13,10 @@ from tensorgen.values.errors import Unsupported, one_of
 from tensorgen.values.profiles import Profile, as_profile
 from tensorgen.values.recipes import Randperm
 
-_PROFILES = Profile.NATIVE, Profile.TORCH
+_PROFILES = Profile.NATIVE, Profile.TORCH, Profile.TORCH_EXACT
 
 _TORCH_BLOCK = 2**22
-"""Indices in a fetch, for each of which the whole of torch's shuffle is made anew."""
+"""Indices in a fetch, for each of which a server without room to keep torch's shuffle makes it anew."""
 
 
 class Location(NamedTuple):
@@ -38,6 +38,8 @@ class ShuffleSampler(BaseSampler):
         self.profile = as_profile(profile)
         if self.profile not in _PROFILES:
             raise Unsupported.about("profile", str(self.profile), f"{one_of(_PROFILES)}, for a sampler")
+        if self.profile is Profile.TORCH_EXACT:  # the same shuffles, by the name that every server and state has
+            self.profile = Profile.TORCH
 
     def locate(self, index: ScalarLike, *, batch_size: int = 1, epoch: ScalarLike | None = None) -> Location | None:
         """The step and rank at which a sample first comes in an unbroken epoch, by default the present one.

@@ -43,7 +43,10 @@ def _bounds(low: float, high: float, dtype: DType) -> Bounds:
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
     if not recipe.dtype.is_float:
         return _randint(recipe, job)
-    key, convert = _key(recipe), converter(kernels.uniform, _bounds(recipe.low, recipe.high, recipe.dtype), recipe.dtype)
+    key, convert = (
+        _key(recipe),
+        converter(kernels.uniform, _bounds(recipe.low, recipe.high, recipe.dtype), recipe.dtype),
+    )
     return MappedCursor(job, lambda indices, out: convert(_words(key, indices), out))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Choice, Linspace, Normal, Randperm, Uniform
 from tensorgen_server.bits.pcg import Pcg
 from tensorgen_server.bits.twisters import SpareTwister, Twister
@@ -20,14 +21,12 @@ from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import check_in_range, check_ordered
 from tensorgen_server.operations.linspace import NO_ENDPOINT
+from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import span_of
 from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
-from tensorgen_server.profiles.common.twister import TwisterSource
-from tensorgen_server.profiles.common.uniform import converter
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.numpy import kernels, sources
 from tensorgen_server.profiles.numpy.guards import check_known_answer
-from tensorgen_server.operations.normal.plan import check_no_overflow
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:

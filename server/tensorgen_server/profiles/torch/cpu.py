@@ -10,9 +10,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.recipes import Linspace, Normal, Randperm, Uniform
-from tensorgen_server.bits import twisters
-from tensorgen_server.bits.states import bad_state
+from tensorgen.values.recipes import Linspace, Randperm, Uniform
 from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sequential import sequential_cursor
@@ -21,7 +19,7 @@ from tensorgen_server.operations.common.bounds import check_in_range, check_orde
 from tensorgen_server.operations.normal import TRUNCATION
 from tensorgen_server.profiles.common.casts import span_of, to_float, working_dtype
 from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
-from tensorgen_server.profiles.common.twister import SpareTwister, TwisterSource
+from tensorgen_server.profiles.common.twister import TwisterSource
 from tensorgen_server.profiles.common.two_sided import two_sided_cursor
 from tensorgen_server.profiles.common.uniform import Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation

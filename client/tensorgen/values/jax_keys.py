@@ -1,0 +1,94 @@
+"""JAX's threefry keys: made without JAX, or read from its arrays."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tensorgen.values.arguments import ScalarLike, as_flag, as_uint64, as_whole
+from tensorgen.values.errors import InvalidArgument, Unsupported
+
+_WORD = 2**32 - 1
+_ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
+_MOST_SPLIT = 2**20
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class JaxKey:
+    """`jax.random.key(seed)`, to pass as `seed=` in the jax profile. Without `x64`, the seed's low 32 bits count."""
+
+    data: tuple[int, int]
+    """As `jax.random.key_data` gives it."""
+
+    def __init__(self, seed: ScalarLike, *, x64: bool = False) -> None:
+        upper, lower = divmod(as_uint64("seed", seed), 2**32)
+        vars(self).update(data=(upper if as_flag("x64", x64) else 0, lower))
+
+    @classmethod
+    def from_data(cls, data: ArrayLike) -> JaxKey:
+        """`jax.random.wrap_key_data`: the key with these two words."""
+        words = data.tolist() if hasattr(data, "tolist") else data
+        if not isinstance(words, (list, tuple)) or len(words) != 2:
+            raise InvalidArgument.about("data", data, "two 32-bit words")
+        upper, lower = (as_whole("data", word, 0, _WORD) for word in words)
+        return cls((upper << 32) | lower, x64=True)
+
+    @property
+    def seed(self) -> int:
+        """The key as a seed of the jax-key profile."""
+        return (self.data[0] << 32) | self.data[1]
+
+    def split(self, num: ScalarLike = 2) -> tuple[JaxKey, ...]:
+        """`jax.random.split`, into at most 2**20 keys. The one at position i is also `fold_in(i)`."""
+        return tuple(map(self.fold_in, range(as_whole("num", num, 0, _MOST_SPLIT))))
+
+    def fold_in(self, data: ScalarLike) -> JaxKey:
+        """`jax.random.fold_in`, of a number below 2**32."""
+        keys = *self.data, self.data[0] ^ self.data[1] ^ 0x1BD11BDA
+        x, y = keys[0], (keys[1] + as_whole("data", data, 0, _WORD)) & _WORD
+        for group in range(1, 6):  # Threefry-2x32, in 20 rounds
+            for rotation in _ROTATIONS[group % 2]:
+                x = (x + y) & _WORD
+                y = (((y << rotation) | (y >> (32 - rotation))) & _WORD) ^ x
+            x, y = (x + keys[group % 3]) & _WORD, (y + keys[(group + 1) % 3] + group) & _WORD
+        return JaxKey((x << 32) | y, x64=True)
+
+    def __repr__(self) -> str:
+        return f"JaxKey.from_data({self.data})"
+
+
+SeedLike: TypeAlias = ScalarLike | JaxKey
+
+
+def key_of(value: Any) -> JaxKey | None:
+    """The key, if the value is one: ours, JAX's, or the two uint32 words of `PRNGKey`."""
+    if isinstance(value, JaxKey):
+        return value
+    dtype = getattr(value, "dtype", None)
+    if dtype is None:
+        return None
+    jax = sys.modules.get("jax")
+    if jax is not None and isinstance(value, jax.Array):
+        return _key_of_array(jax, value)
+    return JaxKey.from_data(value) if _is_raw(value) else None
+
+
+def _is_raw(value: Any) -> bool:
+    return bool(value.dtype == np.uint32 and value.shape == (2,))
+
+
+def _key_of_array(jax: Any, value: Any) -> JaxKey | None:
+    is_typed = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    if not (is_typed or _is_raw(value)):
+        return None
+    if is_typed and (kind := str(jax.random.key_impl(value))) != "threefry2x32":
+        raise Unsupported.about("seed", f"a key of {kind}", "a threefry2x32 key")
+    if not jax.config.jax_threefry_partitionable:
+        raise Unsupported("jax_threefry_partitionable is off, and JAX then gives other numbers", field="seed")
+    if isinstance(value, jax.core.Tracer) or (is_typed and value.shape):
+        raise InvalidArgument.about("seed", value, "one key, outside jit and vmap")
+    return JaxKey.from_data(jax.random.key_data(value))

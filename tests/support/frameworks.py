@@ -1,0 +1,64 @@
+"""Makes a call, given as the SDK's arguments, with the framework itself."""
+
+import numpy as np
+
+from tensorgen import DType
+from tensorgen.arrays.interop import from_torch
+
+
+def seeded(profile, seed):
+    """The framework's generator."""
+    if profile.startswith("numpy"):
+        return np.random.default_rng(seed) if profile == "numpy" else np.random.RandomState(seed)
+    import torch
+
+    return torch.Generator().manual_seed(seed)
+
+
+def draw(generator, op, **arguments):
+    is_numpy = isinstance(generator, (np.random.Generator, np.random.RandomState))
+    return np.asarray((_numpy if is_numpy else _torch)(generator, op, **arguments))
+
+
+def _numpy(rng, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1, weights=None):
+    if op == "randperm":
+        return rng.permutation(n)
+    if op == "choice":
+        return rng.choice(len(weights), shape, p=weights)
+    if op == "normal":
+        return rng.normal(mean, std, shape) if dtype == "float64" else rng.standard_normal(shape, dtype) * std + mean
+    if not DType(dtype).is_float:
+        return (rng.integers if hasattr(rng, "integers") else rng.randint)(low, high, shape, dtype)
+    return rng.uniform(low, high, shape) if dtype == "float64" else rng.random(shape, dtype)
+
+
+def _torch(rng, op, dtype, shape=None, n=None, low=None, high=None, mean=0, std=1):
+    import torch
+
+    if op == "randperm":
+        return torch.randperm(n, generator=rng)
+    out = torch.empty(shape, dtype=getattr(torch, dtype))
+    if op == "uniform":
+        (out.uniform_ if out.is_floating_point() else out.random_)(low, high, generator=rng)
+    elif low is None and high is None:
+        out.normal_(mean, std, generator=rng)
+    else:
+        torch.nn.init.trunc_normal_(out, mean, std, low, high, generator=rng)
+    return from_torch(out)
+
+
+def draw_jax(key, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1):
+    """With x64 on exactly for the 64-bit dtypes. The key is its two words."""
+    import jax
+
+    dtype = DType(dtype)
+    with jax.enable_x64(dtype.itemsize == 8):
+        key = jax.random.wrap_key_data(np.array(key, np.uint32))
+        if op == "randperm":
+            return np.asarray(jax.random.permutation(key, n))
+        if op == "normal":
+            return np.asarray(jax.random.normal(key, shape, dtype.dtype) * std + mean)
+        if dtype.is_float:
+            return np.asarray(jax.random.uniform(key, shape, dtype.dtype, low, high))
+        low, high = (np.uint32(end) if 2**31 <= end < 2**32 and dtype.itemsize == 4 else end for end in (low, high))
+        return np.asarray(jax.random.randint(key, shape, low, high, dtype.dtype))
