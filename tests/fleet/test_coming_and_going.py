@@ -167,7 +167,7 @@ def test_a_replica_that_works_in_silence_is_not_taken_for_dead():
         def wait_in_vain(target, select):
             client = tensorgen.Client(target, timeout=10, retry=Retry(rounds=1))
             with client, pytest.raises(tensorgen.DeadlineExceeded):
-                client.uniform(10**12, profile="paddle", select=select)
+                client.normal(10**12, profile="numpy", select=select)
 
         list(threads.map(wait_in_vain, [proxy, replica.address] * 2, [-1, -1, np.s_[-(10**6) :], np.s_[-(10**6) :]]))
         wait_until(lambda: metric(replica.metrics_address, "calls_total") >= 4)

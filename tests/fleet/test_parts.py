@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import signal
 import threading
 import time
@@ -14,6 +15,7 @@ import tensorgen
 from benchmarks.fleet.replicas import fleet
 from tensorgen import Choice, Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Retry, Uniform
 from tensorgen.remote.transfer import Transfer
+from tensorgen.values.profiles import CONVENTIONS
 from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, Request
 from tensorgen_server.backends.jobs import job_of
@@ -84,7 +86,7 @@ def test_any_result_that_can_be_split(three, local, recipe, select):
     assert np.count_nonzero(sent(three) - before) >= 2
 
 
-@pytest.mark.parametrize("profile", ["native", "numpy"])
+@pytest.mark.parametrize("profile", ["native", "numpy", "torch-exact", "paddle", "numpy-legacy"])
 def test_a_generator_goes_on_after_a_fetch_in_parts(three, local, profile):
     def draws(client):
         rng = client.generator(1, profile=profile)
@@ -99,10 +101,15 @@ def test_a_generator_goes_on_after_a_fetch_in_parts(three, local, profile):
 )
 def test_a_framework_is_split_exactly_where_a_late_part_costs_nothing_more(local, profile, operation):
     size, card = 2**23, Gpu(132, 2048) if profile is Profile.TORCH_CUDA else None
-    arguments = (0, 1, size) if operation == "linspace" else (size,)
-    request = Request.of(RECIPES[operation](*arguments, profile=profile, gpu=card))
-    with contextlib.closing(local._engine.host.open(job_of(request, size // 2))) as cursor:
-        assert Transfer.of(request).can_split == (cursor.skip == cursor.memory == 0)
+    arguments = {"linspace": (0, 1, size), "uniform": (size, 0, 1), "choice": (size, [1, 2])}.get(operation, (size,))
+    declared, states = FRAMEWORKS[profile].operations[operation], [None, b""][: 1 + CONVENTIONS[profile].has_sequence]
+    bounds = [{}, {"low": -1}][: 1 + (operation == "normal" and bool(declared.options))]
+    wide = [dtype for dtype in declared.dtypes if dtype.itemsize >= 4]
+    for dtype, state, options in itertools.product(wide, states, bounds):
+        recipe = RECIPES[operation](*arguments, profile=profile, gpu=card, dtype=dtype, **options)
+        request = Request.of(recipe, state=None if operation == "linspace" else state)
+        with contextlib.closing(local._engine.host.open(job_of(request, size // 2))) as cursor:
+            assert Transfer.of(request).can_split == (cursor.skip == 0 and cursor.memory < size), request
 
 
 def test_what_would_cost_each_replica_the_whole_is_not_split():

@@ -25,7 +25,9 @@ MODEL = [  # nn.Linear(300, 200), nn.Embedding(1000, 77) and three latents
 def examples(strategy, count):
     found = []
 
-    @settings(max_examples=4 * count, derandomize=True, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @settings(
+        max_examples=4 * count, derandomize=True, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    )
     @given(strategy)
     def collect(example):
         found.append(example)

@@ -87,8 +87,8 @@ def test_numpys_global_generator_from_the_async_client(server):
             rng.copy_to(np.random)
             return values
 
-    np.random.seed(4)  # noqa: NPY002
-    got = np.concatenate([asyncio.run(main()), np.random.randn(3)])  # noqa: NPY002
+    np.random.seed(4)
+    got = np.concatenate([asyncio.run(main()), np.random.randn(3)])
     assert_same(got, np.random.RandomState(4).randn(6))
 
 

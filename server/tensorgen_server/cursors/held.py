@@ -61,6 +61,7 @@ class HeldCursor(Cursor):
                 field="max_memory",
             )
         self.holding = Holding(build)
+        self.is_part = selection.size < items
         self._selection = selection
         self._position = offset
 

@@ -18,10 +18,16 @@ from tensorgen_server.settings import Settings
 class Engine:
     """The devices and the limits. Each call is a `Task` on it."""
 
-    def __init__(self, settings: Settings, devices: Iterable[Device] = (), ledger: Ledger | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        devices: Iterable[Device] = (),
+        ledger: Ledger | None = None,
+        is_embedded: bool = False,
+    ) -> None:
         self.limits = Limits(settings, ledger)
         self.spare = Spare(self.limits)
-        self.shuffles = Shuffles(self.limits, self.spare)
+        self.shuffles = Shuffles(self.limits, self.spare, is_embedded)
         self.registry = Registry(settings.threads, settings.backends, devices)
         self.host = self.registry.host
         self._default = settings.device

@@ -57,7 +57,7 @@ class LocalClient(BaseClient):
             "max_memory": max_memory,
             "max_skip": max_skip,
         }
-        self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options))
+        self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options), is_embedded=True)
         self._templates: BoundedCache[Template] = BoundedCache(1024 * _TEMPLATE_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -21,10 +21,14 @@ class _Shared:
 
 
 class Shuffles:
-    """While calls use a shuffle its memory is taken, once. When the last has left, a finished one is spare."""
+    """While calls use a shuffle its memory is taken, once. When the last has left, a finished one is spare.
 
-    def __init__(self, limits: Limits, spare: Spare) -> None:
-        self._limits, self._spare = limits, spare
+    An embedded engine cannot tell when its program wants memory. It keeps one shuffle, and only if a part was taken.
+    """
+
+    def __init__(self, limits: Limits, spare: Spare, is_embedded: bool) -> None:
+        self._limits, self._spare, self._is_embedded = limits, spare, is_embedded
+        self._last_kept: Hashable = None
         self._lock = Lock(threading.RLock)  # since taking memory can end another call, which then leaves
         self._in_use: dict[Hashable, _Shared] = {}
 
@@ -36,16 +40,21 @@ class Shuffles:
             shared.calls.add(reservation)
         cursor.holding, cursor.memory = shared.holding, 0
         reservation.shared, reservation.sharers = shared.reservation.memory, shared.calls
-        return functools.partial(self._leave, cursor.key, reservation)
+        return functools.partial(self._leave, cursor.key, reservation, cursor.is_part or not self._is_embedded)
 
     def _admit(self, cursor: HeldCursor, own: int) -> _Shared:
         shared = _Shared(self._spare.pop(cursor.key) or cursor.holding, Reservation(self._limits))
+        self._drop_last()
         memory = shared.holding.built[0].nbytes if shared.holding.built else cursor.memory
         self._limits.memory.check(memory, own)
         shared.reservation.hold_cursor(memory)
         return shared
 
-    def _leave(self, key: Hashable, reservation: Reservation) -> None:
+    def _drop_last(self) -> None:
+        if self._is_embedded:
+            self._spare.pop(self._last_kept)
+
+    def _leave(self, key: Hashable, reservation: Reservation, is_worth_keeping: bool) -> None:
         reservation.shared = 0
         with self._lock:
             shared = self._in_use[key]
@@ -53,5 +62,7 @@ class Shuffles:
             if not shared.calls:
                 del self._in_use[key]
                 shared.reservation.close()
-                if built := shared.holding.built:
+                if is_worth_keeping and (built := shared.holding.built):
+                    self._drop_last()
+                    self._last_kept = key
                     self._spare.put(key, shared.holding, built[0].nbytes)

@@ -18,9 +18,9 @@ from tensorgen_server.profiles.numpy.sources import Polar, Ziggurat
 
 SEED, SIZE = 1, 2**16
 ANSWERS = {
-    (Profile.NUMPY, DType.FLOAT32): "@A",
-    (Profile.NUMPY, DType.FLOAT64): "@B",
-    (Profile.NUMPY_LEGACY, DType.FLOAT64): "@C",
+    (Profile.NUMPY, DType.FLOAT32): "ae06aecc91a49528fe8a722d54b784690e62ec7c161c4f8647c659dbcce10017",
+    (Profile.NUMPY, DType.FLOAT64): "feb0537431e161b0a71572993884c18c5841eabafa7834d9faf1df7186e7f1a4",
+    (Profile.NUMPY_LEGACY, DType.FLOAT64): "3488aaec849f4c9d79f14262cc56c11390d7b9c3b598b0b5e265f0e6c403464e",
 }
 """The SHA-256 of NumPy 2.4.6's first standard values."""
 
