@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tensorgen
-from benchmarks.measure import Peers, Row, Side, compare, use_one_core
+from benchmarks.measure import Peers, Row, compare, use_one_core
+from tensorgen import DType, Profile
 from tensorgen_server import LocalClient
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
 _H200 = tensorgen.Gpu(132, 2048)
+_TOKENS = 50257
+_WEIGHTS = np.arange(1, 1001) / 500500
 
 
 def rows() -> Iterator[Row]:
     use_one_core()
-    client = LocalClient(threads=1)
+    client = LocalClient(threads=1)  # which keeps no shuffle that is asked for whole
     for recipe, out, peers in cases(2**22):
-        case = f"`{recipe.profile}`: {recipe.dtype} {recipe.operation}"
+        is_truncated = isinstance(recipe, tensorgen.Normal) and recipe.low is not None
+        case = f"`{recipe.profile}`: {recipe.dtype} {'truncated ' * is_truncated}{recipe.operation}"
         yield compare(case, partial(client.fetch, recipe, out=out), peers, 9)
 
 
@@ -28,33 +32,38 @@ def cases(n: int) -> Iterator[tuple[tensorgen.Recipe, Any, Peers]]:
     """A recipe of `n` elements, a buffer for it, and the framework's own call, which returns its result."""
     for profile, framework in FRAMEWORKS.items():
         for operation in framework.operations:
-            for recipe in _recipes(operation, profile, n):
+            for kind, recipe in _recipes(operation, profile, n).items():
                 out = np.empty(n, recipe.dtype.dtype)
-                yield recipe, out, _PEERS[profile.partition("-")[0]](profile, out)[operation]
+                yield recipe, out, _PEERS[profile.partition("-")[0]](profile, out)[kind]
 
 
-def _recipes(operation: str, profile: str, n: int) -> list[tensorgen.Recipe]:
-    """In the profile's default dtype; and integers, where its uniform has them."""
+def _recipes(operation: str, profile: Profile, n: int) -> dict[str, tensorgen.Recipe]:
+    """In the profile's default dtype; and integers and a truncated normal, where it has them."""
     common: dict[str, Any] = {"profile": profile, "seed": 1, "gpu": _H200 if profile == "torch-cuda" else None}
-    integers = [tensorgen.Uniform(n, 0, 50257, dtype="int64", **common)] if profile.startswith("torch") else []
-    recipes: dict[str, list[tensorgen.Recipe]] = {
-        "linspace": [tensorgen.Linspace(-0.1, 1, n, profile=profile)],
-        "uniform": [tensorgen.Uniform(n, **common), *integers],
-        "normal": [tensorgen.Normal(n, **common)],
-        "randperm": [tensorgen.Randperm(n, **common)],
+    recipes: dict[str, tensorgen.Recipe] = {
+        "linspace": tensorgen.Linspace(-0.1, 1, n, profile=profile),
+        "uniform": tensorgen.Uniform(n, **common),
+        "integers": tensorgen.Uniform(n, 0, _TOKENS, dtype="int32" if "jax" in profile else "int64", **common),
+        "normal": tensorgen.Normal(n, **common),
+        "truncated": tensorgen.Normal(n, low=-2, high=2, **common),
+        "randperm": tensorgen.Randperm(n, **common),
+        "choice": tensorgen.Choice(n, _WEIGHTS, **common),
     }
-    return recipes[operation]
+    declared = FRAMEWORKS[profile].operations[operation]
+    has = {"integers": DType.INT32 in declared.dtypes, "truncated": bool(declared.options)}
+    return {kind: recipe for kind, recipe in recipes.items() if recipe.operation == operation and has.get(kind, True)}
 
 
 def _torch(_: str, array: Any) -> dict[str, Peers]:
     import torch
 
     out = torch.from_numpy(array)
-    floats: Peers = {"`Tensor.uniform_`": out.uniform_}
     return {
         "linspace": {"`torch.linspace`": partial(torch.linspace, -0.1, 1, array.size, out=out)},
-        "uniform": floats if out.is_floating_point() else {"`Tensor.random_`": partial(out.random_, 0, 50257)},
+        "uniform": {"`Tensor.uniform_`": out.uniform_},
+        "integers": {"`Tensor.random_`": partial(out.random_, 0, _TOKENS)},
         "normal": {"`Tensor.normal_`": out.normal_},
+        "truncated": {"`trunc_normal_`": partial(torch.nn.init.trunc_normal_, out)},
         "randperm": {"`torch.randperm`": partial(torch.randperm, array.size, out=out)},
     }
 
@@ -71,27 +80,39 @@ def _paddle(profile: str, array: Any) -> dict[str, Peers]:
 
 
 def _numpy(profile: str, out: Any) -> dict[str, Peers]:
-    modern, legacy, is_legacy = np.random.default_rng(1), np.random.RandomState(1), profile == "numpy-legacy"
-    uniform: Side = partial(legacy.random, out.size) if is_legacy else partial(modern.random, out=out)
+    is_legacy = profile == "numpy-legacy"
+    rng: Any = np.random.RandomState(1) if is_legacy else np.random.default_rng(1)
+    room, integers = ({"size": out.size}, "randint") if is_legacy else ({"out": out}, "integers")
     return {
         "linspace": {"`np.linspace`": partial(np.linspace, -0.1, 1, out.size)},
-        "uniform": {"NumPy's `random`": uniform},
-        "randperm": {"NumPy's `permutation`": partial((legacy if is_legacy else modern).permutation, out.size)},
+        "uniform": {"NumPy's `random`": partial(rng.random, **room)},
+        "integers": {f"NumPy's `{integers}`": partial(getattr(rng, integers), 0, _TOKENS, out.size)},
+        "normal": {"NumPy's `standard_normal`": partial(rng.standard_normal, **room)},
+        "randperm": {"NumPy's `permutation`": partial(rng.permutation, out.size)},
+        "choice": {"NumPy's `choice`": partial(rng.choice, _WEIGHTS.size, out.size, p=_WEIGHTS)},
     }
 
 
 def _jax(_: str, out: Any) -> dict[str, Peers]:
     import jax
 
-    key, spare = jax.random.key(1), [jax.numpy.empty(out.size)]
-    draw = jax.jit(lambda key, _: jax.random.uniform(key, (out.size,)), donate_argnums=1, keep_unused=True)
+    key = jax.random.key(1)
 
-    def uniform() -> object:
-        spare.append(draw(key, spare.pop()).block_until_ready())
-        return spare[0]
+    def compiled(function: Callable[..., Any], *arguments: int) -> Peers:
+        """Each result is given back as the next one's buffer."""
+        draw = jax.jit(lambda key, _: function(key, out.shape, *arguments), donate_argnums=1, keep_unused=True)
+        spare = [jax.numpy.empty_like(out)]
+
+        def side() -> object:
+            spare.append(draw(key, spare.pop()).block_until_ready())
+            return spare[0]
+
+        return {f"JAX's `{function.__name__}`, under `jit`": side}
 
     return {
-        "uniform": {"JAX's `uniform`, under `jit`": uniform},
+        "uniform": compiled(jax.random.uniform),
+        "integers": compiled(jax.random.randint, 0, _TOKENS),
+        "normal": compiled(jax.random.normal),
         "randperm": {"JAX's `permutation`": lambda: jax.random.permutation(key, out.size).block_until_ready()},
     }
 

@@ -78,7 +78,7 @@ class Settings:
         "Memory for large requests, and for work that is held whole.",
         "half the memory limit",
     )
-    max_skip: int = _setting(2**35, quantity, "N", "Draws that one call of a sequential profile may discard.", "32Gi")
+    max_skip: int = _setting(2**35, quantity, "N", "Draws that one call may discard, where it cannot jump.", "32Gi")
     stall_timeout: float = _setting(
         600.0, seconds, "SECONDS", "How long a reader may leave a message unread; 0 is for ever."
     )
