@@ -40,7 +40,7 @@ def test_links(page):
     ):
         target = page.parent / path
         assert target.exists(), path
-        assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-"), anchor
+        assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-").replace("'", ""), anchor
 
 
 def profile_table():

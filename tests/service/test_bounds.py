@@ -25,7 +25,7 @@ from tests.support.meter import Meter
 MOST_CALLS = 25_000
 """Of Python and C functions in one step: a few for each item of the longest batch, and some milliseconds in all."""
 MOST_KERNEL_BYTES = 2**25
-"""That kernels write in one step: 2^22 long words that a twister discards."""
+"""That kernels write in one step: about 3 ms of a twister."""
 SLOT_BYTES = 2 * CHUNK_BYTES + 2**17
 """What a slot stands for while no message is on the wire: the next, and a copy of it with a generator's state."""
 

@@ -85,14 +85,14 @@ def test_overload_is_refused_with_a_hint_and_then_recovers(client):
 
 def test_memory_is_reserved_while_a_shuffle_is_held():
     with serving(max_memory="100MB") as (server, client, _):
-        recipe = tensorgen.Randperm(15_000_000, profile="torch")
+        recipe, other = (tensorgen.Randperm(15_000_000, seed=seed, profile="torch") for seed in (1, 2))
         with client.stream(recipe):
             assert metric(server.metrics_address, "memory_reserved_bytes") == 60_000_000
             with pytest.raises(ResourceExhausted, match="--max-memory") as caught:
-                client.fetch(recipe, select=0)
+                client.fetch(other, select=0)
             assert caught.value.retry_after
         wait_until_idle(server)
-        client.fetch(recipe, select=0)
+        client.fetch(other, select=0)
 
 
 def test_the_local_client_has_limits_too():

@@ -67,8 +67,8 @@ class Meter(Reservation):
         self._calls += event in ("call", "c_call")
 
     def _count_kernel(self, kernel, *arguments):
-        if kernel.__name__ == "_slide":  # over so many words of a size, which it keeps nowhere
-            self._kernel_bytes += arguments[0] * arguments[1]
+        if kernel.__name__ == "_slide":  # which writes nothing, and passes a word in the time that others write a byte
+            self._kernel_bytes += arguments[0]
         else:
             self._kernel_bytes += arguments[_WORKS_THROUGH.get(kernel.__name__, -1)].nbytes
         return _call_kernel(kernel, *arguments)
