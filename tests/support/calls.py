@@ -6,7 +6,7 @@ from tensorgen import DType, Profile
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
 sizes = st.integers(0, 40) | st.integers(0, 3000) | st.sampled_from([16, 624, 16384 + 5, 70_000, 140_001])
-reals = st.floats(-1000, 1000).map(lambda x: round(x, 6))
+reals = st.floats(-1000, 1000).map(lambda x: round(x, 6) + 0)  # a recipe takes -0.0 as 0.0
 bounds = st.tuples(reals, reals).filter(lambda pair: abs(pair[0] - pair[1]) > 1e-3).map(sorted)
 _bells = st.just((0, 1)) | st.tuples(st.floats(-3, 3), st.floats(0.1, 9)).map(lambda pair: [round(x, 6) for x in pair])
 _spans = st.sampled_from([1, 2, 3, 200, 256, 2**16, 2**28 - 1, 2**28, 3 * 2**30, 2**32, 2**32 + 1, 3 * 2**62])

@@ -20,13 +20,19 @@ def draw(generator, op, **arguments):
     return np.asarray((_numpy if is_numpy else _torch)(generator, op, **arguments))
 
 
+def _scaled(standard, mean, std):
+    """A script adds no mean of 0, which would turn -0.0 into 0.0."""
+    return standard * std + mean if mean else standard * std
+
+
 def _numpy(rng, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1, weights=None):
     if op == "randperm":
         return rng.permutation(n)
     if op == "choice":
         return rng.choice(len(weights), shape, p=weights)
     if op == "normal":
-        return rng.normal(mean, std, shape) if dtype == "float64" else rng.standard_normal(shape, dtype) * std + mean
+        is_wide = dtype == "float64"
+        return rng.normal(mean, std, shape) if is_wide else _scaled(rng.standard_normal(shape, dtype), mean, std)
     if not DType(dtype).is_float:
         return (rng.integers if hasattr(rng, "integers") else rng.randint)(low, high, shape, dtype)
     return rng.uniform(low, high, shape) if dtype == "float64" else rng.random(shape, dtype)
@@ -57,7 +63,7 @@ def draw_jax(key, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1):
         if op == "randperm":
             return np.asarray(jax.random.permutation(key, n))
         if op == "normal":
-            return np.asarray(jax.random.normal(key, shape, dtype.dtype) * std + mean)
+            return np.asarray(_scaled(jax.random.normal(key, shape, dtype.dtype), mean, std))
         if dtype.is_float:
             return np.asarray(jax.random.uniform(key, shape, dtype.dtype, low, high))
         low, high = (np.uint32(end) if 2**31 <= end < 2**32 and dtype.itemsize == 4 else end for end in (low, high))
