@@ -146,7 +146,7 @@ def test_so_do_files_of_bool(tensorgen, tmp_path, local):
         ("uniform 3 --dtype float", 2, "one of float16"),
         ("uniform 3 --select 1:2:3:4", 2, "START:STOP:STEP"),
         ("uniform 3 --dtype bfloat16 -o a.npy", 2, ".safetensors"),
-        ("normal 3 --profile jax", 1, "jax has uniform, randperm"),
+        ("bernoulli 3 --profile jax", 1, "jax has uniform, randperm"),
         ("uniform 3 -o absent/a.npy", 1, "No such file"),
         ("uniform 1e17 -o a.npy", 1, "its disk has"),
         ("uniform 3 --server 127.0.0.1:1", 1, "gave up on 127.0.0.1:1"),

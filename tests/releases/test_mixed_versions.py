@@ -1,9 +1,11 @@
 """A release's own code, taken from git, beside today's: either the client or the server may be the older one."""
 
+import json
 import os
 import re
 import sys
 
+import numpy as np
 import pytest
 
 import tensorgen
@@ -16,6 +18,8 @@ pytestmark = pytest.mark.system
 SDK_TESTS = [f"tests/sdk/test_{name}.py" for name in ("results", "generator", "sampler")] + [
     "tests/profiles/test_refusals.py"
 ]
+NO_LONGER_REFUSED = "normal-arguments1-", "max-skip"
+"""The first release's tests that NumPy's normal, and a twister's far element, are refused."""
 RECORDED_RECIPES = """
 import sys, tensorgen
 from tests.releases.cases import differing
@@ -47,20 +51,20 @@ def importing(release):
     return env
 
 
-def check(release, address, tmp_path, sdk):
+def check(release, address, tmp_path, sdk, left_out=()):
     """Fetches the recorded recipes, and runs the release's own tests of the SDK with their server swapped."""
     assert run(sys.executable, "-c", RECORDED_RECIPES, address, release.name, cwd=ROOT, env=sdk).stdout == "[]\n"
     for name in ("tests", "pyproject.toml"):
         run("cp", "-r", release / name, tmp_path)
     with (tmp_path / "tests/conftest.py").open("a") as conftest:
         conftest.write(USING_THIS_SERVER)
-    command = sys.executable, "-m", "pytest", "-q", "-k", "not local", *SDK_TESTS
+    command = sys.executable, "-m", "pytest", "-q", "-k", " and not ".join(["not local", *left_out]), *SDK_TESTS
     report = run(*command, cwd=tmp_path, env=sdk | {"SERVER_UNDER_TEST": address})
-    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97  # as many as the first release has
+    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97 - len(left_out)  # as many as the first release has
 
 
 def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
-    check(release, server.address, tmp_path, importing(release))
+    check(release, server.address, tmp_path, importing(release), NO_LONGER_REFUSED)
 
 
 def test_this_sdk_works_with_the_released_server(release, tmp_path):
@@ -84,10 +88,33 @@ def test_asking_the_first_release_for_something_new_is_an_error_and_never_anothe
                     call(recipe)
         with pytest.raises(tensorgen.InvalidArgument, match="dtype=12"):
             client.uniform(size, 0, 2**32, dtype="uint32")
+        for options in ({"profile": "torch-exact"}, {"profile": "jax", "seed": tensorgen.JaxKey(1).fold_in(1)}):
+            with pytest.raises(tensorgen.InvalidArgument, match="profile=1"):
+                client.uniform(size, **options)
+        with pytest.raises(tensorgen.InvalidArgument, match="position"):
+            client.generator(like=np.random.default_rng(1)).uniform(size)
         with pytest.raises(tensorgen.InvalidArgument, match="select="):
             client.uniform((9, size), select=[1, 2])
         named = tensorgen.Normal(size, stream="h.0.attn.weight")
         assert_same(client.fetch(named), local.fetch(named))
+
+
+def test_the_released_sdk_loads_todays_states(release, server, local):
+    script = """
+import json, sys, tensorgen
+state = json.loads(sys.argv[2])
+rng = tensorgen.Client(sys.argv[1]).generator(profile=state["profile"])
+rng.load_state_dict(state)
+print(rng.uniform(3).tolist())
+"""
+    for rng in (
+        local.generator(1),
+        local.generator(1, profile="torch"),
+        local.generator(like=np.random.default_rng(1)),
+    ):
+        rng.normal(3)
+        report = run(sys.executable, "-c", script, server.address, json.dumps(rng.state_dict()), env=importing(release))
+        assert json.loads(report.stdout) == rng.uniform(3).tolist()
 
 
 def test_a_fetch_in_parts_from_old_and_new_replicas(release, server, local):
