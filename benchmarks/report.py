@@ -11,7 +11,7 @@ from benchmarks.measure import Row
 
 def table(rows: Sequence[Row]) -> str:
     """One section."""
-    if rows[0].ratio is None:
+    if all(row.ratio is None for row in rows):
         lines = ["Case | Result", "--- | ---", *(f"{row.case} | {row.ours}" for row in rows)]
     else:
         lines = ["Case | Time | Peer | Its time | Ratio", "--- | ---: | --- | ---: | ---:"]
