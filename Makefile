@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+IMAGE_TESTS := tests/project/test_image.py
 
-.PHONY: run test test-rest test-newest lint stubs bench
+.PHONY: run test test-rest test-frameworks test-system test-image test-newest lint stubs bench
 
 run: $(VENV)/has-server
 	$(BIN)/tensorgen serve $(ARGS)
@@ -10,9 +11,19 @@ run: $(VENV)/has-server
 test: $(VENV)/has-test
 	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
 
-# What `test` leaves out. It needs the programs that .ci/setup installs.
-test-rest: $(VENV)/has-test $(VENV)/has-trainers $(VENV)/has-nvrtc
-	$(BIN)/pytest -m 'slow or frameworks or trainers or system' $(ARGS)
+# What `test` leaves out. Trainers fork, so they get a process in which no other test has left a channel open.
+test-rest: test-frameworks test-system test-image
+
+test-frameworks: $(VENV)/has-test $(VENV)/has-trainers
+	$(BIN)/pytest -m 'frameworks and not trainers' $(ARGS)
+	$(BIN)/pytest -m trainers $(ARGS)
+
+# These two need the programs that .ci/setup installs.
+test-system: $(VENV)/has-test $(VENV)/has-nvrtc
+	$(BIN)/pytest -m '(slow or system) and not frameworks and not trainers' --ignore $(IMAGE_TESTS) $(ARGS)
+
+test-image: $(VENV)/has-test
+	$(BIN)/pytest -m system $(IMAGE_TESTS) $(ARGS)
 
 # The tests with the newest Numba, past its cap, and the newest of any PACKAGES. All else is uncapped, and so newest too.
 test-newest:
