@@ -27,7 +27,18 @@ from tensorgen.values.errors import (
 )
 from tensorgen.values.jax_keys import JaxKey
 from tensorgen.values.profiles import Gpu, Profile
-from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import (
+    Bernoulli,
+    Choice,
+    Diagonal,
+    Linspace,
+    Mixture,
+    Normal,
+    Randperm,
+    Recipe,
+    Uniform,
+    from_json,
+)
 from tensorgen.values.requests import DeviceInfo, Header
 
 __version__ = "0.1.0"
@@ -67,6 +78,7 @@ __all__ = [
     "Unavailable",
     "Uniform",
     "Unsupported",
+    "from_json",
     "to_jax",
     "to_torch",
 ]

@@ -42,7 +42,7 @@ class BaseClient(Operations[Array]):
         return LazyTensor(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None, like: Any = None
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
     ) -> Generator:
         """A sequence of calls, such as a framework makes after being seeded once.
 

@@ -36,7 +36,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
 
     _is_seeded = True
 
-    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | None, like: Any = None) -> None:
+    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | str | None, like: Any = None) -> None:
         self.profile, self._position = as_profile(profile), b""
         if like is not None:
             if seed is not None:
@@ -192,7 +192,7 @@ class Generator(_Sequence[Array]):
         fetch: Callable[[Request, Any], tuple[Array, bytes | None]],
         seed: ScalarLike | None,
         profile: str,
-        gpu: Gpu | None,
+        gpu: Gpu | str | None,
         like: Any = None,
     ) -> None:
         super().__init__(seed, profile, gpu, like)
@@ -222,7 +222,7 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
         fetch: Callable[[Request, Any], Awaitable[tuple[Array, bytes | None]]],
         seed: ScalarLike | None,
         profile: str,
-        gpu: Gpu | None,
+        gpu: Gpu | str | None,
         like: Any = None,
     ) -> None:
         super().__init__(seed, profile, gpu, like)

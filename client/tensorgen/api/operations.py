@@ -41,7 +41,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         endpoint: bool = True,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -61,7 +61,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -82,7 +82,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -100,7 +100,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -118,7 +118,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -136,7 +136,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -155,7 +155,7 @@ class Operations(abc.ABC, Generic[ResultT]):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
         device: str | None = None,
         select: Any = None,
         out: Any = None,
@@ -165,7 +165,9 @@ class Operations(abc.ABC, Generic[ResultT]):
         return self.fetch(recipe, device=device, select=select, out=out)
 
 
-def _source(seed: object, stream: object, dtype: object, profile: str, gpu: Gpu | None, out: Any) -> dict[str, Any]:
+def _source(
+    seed: object, stream: object, dtype: object, profile: str, gpu: Gpu | str | None, out: Any
+) -> dict[str, Any]:
     """The arguments that all random recipes have."""
     if out is not None:
         check_seeded(seed, out)

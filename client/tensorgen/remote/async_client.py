@@ -69,7 +69,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return Lazy(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | None = None, like: Any = None
+        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
     ) -> AsyncGenerator:
         """A sequence of calls, such as a framework makes after being seeded once.
 

@@ -106,11 +106,16 @@ FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64
 INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32, DType.INT64
 """These two groups never grow, so a kernel that lists one has been written for each of its members."""
 
-_BY_NAME = {dtype.value: dtype for dtype in DType}
+_BY_NAME = {dtype.value: dtype for dtype in DType} | {
+    "bf16": DType.BFLOAT16,
+    **dict.fromkeys(("fp16", "f16", "half"), DType.FLOAT16),
+    **dict.fromkeys(("fp32", "f32"), DType.FLOAT32),
+    **dict.fromkeys(("fp64", "f64", "double"), DType.FLOAT64),
+}
 
 
 def as_dtype(value: object) -> DType:
-    """Reads a name in any case, a NumPy, JAX or torch dtype, or a scalar type."""
+    """Reads a name or a short one such as bf16, in any case, a NumPy, JAX or torch dtype, or a scalar type."""
     if isinstance(value, DType):
         return value
     if isinstance(value, str) or type(value).__module__.startswith(("torch", "paddle")):

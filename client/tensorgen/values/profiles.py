@@ -7,6 +7,7 @@ import secrets
 from dataclasses import dataclass, replace
 
 from tensorgen.values.arguments import as_uint64, as_whole
+from tensorgen.values.cards import figures_of
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
 from tensorgen.values.jax_keys import key_of
@@ -82,6 +83,11 @@ class Gpu:
             threads_per_sm=as_whole("gpu.threads_per_sm", self.threads_per_sm, 256, 65536),
         )
 
+    @classmethod
+    def named(cls, name: str) -> Gpu:
+        """A common card, such as "A100" or "NVIDIA H100 PCIe". A plain "H100" is the SXM one."""
+        return cls(*figures_of(name))
+
 
 _BY_NAME = {profile.value: profile for profile in Profile}
 
@@ -99,9 +105,10 @@ def as_profile(value: object) -> Profile:
 def as_gpu(value: object, profile: Profile) -> Gpu | None:
     """Checks that a card is named exactly where the profile depends on one."""
     if profile is Profile.TORCH_CUDA:
-        if not isinstance(value, Gpu):
-            raise InvalidArgument.about("gpu", value, "Gpu(sm_count, threads_per_sm): torch-cuda depends on the card")
-        return value
+        if not isinstance(value, Gpu | str):
+            expected = "a name such as 'H100', or Gpu(sm_count, threads_per_sm): torch-cuda depends on the card"
+            raise InvalidArgument.about("gpu", value, expected)
+        return Gpu.named(value) if isinstance(value, str) else value
     if value is not None:
         raise InvalidArgument.about("gpu", value, "None outside profile torch-cuda (device= picks where work runs)")
     return None

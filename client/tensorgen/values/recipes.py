@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
-from typing import ClassVar, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, TypeAlias, TypeVar, get_args
 
 from numpy.typing import ArrayLike
 
+from tensorgen.values import documents
 from tensorgen.values.arguments import (
     MAX_ELEMENTS,
     Number,
@@ -79,6 +80,10 @@ class BaseRecipe:
     def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)
+
+    def to_json(self) -> str:
+        """The recipe as a document, which `tensorgen.from_json` of this or any later release reads."""
+        return documents.dumps(document_of(self))
 
     def family(self) -> Hashable:
         """Equal for recipes that differ only in seed and stream."""
@@ -149,7 +154,7 @@ class Linspace(BaseRecipe):
         endpoint: bool = True,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         count = as_whole("num", num)
@@ -199,7 +204,7 @@ class Uniform(RandomRecipe):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -241,7 +246,7 @@ class Randperm(RandomRecipe):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -292,7 +297,7 @@ class Normal(RandomRecipe):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -334,7 +339,7 @@ class Bernoulli(RandomRecipe):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -391,7 +396,7 @@ class Choice(_Indices):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -427,7 +432,7 @@ class Mixture(_Indices):
         stream: StreamLike = 0,
         dtype: object = None,
         profile: str = "native",
-        gpu: Gpu | None = None,
+        gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
@@ -462,3 +467,25 @@ def as_recipe(value: object) -> Recipe:
     if not isinstance(value, Recipe):
         raise InvalidArgument.about("recipe", value, one_of(kind.__name__ for kind in RECIPES.values()))
     return value
+
+
+def document_of(recipe: BaseRecipe) -> dict[str, Any]:
+    """The object that is a recipe's JSON."""
+    return {"version": documents.VERSION, "op": recipe.operation, **documents.plain(recipe)}
+
+
+def recipe_of(document: Mapping[str, Any]) -> Recipe:
+    """The recipe that such an object stands for."""
+    arguments = dict(document)
+    version, operation = arguments.pop("version", documents.VERSION), arguments.pop("op", None)
+    if version not in (documents.VERSION, str(documents.VERSION)):
+        raise InvalidArgument.about("version", version, f"{documents.VERSION}; is this SDK too old for it?")
+    if not isinstance(operation, str) or operation.lower() not in RECIPES:
+        raise InvalidArgument.about("op", operation, one_of(RECIPES))
+    recipe: Recipe = documents.build(RECIPES[operation.lower()], arguments, {"diag": Diagonal, "gpu": Gpu})
+    return recipe
+
+
+def from_json(text: str | bytes) -> Recipe:
+    """Reads what `to_json` wrote, or a person did. The keys are `op` and the recipe's arguments; `seed` is required."""
+    return recipe_of(documents.loads(text))

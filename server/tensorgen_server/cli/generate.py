@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import inspect
 import json
-import math
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from tqdm import tqdm
-
 from tensorgen import Diagonal, Gpu, Recipe, Stream
 from tensorgen.values.arguments import Array
-from tensorgen.values.recipes import RECIPES
-from tensorgen_server.cli import export, summary
+from tensorgen.values.recipes import RECIPES, document_of
+from tensorgen_server.cli import summary
 from tensorgen_server.cli.connect import client_of
+from tensorgen_server.cli.files import drafts, writing
+from tensorgen_server.cli.files.contents import Tensor
+from tensorgen_server.cli.messages import say
+from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.operations.catalog import OPERATIONS
 
 _COMPOUND = {"diag": Diagonal, "gpu": Gpu}
@@ -25,24 +25,29 @@ _COMPOUND = {"diag": Diagonal, "gpu": Gpu}
 
 def run(options: Namespace) -> int:
     """Streams the tensor into a file or a summary."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an unfinished file is removed
+    drafts.unwind_on_signals()
     recipe = _recipe_of(options)
-    with client_of(options) as client, client.stream(recipe, device=options.device, select=options.select) as stream:
-        header = stream.header
-        facts: dict[str, Any] = {
-            "operation": recipe.operation,
-            "profile": recipe.profile.value,
-            "dtype": recipe.dtype.value,
-            "shape": header.shape,
-            "seed": None if header.seed is None else str(header.seed),  # JSON readers would round a number
-            "device": header.device,
-        }
+    tensor = Tensor(recipe, options.select and options.select.key_for(len(recipe.shape)))
+    request, seed = tensor.request, getattr(recipe, "seed", None)
+    facts: dict[str, Any] = {
+        "operation": recipe.operation,
+        "profile": recipe.profile.value,
+        "dtype": recipe.dtype.value,
+        "shape": request.selection.shape,
+        "seed": None if seed is None else str(seed),  # JSON readers would round a number
+        "recipe": document_of(recipe),
+    }
+    with client_of(options) as client:
         if options.output:
-            written = export.write(options.output, options.name, header, _with_progress(stream))
-            facts |= {"output": options.output, "bytes": written}
+            written, (device,) = writing.write(client, {options.name: tensor}, options.output, options.device)
+            facts |= {"device": device, "output": options.output, "bytes": written}
         else:
-            facts |= summary.summarise(header, _with_progress(stream))
-    report = sys.stderr if options.output == export.STDOUT else sys.stdout
+            with client.stream(recipe, device=options.device, select=tensor.select) as stream:
+                facts["device"] = stream.header.device
+                facts |= summary.summarise(stream.header, _with_progress(stream, request.nbytes))
+    if tensor.is_only_zeros and options.high is None:
+        say("warning: integers in [0, 1) are all 0: give --high")
+    report = sys.stderr if options.output == drafts.STDOUT else sys.stdout
     print(json.dumps(facts) if options.json else summary.as_text(facts), file=report)
     return 0
 
@@ -52,12 +57,12 @@ def _recipe_of(options: Namespace) -> Recipe:
     negations = (argument.name for argument in OPERATIONS[options.command].arguments if argument.kind == "negation")
     given: dict[str, Any] = vars(options) | {name: not getattr(options, f"no_{name}") for name in negations}
     arguments = {name: given[name] for name in inspect.signature(kind).parameters if given[name] is not None}
-    return kind(**arguments | {name: make(*arguments[name]) for name, make in _COMPOUND.items() if name in arguments})
+    parts = {name: make(*arguments[name]) for name, make in _COMPOUND.items() if isinstance(arguments.get(name), tuple)}
+    return kind(**arguments | parts)
 
 
-def _with_progress(stream: Stream) -> Iterator[Array]:
-    total = math.prod(stream.header.shape) * stream.header.dtype.itemsize
-    with tqdm(total=total, unit="B", unit_scale=True, leave=False, disable=None, delay=0.1) as bar:
+def _with_progress(stream: Stream, nbytes: int) -> Iterator[Array]:
+    with progress_bar(nbytes) as bar:
         for chunk in stream:
             yield chunk
             bar.update(chunk.nbytes)

@@ -7,20 +7,29 @@ import os
 import sys
 from collections.abc import Sequence
 
+from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.parser import parse
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.settings import flag_of
 
 _FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 _POSITIONAL = {argument.name for each in OPERATIONS.values() for argument in each.arguments if argument.is_positional}
+_SDK_REMOVED = (
+    "the package `tensorgen` is missing. Uninstalling tensorgen-client removes it, since both distributions hold it. "
+    "Install tensorgen again, with `pip install --force-reinstall --no-deps`, and keep just one of the two"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The entry point."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not structured, and repeat our errors
-    from tensorgen import InvalidArgument, TensorgenError
-
+    try:
+        from tensorgen import InvalidArgument, TensorgenError
+    except ImportError as error:
+        if (error.name or "").partition(".")[0] != "tensorgen":
+            raise
+        return _complain(_SDK_REMOVED, _FAILED)
     try:
         status: int = importlib.import_module(f"tensorgen_server.cli.{options.module}").run(options)
         sys.stdout.flush()
@@ -40,5 +49,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str, status: int) -> int:
-    print("tensorgen:", " ".join(message.split()), file=sys.stderr)
+    say(message)
     return status

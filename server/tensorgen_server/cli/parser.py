@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from tensorgen_server.cli import values
+from tensorgen_server.cli import selections, values
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.declaration import Argument, NativeOperation
 from tensorgen_server.settings import Settings, flag_of, variable_of
@@ -40,6 +40,18 @@ class _Parser(argparse.ArgumentParser):
             return value.lower()
 
         self.option(name, f"{text} Default: {choices[0]}.", type=check, default=choices[0], metavar="|".join(choices))
+
+
+class _Lengths(argparse.Action):
+    """A shape, in one word or several."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, options: argparse.Namespace, words: Any, option_string: Any = None
+    ) -> None:
+        try:
+            setattr(options, self.dest, values.whole_numbers(" ".join(words)))
+        except argparse.ArgumentTypeError as error:
+            raise argparse.ArgumentError(self, str(error)) from None
 
 
 def _serve(parser: _Parser) -> None:
@@ -78,6 +90,8 @@ def _health(parser: _Parser) -> None:
 def _argument(parser: _Parser, argument: Argument) -> None:
     if argument.kind in ("switch", "negation"):
         parser.option("no_" * (argument.kind == "negation") + argument.name, argument.help, action="store_true")
+    elif argument.is_positional and argument.kind == "whole_numbers":
+        parser.add_argument(argument.name, nargs="+", action=_Lengths, help=argument.help)
     elif argument.is_positional:
         parser.add_argument(argument.name, type=getattr(values, argument.kind), help=argument.help)
     else:
@@ -92,19 +106,42 @@ def _tensor(operation: NativeOperation, parser: _Parser) -> None:
         parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
         parser.option("stream", "One of the seed's streams: a number or a name. Default: 0.", type=values.stream)
     parser.option("dtype", f"One of {', '.join(operation.dtypes)}.")
-    parser.option("profile", "Whose numbers: native (the default), torch, paddle, numpy, jax and others.")
-    parser.option("gpu", "The card, for profile torch-cuda.", type=values.gpu, metavar="SM_COUNT,THREADS_PER_SM")
+    parser.option("profile", "Whose numbers: native (the default), torch-exact, numpy, jax, paddle and others.")
+    text = "For profile torch-cuda: a card such as H100, or SM_COUNT,THREADS_PER_SM."
+    parser.option("gpu", text, type=values.gpu, metavar="CARD")
+    text = "A part, as NumPy would index it: '0,10:20', or the rows '[[1,5]]'."
+    parser.option("select", text, type=selections.read, metavar="INDEX")
+    _output(parser, is_required=False)
+
+
+def _output(parser: _Parser, is_required: bool) -> None:
+    text = "Write a .npy, a .safetensors, or else raw bytes (- is stdout)."
+    parser.option("output", text, "-o", metavar="FILE", required=is_required)
+    parser.option("name", "A lone tensor's name in a .safetensors file. Default: tensor.", default="tensor")
+    _computing(parser)
+
+
+def _computing(parser: _Parser) -> None:
     parser.option("device", "Where to compute: cpu, cuda:0, auto and so on.")
-    parser.option("select", "A part, as NumPy would index it: '0,10:20'.", type=values.selection, metavar="INDEX")
-    parser.option("output", "Write a .npy, a .safetensors, or else raw bytes (- is stdout).", "-o", metavar="FILE")
-    parser.option("name", "The tensor's name in a .safetensors file. Default: tensor.", default="tensor")
     _devices(parser)
+
+
+def _export(parser: _Parser) -> None:
+    parser.add_argument("file", help='JSON with one recipe, or {"name": recipe, ...}; - is stdin.')
+    _output(parser, is_required=True)
+
+
+def _verify(parser: _Parser) -> None:
+    parser.add_argument("file", help="A .safetensors file that tensorgen wrote.")
+    _computing(parser)
 
 
 # name: (what it does, its arguments, the module that runs it)
 _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
     "serve": ("Run the gRPC server.", _serve, "serve"),
     **{name: (each.summary, functools.partial(_tensor, each), "generate") for name, each in OPERATIONS.items()},
+    "export": ("Write the tensors of a JSON file of recipes.", _export, "export"),
+    "verify": ("Exit with 0 if a .safetensors file holds what its recipes give.", _verify, "verify"),
     "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
     "health": ("Exit with 0 if a server is serving.", _health, "health"),
 }

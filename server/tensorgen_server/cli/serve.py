@@ -56,10 +56,10 @@ def _compile_portably(every_level: bool) -> None:
 async def _serve(settings: Settings, only_check: bool) -> None:
     from tensorgen_server.service.runtime import serving
 
-    stop = asyncio.Event()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     async with serving(settings, owns_process=True):
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))  # Windows has no add_signal_handler
         gc.freeze()  # Numba's many objects would otherwise lengthen every full collection
         if not only_check:
             await stop.wait()

@@ -1,0 +1,115 @@
+"""The JSON of recipes. Whatever a reader that has only doubles could change is written as a string."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import inspect
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tensorgen.values.errors import InvalidArgument, one_of
+from tensorgen.values.numbers import Numbers
+
+VERSION = 1
+MOST_LENGTH = 64 * 2**20
+"""In bytes or characters."""
+
+_EXACT = 2**53
+_INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
+_FLOAT = re.compile(r"[-+]?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
+_FLAGS, _NAMES = ("endpoint", "inverse"), ("dtype", "profile")
+
+
+def plain(value: Any) -> Any:
+    """A recipe's field, or the recipe itself but for its version and operation, as JSON's types."""
+    if isinstance(value, Numbers):
+        return value.array.tolist() if value.name == "weights" else plain(tuple(value.array.tolist()))
+    if dataclasses.is_dataclass(value):
+        given = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {name: plain(each) for name, each in given if each is not None}
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if isinstance(value, str):
+        return str(value)
+    is_fragile = abs(value) >= _EXACT or (value == 0 and math.copysign(1, value) < 0)
+    return repr(value) if is_fragile else value
+
+
+def dumps(document: object) -> str:
+    """The text, unless `loads` would refuse it."""
+    text = json.dumps(document)
+    _check_length(text)
+    return text
+
+
+def loads(text: str | bytes) -> dict[str, Any]:
+    """The object that a text holds."""
+    if not isinstance(text, (str, bytes, bytearray)):
+        raise InvalidArgument.about("text", text, "a string or bytes of JSON")
+    _check_length(text)
+    try:
+        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text, object_pairs_hook=_object)
+    except InvalidArgument:
+        raise
+    except RecursionError:
+        raise _too_deep("text") from None
+    except UnicodeDecodeError as error:
+        raise InvalidArgument(f"not UTF-8 at byte {error.start}: save it as UTF-8", field="text") from None
+    except ValueError as error:
+        raise InvalidArgument(f"not JSON: {error}", field="text") from None
+    if not isinstance(document, dict):
+        raise InvalidArgument.about("text", document, 'an object, such as {"op": "uniform", "shape": [2], "seed": 1}')
+    return document
+
+
+def _check_length(text: str | bytes | bytearray) -> None:
+    if len(text) > MOST_LENGTH:
+        raise InvalidArgument(f"the JSON is longer than the limit of {MOST_LENGTH // 2**20} MiB", field="text")
+
+
+def _too_deep(field: str) -> InvalidArgument:
+    return InvalidArgument(f"{field} is nested too deeply: a recipe holds one level of lists or objects", field=field)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
+        raise InvalidArgument.about("key", key, "each key once, and this one is repeated")
+    return found
+
+
+def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
+    """Calls `kind` with an object's keys as its arguments. `parts` has the types of those that are objects."""
+    parameters = inspect.signature(kind).parameters
+    for key in given:
+        if key not in parameters:
+            raise InvalidArgument.about("key", within + key, one_of(within + name for name in parameters))
+    for name, parameter in parameters.items():
+        if given.get(name) is None and (name == "seed" or parameter.default is parameter.empty):
+            raise InvalidArgument(f"the key {within + name!r} is missing", field=within + name)
+    arguments = {}
+    for key, value in given.items():
+        if isinstance(value, dict) and key in parts:
+            arguments[key] = build(parts[key], value, {}, f"{key}.")
+        elif isinstance(value, list) and not within:
+            arguments[key] = [each if type(each) is float else _scalar(key, each) for each in value]
+        else:
+            arguments[key] = _scalar(within + key, value)
+    return kind(**arguments)
+
+
+def _scalar(field: str, value: object) -> object:
+    if isinstance(value, (list, dict)):
+        raise _too_deep(field)
+    if isinstance(value, bool) and field not in _FLAGS:
+        raise InvalidArgument.about(field, value, "no true or false here")
+    if isinstance(value, str) and field not in _NAMES:
+        value = int(value) if _INTEGER.fullmatch(value) else float(value) if _FLOAT.fullmatch(value) else value
+    if field in ("seed", "stream") and isinstance(value, float) and abs(value) >= _EXACT:
+        raise InvalidArgument.about(field, value, "all its digits, best in a string: this one may have been rounded")
+    return value

@@ -1,0 +1,65 @@
+"""What a file of tensors holds, and the JSON that asks for it."""
+
+from __future__ import annotations
+
+import contextlib
+import reprlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tensorgen import InvalidArgument, Recipe, TensorgenError, Uniform
+from tensorgen.values.recipes import recipe_of
+from tensorgen.values.requests import Request
+
+_brief = reprlib.Repr()
+_brief.maxstring = 300
+
+
+class Tensor(NamedTuple):
+    """A recipe, and the part of it that the file has."""
+
+    recipe: Recipe
+    select: Any = None
+
+    @property
+    def request(self) -> Request:
+        """Which knows its shape and size."""
+        return Request.of(self.recipe, select=self.select)
+
+    @property
+    def is_only_zeros(self) -> bool:
+        """Whether it is an integer uniform on the default bounds."""
+        recipe = self.recipe
+        if not isinstance(recipe, Uniform) or recipe.dtype.is_float:
+            return False
+        return (recipe.low, recipe.high, recipe.diag) == (0, 1, None)
+
+
+def shown(value: object) -> str:
+    """A name or other value from a file, as it is safe to print."""
+    return _brief.repr(value)
+
+
+@contextlib.contextmanager
+def about(subject: str | None) -> Iterator[None]:
+    """Says in any error which file or tensor it is about."""
+    try:
+        yield
+    except TensorgenError as error:
+        if subject is None:
+            raise
+        raise type(error)(f"{subject}: {error}") from None
+
+
+def tensors_of(document: Mapping[str, Any], lone_name: str) -> dict[str, Tensor]:
+    """From one recipe, or an object of recipes by name."""
+    objects = [value for value in document.values() if isinstance(value, dict)]
+    if not any("op" in each for each in objects) and (len(objects) < len(document) or not document):
+        return {lone_name: Tensor(recipe_of(document))}
+    tensors = {}
+    for name, value in document.items():
+        with about(shown(name)):
+            if not isinstance(value, dict):
+                raise InvalidArgument.about("recipe", value, "an object, as for the other names")
+            tensors[name] = Tensor(recipe_of(value))
+    return tensors

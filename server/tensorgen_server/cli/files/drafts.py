@@ -1,0 +1,61 @@
+"""Writes a file so that it appears only when it is whole."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from tensorgen import ResourceExhausted
+
+STDOUT = "-"
+
+_ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+
+
+def unwind_on_signals() -> None:
+    """Has them act as Ctrl-C does, so that a draft is removed. One that is ignored, as under nohup, stays so."""
+    for number in _ENDING:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def opened(name: str, size: int) -> Iterator[BinaryIO]:
+    """A file for `size` bytes. One that it replaces hands on its permissions and, if allowed, its owner and group."""
+    if name == STDOUT:
+        yield sys.stdout.buffer
+        return
+    if Path(name).exists() and not Path(name).is_file():  # a pipe or a device, which must not be replaced
+        with open(name, "wb") as stream:
+            yield stream
+        return
+    path = Path(name).resolve()
+    if size > (free := shutil.disk_usage(path.parent).free):
+        raise ResourceExhausted(f"{name} needs {size:,} bytes and its disk has {free:,} free", field="output")
+    draft, old = path.with_name(f".tensorgen-{uuid.uuid4().hex}.part"), path.stat() if path.exists() else None
+    try:
+        with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, 0o600 if old else 0o666)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if old:
+            _inherit(draft, old)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _inherit(draft: Path, old: os.stat_result) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.chown(draft, -1, old.st_gid)
+            os.chown(draft, old.st_uid, -1)
+    draft.chmod(stat.S_IMODE(old.st_mode))

@@ -1,0 +1,59 @@
+"""Selections as text: what would stand between the brackets in NumPy."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentTypeError
+from typing import Any, NamedTuple
+
+from tensorgen_server.cli.messages import say
+from tensorgen_server.cli.values import BRACKETS, whole
+
+_DOUBLED = re.compile(r"\s*\[\s*\[.*\]\s*\]\s*")
+
+
+class Typed(NamedTuple):
+    """What was typed."""
+
+    key: Any
+    may_be_rows: bool = False
+    """Whether it is only numbers in brackets, which could be one for each axis or a list of rows."""
+
+    def key_for(self, rank: int) -> Any:
+        """A list of rows if it cannot be anything else. Scripts for the first release rely on the other reading."""
+        if self.may_be_rows and len(self.key) > rank:
+            return list(self.key)
+        if self.may_be_rows:
+            numbers = as_text(self.key)
+            say(f"warning: --select [{numbers}] is taken as tensor[{numbers}]; for a list of rows write [[{numbers}]]")
+        return self.key
+
+
+def read(text: str) -> Typed:
+    """`5`, `10:20`, `..., ::-1`, or for a list of rows `[1,5,9]` or `[[1,5]]`."""
+    axes = tuple(_axis(part.strip()) for part in text.strip(BRACKETS).removesuffix(",").split(","))
+    are_numbers = all(isinstance(axis, int) for axis in axes)
+    if are_numbers and _DOUBLED.fullmatch(text):
+        return Typed(list(axes))
+    return Typed(axes, are_numbers and text.lstrip().startswith("["))
+
+
+def _axis(text: str) -> Any:
+    if text == "...":
+        return ...
+    if ":" not in text:
+        return whole(text)
+    if text.count(":") > 2:
+        raise ArgumentTypeError(f"{text!r} is not START:STOP:STEP")
+    return slice(*(whole(part) if part.strip() else None for part in text.split(":")))
+
+
+def as_text(key: Any) -> str:
+    """Text that `read` has only one meaning for."""
+    if isinstance(key, list):
+        return f"[[{as_text(tuple(key))}]]"
+    if isinstance(key, tuple):
+        return ",".join(map(as_text, key))
+    if isinstance(key, slice):
+        return ":".join("" if part is None else str(part) for part in (key.start, key.stop, key.step))
+    return "..." if key is ... else str(key)
