@@ -12,27 +12,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tensorgen import Bernoulli, Choice, Diagonal, DType, Gpu, Linspace, Mixture, Normal, Randperm, Uniform
-from tensorgen_server.cli.main import main
+from tensorgen import Bernoulli, Choice, Diagonal, DType, Gpu, Linspace, Mixture, Normal, Randperm, Uniform, from_json
 from tests.support.processes import TENSORGEN, run, wait_until
 from tests.support.strategies import NUMERIC, assert_same
-
-
-@pytest.fixture
-def tensorgen(capsys, tmp_path, monkeypatch):
-    """Runs a command line in this process: (status, stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setenv("GRPC_VERBOSITY", "NONE")
-
-    def command(*words):
-        try:
-            status = main(list(map(str, words)))
-        except SystemExit as exit_:
-            status = exit_.code
-        return status, *capsys.readouterr()
-
-    return command
 
 
 @pytest.mark.parametrize(
@@ -58,6 +40,19 @@ def tensorgen(capsys, tmp_path, monkeypatch):
             (["uniform", shape], Uniform((3, 4), seed=1), None)
             for shape in ("3,4", "3x4", "(3, 4)", "[3, 4,]", "3 X 4")
         ],
+        (["uniform", "3", "4", "--dtype", "bf16"], Uniform((3, 4), seed=1, dtype="bfloat16"), None),
+        (["uniform", "3,", "2k", "--dtype", "FP16"], Uniform((3, 2000), seed=1, dtype="float16"), None),
+        (["uniform", "1.5Mx4Ki", "--select", "1m,-1K"], Uniform((1_500_000, 4096), seed=1), np.s_[10**6, -1000]),
+        (["uniform", "9", "--high", "2B", "--stream", "0x2A"], Uniform(9, 0, 2 * 10**9, seed=1, stream=42), None),
+        (["uniform", "9", "--stream", "7B", "--dtype", "fp32"], Uniform(9, seed=1, stream="7B"), None),
+        (["randperm", "1M", "--select", "[1,5,9]"], Randperm(10**6, seed=1), [1, 5, 9]),
+        (["uniform", "9x2", "--select", "[[1, -5]]"], Uniform((9, 2), seed=1), [1, -5]),
+        (["uniform", "9x9", "--select", "[1,5]"], Uniform((9, 9), seed=1), (1, 5)),
+        (
+            ["uniform", "9", "--profile", "torch-cuda", "--gpu", "H100"],
+            Uniform(9, seed=1, profile="torch-cuda", gpu=Gpu(132, 2048)),
+            None,
+        ),
         (["uniform", "()"], Uniform((), seed=1), None),
         (["uniform", "1_000", "--low", "-1e-3", "--high", "-.5e-3"], Uniform(1000, -1e-3, -0.5e-3, seed=1), None),
         (
@@ -81,7 +76,7 @@ def tensorgen(capsys, tmp_path, monkeypatch):
         ),
         (
             ["linspace", "-1.7e308", "1.7e308", "3", "--dtype", "float64"],
-            Linspace(-1.7e308, 1.7e308, 3, dtype="float64"),
+            Linspace(-17 * 10**307, 17 * 10**307, 3, dtype="float64"),
             None,
         ),
     ],
@@ -94,6 +89,37 @@ def test_arguments_are_read_as_people_type_them(tensorgen, server, local, words,
         assert (status, facts["shape"], facts["values"]) == (0, list(expected.shape), expected.tolist())
         assert facts["sha256"] == hashlib.sha256(expected.tobytes()).hexdigest()
         assert sum(facts["histogram"]["counts"]) == expected.size
+        assert from_json(json.dumps(facts["recipe"])) == recipe
+
+
+def test_a_seed_may_be_hexadecimal_and_a_shape_never_is(tensorgen):
+    facts = json.loads(tensorgen("uniform", "0x10", "--seed", "0x2a", "--json")[1])
+    assert (facts["shape"], facts["seed"]) == ([0, 10], "42")
+
+
+@pytest.mark.parametrize(
+    ("words", "warning"),
+    [
+        *[(f"uniform 3 -o w.{suffix}", f"is no .{suffix} file") for suffix in ("pt", "npz", "csv", "json")],
+        ("uniform 3 --dtype int64", "all 0: give --high"),
+        ("uniform 9x9 --select [1,5]", "is taken as tensor[1,5]; for a list of rows write [[1,5]]"),
+        *[(f"uniform 3 {more}", "") for more in ("-o w.bin", "-o w", "--select [0:2]", "--select [0,1]")],
+        *[(f"uniform 3 --dtype int8 {more}", "") for more in ("--high 1", "--low -1", "--diag 1,1")],
+    ],
+)
+def test_a_warning_changes_nothing(tensorgen, tmp_path, local, words, warning):
+    status, _, err = tensorgen(*words.split(), "--seed=1")
+    assert (status, err.count("\n")) == (0, bool(warning))
+    assert warning in err
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [local.uniform(3, seed=1).tobytes()] * ("-o" in words)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_overwriting_keeps_a_files_permissions(tensorgen, tmp_path, mode):
+    (path := tmp_path / "a.npy").touch()
+    path.chmod(mode)
+    assert tensorgen("uniform", "3", "-o", path)[0] == 0
+    assert (path.stat().st_mode & 0o777, np.load(path).size) == (mode, 3)
 
 
 def test_the_summary(tensorgen, local):
@@ -141,6 +167,9 @@ def test_so_do_files_of_bool(tensorgen, tmp_path, local):
         ("mixture 9 --sizes 1,000 --weights 1,1", 2, "1_000"),
         ("bernoulli 9 --p 30", 2, "from 0 to 1"),
         ("randperm 2.5", 2, "not a whole number"),
+        ("randperm 1.0005k", 2, "not a whole number"),
+        ("normal 3 --std 1m", 2, "'1m' is not a number"),
+        ("uniform 3 --profile torch-cuda --gpu H9", 2, "--gpu='H9': expected the card's two figures, or one of V100"),
         ("randperm -1", 2, "n=-1"),
         ("uniform 3 --low 2", 2, "--high=1: expected at least low=2"),
         ("uniform 3 --dtype float", 2, "one of float16"),
@@ -160,18 +189,35 @@ def test_an_error_is_one_line_and_leaves_no_file(tensorgen, tmp_path, words, sta
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_terminal_shows_progress_and_an_interrupted_export_keeps_the_old_file(tmp_path, number):
     (tmp_path / "a.npy").write_text("old")
     terminal, its_end = pty.openpty()
     subprocess.run(["stty", "rows", "24", "cols", "80"], stdin=its_end, check=True)
     # A background job, as a test run may be, inherits an ignored SIGINT.
-    command = ["env", "--default-signal=INT", *TENSORGEN, "normal", "1e9", "--device=numpy", "-o", tmp_path / "a.npy"]
+    command = [
+        "env",
+        "--default-signal=INT,HUP",
+        *TENSORGEN,
+        "normal",
+        "1e9",
+        "--device=numpy",
+        "-o",
+        tmp_path / "a.npy",
+    ]
     with subprocess.Popen(command, stderr=its_end) as process:
         wait_until(lambda: b"B/s" in os.read(terminal, 4096))
         process.send_signal(number)
     assert process.returncode == 130
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.npy", "old")]
+
+
+def test_under_nohup_an_export_outlives_its_terminal(tmp_path):
+    command = ["env", "--ignore-signal=HUP", *TENSORGEN, "uniform", "3e7", "--device=numpy", "-o", tmp_path / "a.npy"]
+    with subprocess.Popen(command) as process:
+        wait_until(lambda: list(tmp_path.iterdir()))
+        process.send_signal(signal.SIGHUP)
+    assert (process.returncode, np.load(tmp_path / "a.npy", "r").size) == (0, 3 * 10**7)
 
 
 def test_an_export_takes_constant_memory():

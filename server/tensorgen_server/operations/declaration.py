@@ -37,7 +37,7 @@ class Argument(NamedTuple):
     """For one that is not positional."""
 
 
-SHAPE = Argument("shape", "whole_numbers", "3,4 or 3x4 or '(3, 4)' or 1e9", is_positional=True)
+SHAPE = Argument("shape", "whole_numbers", "3 4, 3,4, 3x4, '(3, 4)', 1e9 or 2M", is_positional=True)
 WEIGHTS = Argument("weights", "numbers", "They need not sum to 1.", metavar="W,W,...", is_required=True)
 
 FLOAT_NAMES = "float16", "bfloat16", "float32", "float64"
