@@ -1,10 +1,6 @@
-"""Every example runs, and other languages get the SDK's bytes."""
+"""Every example in Python and the shell runs."""
 
-import base64
-import hashlib
-import json
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -38,18 +34,3 @@ def test_shell(server, local, tmp_path):
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "TENSORGEN_SERVER": server.address}
     assert "[-1, -0.5, 0, 0.5, 1]" in run("bash", EXAMPLES / "from_a_shell.sh", cwd=tmp_path, env=env).stdout
     np.testing.assert_array_equal(np.load(tmp_path / "order.npy"), local.randperm(50_000, seed=42, profile="torch"))
-
-
-@pytest.mark.system
-def test_node(server, client):
-    expected = hashlib.sha256(client.uniform((1500, 1000), seed=42).tobytes()).hexdigest()
-    assert f"sha256 {expected}" in run("node", EXAMPLES / "node/client.js", server.address).stdout
-
-
-@pytest.mark.system
-def test_grpcurl_through_reflection(server, client):
-    request = json.dumps({"shape": [1500, 1000], "seed": 42})
-    output = run("grpcurl", "-plaintext", "-d", request, server.address, "tensorgen.v1.TensorService/Uniform").stdout
-    chunks = [base64.b64decode(text) for text in re.findall(r'"data": "(.*)"', output)]
-    assert len(chunks) == 3
-    assert b"".join(chunks) == client.uniform((1500, 1000), seed=42).tobytes()

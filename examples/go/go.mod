@@ -1,0 +1,3 @@
+module tensorgen
+
+go 1.19
