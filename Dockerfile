@@ -2,7 +2,7 @@
 # docker build -t tensorgen:cuda --target cuda .    with CuPy and NVRTC; the NVIDIA runtime brings the driver
 # Run either with -e TENSORGEN_PROCESSES=auto to serve from a process for each core.
 
-# Any Debian-like image with python3 (3.10 to 3.13) and its venv module.
+# Any Debian-like image with python3 (3.10 to 3.14) and its venv module.
 ARG BASE_IMAGE=python:3.12-slim
 
 FROM ${BASE_IMAGE} AS build

@@ -10,6 +10,6 @@ with tensorgen.Client(*sys.argv[1:]) as client:
     assert len({client.fetch(latents, device=device).tobytes() for device in devices}) == 1
     print("the same bytes on", ", ".join(devices))
 
-    rng = client.generator(42, profile="torch")  # torch.manual_seed(42)
+    rng = client.generator(42, profile="torch-exact")  # torch.manual_seed(42)
     print("torch.randn(4):", rng.normal(4))
     print("torch.randint(1000, (4,)):", rng.uniform(4, 0, 1000, dtype="int64"))

@@ -3,14 +3,16 @@
 import contextlib
 import io
 import re
+import shlex
 
 import pytest
 
+from tensorgen.values.cards import CARDS
 from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen_server.cli.main import main
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tests.support.devices import require
-from tests.support.processes import ROOT, ServerProcess, scrape
+from tests.support.processes import ROOT, TENSORGEN, ServerProcess, run, scrape
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAINING = ROOT / "docs/training.md"  # which tests/training runs
@@ -31,6 +33,15 @@ def test_python_blocks_run(server, local, page, needs_gpu):
     for marker, code in BLOCK.findall(page.read_text()):
         if bool(marker) == needs_gpu:
             exec(compile(code.replace("localhost:50051", server.address), page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", ["command-line.md", "exporting.md"])
+def test_commands_run(page, tmp_path):
+    text = (ROOT / "docs" / page).read_text()
+    for document in re.findall(r"(?s)```json\n(.*?)```", text):
+        (tmp_path / "init.json").write_text(document)
+    commands = re.findall(r"^tensorgen (.*)", text, re.MULTILINE)
+    assert [run(*TENSORGEN, *shlex.split(line), cwd=tmp_path).stderr for line in commands] == [""] * len(commands) != []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -66,7 +77,16 @@ def settings_table():
     return "\n".join(["| Flag | Default | Meaning |", "| --- | --- | --- |", *rows])
 
 
-@pytest.mark.parametrize(("page", "table"), [("reproducibility.md", profile_table), ("operations.md", settings_table)])
+def card_table():
+    names = {figures: [name for name in CARDS if CARDS[name] == figures] for figures in CARDS.values()}
+    rows = [f"| {', '.join(each)} | {count}, {threads} |" for (count, threads), each in names.items()]
+    return "\n".join(["| Card | `Gpu` |", "| --- | --- |", *rows])
+
+
+@pytest.mark.parametrize(
+    ("page", "table"),
+    [("reproducibility.md", profile_table), ("reproducibility.md", card_table), ("operations.md", settings_table)],
+)
 def test_a_table_is_what_the_code_declares(page, table):
     assert table().count("\n") >= 10
     assert f"\n\n{table()}\n\n" in (ROOT / "docs" / page).read_text(), f"the table should be:\n{table()}"

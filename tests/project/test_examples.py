@@ -32,5 +32,7 @@ def test_python(server, name):
 
 def test_shell(server, local, tmp_path):
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "TENSORGEN_SERVER": server.address}
-    assert "[-1, -0.5, 0, 0.5, 1]" in run("bash", EXAMPLES / "from_a_shell.sh", cwd=tmp_path, env=env).stdout
+    output = run("bash", EXAMPLES / "from_a_shell.sh", cwd=tmp_path, env=env).stdout
+    assert "[-1, -0.5, 0, 0.5, 1]" in output
+    assert "every byte is its recipe's, in 3 tensors" in output
     np.testing.assert_array_equal(np.load(tmp_path / "order.npy"), local.randperm(50_000, seed=42, profile="torch"))

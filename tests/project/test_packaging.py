@@ -76,6 +76,17 @@ def test_a_git_url_serves_and_so_does_a_plug_in_installed_beside_it(tmp_path, lo
     assert re.search(r"^\d{3} passed in", report.stdout, re.MULTILINE)
 
 
+def test_the_command_names_the_remedy_when_the_other_distribution_took_the_sdk_away(tmp_path):
+    programs = environment(tmp_path, ROOT, ROOT / "client")
+    run(programs / "pip", "uninstall", "--yes", "tensorgen-client")
+    for command in (["linspace", 0, 1, 3], ["serve", "--check", "--listen=127.0.0.1:0"]):
+        result = run(programs / "tensorgen", *command, cwd=tmp_path, check=False)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+        assert "Uninstalling tensorgen-client" in result.stderr
+    run(programs / "pip", *re.search(r"`pip (.*?)`", result.stderr)[1].split(), ROOT)
+    assert "[0, 0.5, 1]" in run(programs / "tensorgen", "linspace", 0, 1, 3, cwd=tmp_path).stdout
+
+
 def test_the_sdk_installs_alone(tmp_path, server):
     pins = lowest(ROOT / "client/pyproject.toml") if sys.version_info < (3, 13) else []
     programs = environment(tmp_path, ROOT / "client", *pins)

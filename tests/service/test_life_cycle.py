@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 
 import numpy as np
 import pytest
@@ -39,6 +40,28 @@ def test_a_stream_that_outlasts_the_grace_period_is_cut(number):
         with pytest.raises(tensorgen.Unavailable):
             list(stream)
     assert not [line for line in server.lines if "Traceback" in line]
+
+
+WITHOUT_UNIX = """
+import asyncio, os, signal, sys, types
+
+def lacking(*_):
+    raise NotImplementedError
+
+asyncio.SelectorEventLoop.add_signal_handler = lacking
+sys.modules["uvloop"] = types.SimpleNamespace(run=asyncio.run)
+del signal.SIGHUP, signal.SIGKILL, os.sched_getaffinity, os.sysconf
+from tensorgen_server.cli.main import main
+sys.exit(main())
+"""
+
+
+def test_it_serves_and_drains_without_the_calls_that_windows_lacks():
+    with ServerProcess(command=[sys.executable, "-c", WITHOUT_UNIX]) as server:
+        with tensorgen.Client(server.address) as client:
+            assert client.linspace(0, 1, 3).tolist() == [0, 0.5, 1]
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(60) == 0
 
 
 @pytest.mark.parametrize(
