@@ -11,7 +11,15 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        # A runner has 14 GB of disk. PyPI's torch brings CUDA, and so does the CUDA image, so they never share one.
+        stage: [tests, frameworks, system, image]
+    name: ${{ matrix.stage }}
+    env:
+      PIP_NO_CACHE_DIR: "1"
     steps:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0}  # the checks run earlier releases
@@ -21,14 +29,14 @@ jobs:
         with: {node-version: "20"}
       - uses: mamba-org/setup-micromamba@v2
       # The image test builds a root file system and mounts it read-only.
-      - run: sudo --preserve-env env "PATH=$PATH" bash .ci/run
+      - run: sudo --preserve-env env "PATH=$PATH" bash .ci/run ${{ matrix.stage }}
 
   other-pythons:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     strategy:
       matrix:
-        python: ["3.10", "3.12", "3.13"]
+        python: ["3.10", "3.12", "3.13", "3.14"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
