@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorgen.values.errors import InvalidArgument, Unsupported
-from tensorgen.values.positions import PCG_INCREMENT_BYTES, PCG_STATE, SPARE_NORMAL, WINDOW_BYTES
+from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES, bad_state, pcg_at, pcg_position
 from tensorgen.values.profiles import Profile
 
 _WORDS, _MIDDLE, _TWIST, _UPPER, _LOWER = 624, 397, 0x9908B0DF, 0x80000000, 0x7FFFFFFF
@@ -61,14 +61,10 @@ def _twister_position(words: list[int], used: int, spare: float | None) -> bytes
     return np.array(line[:_WORDS], "<u4").tobytes() + (b"" if spare is None else SPARE_NORMAL.pack(spare))
 
 
-def _check_length(position: bytes, fixed: int, optional: int) -> None:
-    if len(position) not in (fixed, fixed + optional):
-        raise InvalidArgument.about("generator.position", position, "a state that a call in this profile returned")
-
-
 def _twister_of(position: bytes) -> tuple[Any, float, bool]:
     """The words, all of them used, and a spare normal value and whether it is one."""
-    _check_length(position, WINDOW_BYTES, SPARE_NORMAL.size)
+    if len(position) not in (WINDOW_BYTES, WINDOW_BYTES + SPARE_NORMAL.size):
+        raise bad_state(position)
     rest = position[WINDOW_BYTES:]
     return np.frombuffer(position, "<u4", _WORDS), SPARE_NORMAL.unpack(rest)[0] if rest else 0.0, bool(rest)
 
@@ -94,19 +90,11 @@ def _write_torch(live: Any, seed: int, position: bytes) -> None:
 
 
 def _read_numpy(live: Any) -> tuple[int, bytes]:
-    state = live.bit_generator.state
-    position, increment = (state["state"][key].to_bytes(PCG_INCREMENT_BYTES, "little") for key in ("state", "inc"))
-    return 0, PCG_STATE.pack(position, state["has_uint32"], state["uinteger"]) + increment
+    return 0, pcg_position(live.bit_generator.state, has_increment=True)
 
 
 def _write_numpy(live: Any, seed: int, position: bytes) -> None:
-    state: Any = np.random.PCG64(seed).state
-    if position:
-        _check_length(position, PCG_STATE.size, PCG_INCREMENT_BYTES)
-        number, state["has_uint32"], state["uinteger"] = PCG_STATE.unpack_from(position)
-        numbers = {"state": number, "inc": position[PCG_STATE.size :]}
-        state["state"].update({key: int.from_bytes(raw, "little") for key, raw in numbers.items() if raw})
-    live.bit_generator.state = state
+    live.bit_generator.state = pcg_at(seed, position).state
 
 
 def _read_numpy_legacy(live: Any) -> tuple[int, bytes]:

@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 from tensorgen.values.arguments import ScalarLike, as_flag, as_uint64, as_whole
 from tensorgen.values.errors import InvalidArgument, Unsupported
 
+ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
+"""Threefry's, in its even and odd groups of four rounds."""
+
 _WORD = 2**32 - 1
-_ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
 _MOST_SPLIT = 2**20
 
 
@@ -51,7 +53,7 @@ class JaxKey:
         keys = *self.data, self.data[0] ^ self.data[1] ^ 0x1BD11BDA
         x, y = keys[0], (keys[1] + as_whole("data", data, 0, _WORD)) & _WORD
         for group in range(1, 6):  # Threefry-2x32, in 20 rounds
-            for rotation in _ROTATIONS[group % 2]:
+            for rotation in ROTATIONS[group % 2]:
                 x = (x + y) & _WORD
                 y = (((y << rotation) | (y >> (32 - rotation))) & _WORD) ^ x
             x, y = (x + keys[group % 3]) & _WORD, (y + keys[(group + 1) % 3] + group) & _WORD

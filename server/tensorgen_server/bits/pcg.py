@@ -7,8 +7,7 @@ import copy
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.positions import PCG_INCREMENT_BYTES, PCG_STATE
-from tensorgen_server.bits.states import bad_state
+from tensorgen.values.positions import PCG_STATE, pcg_at, pcg_position
 
 _FEW = 1024  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
 
@@ -17,22 +16,9 @@ class Pcg:
     """PCG64. Its state is 128 bits, the unused half of the last 32-bit draw, and any increment but the seed's."""
 
     def __init__(self, seed: int, state: bytes | None) -> None:
-        self._bits = np.random.PCG64(seed)
+        self._bits = pcg_at(seed, state or b"")
         self.generator = np.random.Generator(self._bits)
-        self._increment = (state or b"")[PCG_STATE.size :]
-        if state:
-            is_odd = len(self._increment) == PCG_INCREMENT_BYTES and self._increment[0] % 2
-            if len(state) != PCG_STATE.size and not is_odd:
-                raise bad_state(state)
-            position, has_half, half = PCG_STATE.unpack_from(state)
-            numbers = {"state": position, "inc": self._increment}
-            self._restore(has_half, half, **{key: int.from_bytes(raw, "little") for key, raw in numbers.items() if raw})
-
-    def _restore(self, has_half: int, half: int, **numbers: int) -> None:
-        state = self._bits.state
-        state["state"].update(numbers)  # type: ignore[typeddict-item]
-        state["has_uint32"], state["uinteger"] = int(has_half), half
-        self._bits.state = state
+        self._has_increment = len(state or b"") > PCG_STATE.size
 
     def draw(self, count: int) -> Array:
         """32-bit draws."""
@@ -52,7 +38,7 @@ class Pcg:
         """Passes over 64-bit draws."""
         before = self._bits.state
         self._bits.advance(count)
-        self._restore(before["has_uint32"], before["uinteger"])
+        self._bits.state = before | {"state": self._bits.state["state"]}  # with the half that `advance` drops
 
     def jump_halves(self, count: int) -> None:
         """Passes over at least one 32-bit draw."""
@@ -68,6 +54,4 @@ class Pcg:
         return twin
 
     def state(self) -> bytes:
-        state = self._bits.state
-        position, has_half = state["state"]["state"].to_bytes(16, "little"), state["has_uint32"]
-        return PCG_STATE.pack(position, has_half, has_half and state["uinteger"]) + self._increment
+        return pcg_position(self._bits.state, has_increment=self._has_increment)

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorgen.values.jax_keys import ROTATIONS
 from tensorgen_server.compiler.jit import kernel
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Integers, LongWords
 from tensorgen_server.compiler.vector import Vector
-
-_ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
 
 
 @vector_loop(lanes=lanes_of(4, 4))
@@ -21,7 +20,7 @@ def _threefry(indices: Column, key: Sequence[Vector], out: Column) -> None:
     keys = k0, k1, k0 ^ k1 ^ 0x1BD11BDA
     x, y = high + k0, low + k1
     for group in range(1, 6):
-        for rotation in _ROTATIONS[group % 2]:
+        for rotation in ROTATIONS[group % 2]:
             x += y
             y = y.rotate_left(rotation) ^ x
         x, y = x + keys[group % 3], y + (keys[(group + 1) % 3] + group)

@@ -13,9 +13,8 @@ from typing import TypeVar
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES
+from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES, bad_state
 from tensorgen_server.bits import jumps
-from tensorgen_server.bits.states import bad_state
 from tensorgen_server.compiler.jit import helper, kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, LongWords, Words, signed

@@ -11,15 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
-from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
-from google.rpc import error_details_pb2, status_pb2
 
 from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
-from tensorgen.wire.schema import INSIST, MOVING_AGENT, REPLICA
-from tensorgen.wire.status import metadata_of, status_of
-
-REQUEST_ID = "x-request-id"
+from tensorgen.wire.schema import INSIST, MOVING_AGENT
+from tensorgen.wire.status import status_of
+from tensorgen_server.service.trailers import REQUEST_ID, trailers_of
 
 _log = logging.getLogger(__name__)
 
@@ -146,31 +143,9 @@ def _note_abandoned(call: Call, context: Any) -> None:
 
 
 async def _abort(call: Call, error: TensorgenError) -> None:
-    message, request_id = call.problem, call.request_id
-    code, reason = status_of(error)
-    facts = {"field": error.field or ""} | ({} if error.position is None else {"position": str(error.position)})
-    details: list[Any] = [
-        error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata=facts),
-        error_details_pb2.RequestInfo(request_id=request_id),
-    ]
-    if isinstance(error, InvalidArgument):
-        details.append(error_details_pb2.BadRequest(field_violations=[{"field": error.field, "description": message}]))
-    if error.retry_after is not None:
-        details.append(error_details_pb2.RetryInfo())
-        details[-1].retry_delay.FromMilliseconds(round(error.retry_after * 1000))
-    status = status_pb2.Status(code=code.value[0], message=message)
-    for detail in details:
-        status.details.append(any_pb2.Any())
-        status.details[-1].Pack(detail)
-    trailers = [
-        *metadata_of(error),
-        (REQUEST_ID, request_id),
-        ("grpc-status-details-bin", status.SerializeToString()),
-    ]
-    if call.replica:
-        trailers.append((REPLICA, call.replica))
+    code, trailers = status_of(error)[0], trailers_of(error, call.problem, call.request_id, call.replica)
     try:
-        await call.context.abort(code, message, tuple(trailers))
+        await call.context.abort(code, call.problem, trailers)
     except grpc.aio.AbortError as aborted:
         # gRPC keeps this, and raises it again itself. With our frames it would make a cycle that holds the whole call.
         aborted.__traceback__ = None

@@ -15,10 +15,11 @@ from google.protobuf.message import DecodeError
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array
-from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.numbers import KINDS
 from tensorgen.values.steps import STEP, Steps, parts
 from tensorgen.wire.frames import length_delimited, read_varint
+from tensorgen_server.service.unknown_fields import unknown_field
 
 MOST_BESIDE_INDICES = 96 * 2**10
 """The most bytes of one item beside its lists. With 4,096 seeds and streams, not packed, it can need 80 KiB."""
@@ -80,12 +81,6 @@ def append_small(kept: bytearray, field: bytes | memoryview) -> None:
         expected = f"at most {MOST_BESIDE_INDICES:,} bytes for each tensor or item, beside its lists"
         raise InvalidArgument.about("request", f"{len(kept) + len(field):,} bytes or more", expected)
     kept += field
-
-
-def unknown_field(descriptor: Any, number: int) -> Unsupported:
-    """The error for a field that this server would otherwise ignore, and so answer with another tensor."""
-    problem = f"{descriptor.name} has field {number}, which this server does not know: is it older than the client?"
-    return Unsupported(problem, field="request")
 
 
 def cut_out_lists(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError, one_of
@@ -23,6 +22,7 @@ from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
 from tensorgen_server.engine.items import KEPT_TABLE_BYTES, KNOWN_PER_STEP, Item, Order, Template
 from tensorgen_server.service import compression, fields
+from tensorgen_server.service.unknown_fields import parse
 
 COPIES = 3
 """A request's memory as a multiple of its size. gRPC holds three copies as it hands one over; we then make a second."""
@@ -78,7 +78,7 @@ class Reader:
             if method == "Batch":
                 return (yield from self._batch())
             if len(self._raw) <= _PARSED_WHOLE:
-                message, lists = _parse(REQUESTS[method], bytes(self._raw)), None
+                message, lists = parse(REQUESTS[method], bytes(self._raw)), None
             else:
                 message, lists = yield from _parse_large(REQUESTS[method], memoryview(self._raw))
             operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
@@ -94,7 +94,7 @@ class Reader:
     def _batch(self) -> Steps[Order]:
         sources: Sequence[pb.BatchItem | memoryview]
         if len(self._raw) <= _PARSED_WHOLE:
-            message = _parse(pb.BatchRequest, bytes(self._raw))
+            message = parse(pb.BatchRequest, bytes(self._raw))
             sources = message.items
         else:
             message, sources = yield from self._split_batch()
@@ -133,7 +133,7 @@ class Reader:
                 fields.append_small(rest, field.whole)
             if count % fields.FIELDS_PER_STEP == 0:
                 yield
-        return _parse(pb.BatchRequest, bytes(rest)), items
+        return parse(pb.BatchRequest, bytes(rest)), items
 
     def _batch_item(
         self, holder: pb.BatchItem, seeds: Sequence[int], is_resumed: bool, cut_out: _CutOut = None
@@ -215,32 +215,4 @@ def _parse_large(kind: Any, raw: memoryview) -> Steps[tuple[Any, fields.Lists]]:
     """The message, and the lists that were cut out of it."""
     lists: fields.Lists = {}
     rest = bytes(raw) if len(raw) <= _PARSED_WHOLE else (yield from fields.cut_out_lists(raw, kind.DESCRIPTOR, lists))
-    return _parse(kind, rest), lists
-
-
-def _parse(kind: Any, raw: bytes) -> Any:
-    message = kind.FromString(raw)
-    size = message.ByteSize()
-    message.DiscardUnknownFields()
-    if message.ByteSize() != size:
-        raise fields.unknown_field(*_first_unknown(kind.FromString(raw)))
-    return message
-
-
-def _first_unknown(message: Any) -> tuple[Any, int]:
-    """The type of a message that has an unknown field, at or inside this one, and the field's number."""
-    while not (unknown := UnknownFieldSet(message)):
-        members = (
-            member
-            for field, value in message.ListFields()
-            if field.message_type
-            for member in (value if isinstance(value, Sequence) else (value,))
-        )
-        message = next(member for member in members if _has_unknown(member))
-    return message.DESCRIPTOR, unknown[0].field_number
-
-
-def _has_unknown(message: Any) -> bool:
-    copy = type(message).FromString(message.SerializeToString())
-    copy.DiscardUnknownFields()
-    return bool(copy.ByteSize() != message.ByteSize())
+    return parse(kind, rest), lists

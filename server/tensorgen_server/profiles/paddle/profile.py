@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen.values.positions import bad_state
 from tensorgen.values.recipes import Linspace, Randperm, Uniform
-from tensorgen_server.bits.states import bad_state
 from tensorgen_server.bits.twisters import Twister
 from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.interface import Cursor, Job

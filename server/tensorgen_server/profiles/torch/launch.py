@@ -14,9 +14,9 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div, round_up
 from tensorgen.values.errors import Unsupported
+from tensorgen.values.positions import bad_state
 from tensorgen.values.recipes import RandomRecipe, Randperm
 from tensorgen_server.bits.philox import philox
-from tensorgen_server.bits.states import bad_state
 from tensorgen_server.compiler.jit import kernel, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
