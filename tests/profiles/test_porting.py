@@ -26,7 +26,7 @@ def test_no_row_is_left_out():
     assert sum(map(len, TABLES)) == PAGE.count("\n| ") - len(TABLES) > 35
 
 
-@pytest.mark.parametrize(("package", "table"), map(case, TABLES))
+@pytest.mark.parametrize(("package", "table"), [case(table) for table in TABLES])
 @pytest.mark.parametrize("shape", [(3,), (37, 101)])
 def test_a_table(client, package, table, shape):
     common = {"shape": shape, "n": 1001, "p": [0.1, 0, 0.6, 0.3]}

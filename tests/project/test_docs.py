@@ -47,11 +47,13 @@ def test_commands_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(
-        r"\]\(([^)#]+)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`QUANTILE.*?`", "", page.read_text())
+        r"\]\(([^)#]*)#?([^)]*)\)", re.sub(r"(?s)```.*?```|`QUANTILE.*?`", "", page.read_text())
     ):
-        target = page.parent / path
+        target = page.parent / path if path else page
         assert target.exists(), path
-        assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-").replace("'", ""), anchor
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
 def profile_table():

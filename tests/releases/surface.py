@@ -70,7 +70,8 @@ def _command_line():
     """A flag's variable is its name, so the flags stand for those too."""
     for command in re.findall(r"^    (\w+)", _help(), re.MULTILINE):
         text = _help(command)
-        yield f"command {command}", text.splitlines()[0].rpartition("]")[2].strip()
+        required = re.sub(r"\[[^]]*\]+", "", text.splitlines()[0]).split()[3:]  # after "usage: tensorgen COMMAND"
+        yield f"command {command}", " ".join(required)
         for flag in re.findall(r"(?:^  |, )(--?[a-z][-\w]*)", text, re.MULTILINE):
             yield f"command {command} {flag}", None
 

@@ -133,7 +133,7 @@ def test_a_batch_equals_its_calls(either, local, recipes):
     ("member", "kind", "field"),
     [
         (Uniform(3, 2, 1), InvalidArgument, "high"),
-        (Normal(3, profile="jax"), tensorgen.Unsupported, "profile"),
+        (Normal(3, profile="paddle"), tensorgen.Unsupported, "profile"),
         (7, InvalidArgument, "recipe"),
     ],
 )

@@ -19,6 +19,7 @@ SCALARS = {
     Field.TYPE_SFIXED64: INT64,
     Field.TYPE_UINT64: st.integers(0, 2**64 - 1),
     Field.TYPE_FIXED64: st.integers(0, 2**64 - 1),
+    Field.TYPE_FIXED32: st.integers(0, 2**32 - 1),
     Field.TYPE_INT32: st.sampled_from([-1, 0, 1, 256, 2048, 2**31 - 1]),
     Field.TYPE_UINT32: st.integers(0, 2),
     Field.TYPE_ENUM: st.integers(-1, 11),
