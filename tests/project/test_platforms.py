@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.processes import ROOT, run
+from tests.support.processes import ROOT, ServerProcess, run
+from tests.support.raw import health
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 
@@ -39,8 +40,12 @@ def test_arm_gives_the_known_answers(tmp_path):
     assert facts["machine"] == "aarch64"
 
 
-def test_the_newest_python_gives_the_known_answers(tmp_path):
+def test_the_newest_python_gives_the_known_answers_and_serves(tmp_path):
     python = python_in(tmp_path / "python", "3.14")
     run(python, "-m", "pip", "install", "--no-compile", ROOT)
     facts = replay([python], tmp_path / "cache", "native:uniform", "native:randperm", "torch-exact:normal")
     assert facts["python"].startswith("3.14.")
+    # conda's builds lack some of `os`.
+    env = {"TENSORGEN_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": ""}
+    with ServerProcess("--processes=2", command=[python, "-m", "tensorgen_server"], env=env, cwd=tmp_path) as process:
+        assert health(process.address) == "SERVING"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
 import os
 import secrets
@@ -39,7 +40,10 @@ class Ledger:
     @classmethod
     def new(cls, processes: int) -> Ledger:
         """With nothing taken."""
-        descriptor = os.memfd_create("tensorgen-ledger")
+        # conda's Python has no os.memfd_create, and a read-only container no folder for a temporary file.
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensorgen-ledger", 0)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), f"no shared memory for --processes: {os.strerror(ctypes.get_errno())}")
         os.ftruncate(descriptor, _BUDGETS * (processes + 2) * _WORD)
         return cls(secrets.token_hex(8), descriptor, processes)
 
