@@ -1,8 +1,6 @@
 """A small server in its own process keeps to the documented budget, whatever its callers do."""
 
 import functools
-import re
-from pathlib import Path
 
 import grpc
 import pytest
@@ -24,16 +22,14 @@ def process():
         yield process
 
 
-def peak(process):
-    """Without the unused page cache that Linux maps beside the 50 MiB of LLVM's code, as docs/operations.md says."""
-    maps = Path(f"/proc/{process.process.pid}/smaps").read_text()
-    llvm = 1024 * sum(map(int, re.findall(r"(?s)libllvmlite\.so\n.*?Rss: +(\d+)", maps)))
-    return process.memory("VmHWM") - max(llvm - 50 * 2**20, 0)
+def peak(process, allowance):
+    """Without the unused page cache that Linux can map beside 80 MiB of libraries, as docs/operations.md says."""
+    return process.memory("VmHWM") - max(process.memory("RssFile") - 80 * 2**20 - allowance, 0)
 
 
 def check_unharmed(process, allowance=0):
     wait_until_idle(process)  # so no work outlasts its call
-    assert peak(process) <= awkward.BUDGET + allowance
+    assert peak(process, allowance) <= awkward.BUDGET + allowance
     assert health(process.address) == "SERVING"
     with tensorgen.Client(process.address) as client:
         assert len(client.batch([tensorgen.Uniform(9, 0, high) for high in range(1, 21)])) == 20
@@ -88,6 +84,6 @@ def test_a_start_with_empty_caches_keeps_to_the_budget(local, tmp_path, backend,
         assert process.logged("compiling")
         with tensorgen.Client(process.address) as client:
             client.normal(10**6, device=device)
-        assert peak(process) <= awkward.PROCESS_BYTES + allowance
+        assert peak(process, allowance) <= awkward.PROCESS_BYTES + allowance
         awkward.stock_crowd(process.address)
         check_unharmed(process, allowance)

@@ -73,6 +73,11 @@ class Gate:
             limits.streams.most // limits.processes * SLOT_REQUEST_BYTES // window_bytes(limits), 1
         )
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether requests of unknown size are waiting to arrive one by one."""
+        return bool(self._one_place.queue)
+
     async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer() if self._is_short() else None

@@ -49,6 +49,9 @@ class Requests:
         return memory.taken + late_requests * self._largest <= memory.most
 
     def _admit_late(self, watch: Watch) -> bool:
+        if self._gate.is_crowded:  # the next will go on arriving, not yet admitted, while gRPC copies this one
+            memory = self._limits.memory
+            memory.check(min(self._largest + self._limits.settings.max_request_bytes, memory.most))
         watch.reservation.hold_request(self._largest)
         watch.begin_wait()
         return True
