@@ -20,7 +20,7 @@ test-frameworks: $(VENV)/has-test $(VENV)/has-trainers
 
 # These two need the programs that .ci/setup installs.
 test-system: $(VENV)/has-test $(VENV)/has-nvrtc
-	$(BIN)/pytest -m '(slow or system) and not frameworks and not trainers' --ignore $(IMAGE_TESTS) $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m '(slow or system) and not frameworks and not trainers' --ignore $(IMAGE_TESTS) $(ARGS)
 
 test-image: $(VENV)/has-test
 	$(BIN)/pytest -m system $(IMAGE_TESTS) $(ARGS)

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.system
 SDK_TESTS = [f"tests/sdk/test_{name}.py" for name in ("results", "generator", "sampler")] + [
     "tests/profiles/test_refusals.py"
 ]
-NO_LONGER_REFUSED = "normal-arguments1-", "max-skip"
-"""The first release's tests that NumPy's normal, and a twister's far element, are refused."""
+NO_LONGER_REFUSED = {"normal-arguments1-": 1, "member1-Unsupported": 3, "max-skip": 1}
+"""The first release's tests that NumPy's and JAX's normal, and a twister's far element, are refused: how many."""
 RECORDED_RECIPES = """
 import sys, tensorgen
 from tests.releases.cases import differing
@@ -51,7 +51,7 @@ def importing(release):
     return env
 
 
-def check(release, address, tmp_path, sdk, left_out=()):
+def check(release, address, tmp_path, sdk, left_out):
     """Fetches the recorded recipes, and runs the release's own tests of the SDK with their server swapped."""
     assert run(sys.executable, "-c", RECORDED_RECIPES, address, release.name, cwd=ROOT, env=sdk).stdout == "[]\n"
     for name in ("tests", "pyproject.toml"):
@@ -60,7 +60,7 @@ def check(release, address, tmp_path, sdk, left_out=()):
         conftest.write(USING_THIS_SERVER)
     command = sys.executable, "-m", "pytest", "-q", "-k", " and not ".join(["not local", *left_out]), *SDK_TESTS
     report = run(*command, cwd=tmp_path, env=sdk | {"SERVER_UNDER_TEST": address})
-    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97 - len(left_out)  # as many as the first release has
+    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97 - sum(left_out.values())  # the first release has 97
 
 
 def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
@@ -69,7 +69,7 @@ def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
 
 def test_this_sdk_works_with_the_released_server(release, tmp_path):
     with ServerProcess(env=importing(release), backends="numpy") as server:
-        check(release, server.address, tmp_path, {})
+        check(release, server.address, tmp_path, sdk={}, left_out={})
 
 
 @pytest.mark.parametrize("size", [9, 10**6], ids=["unary", "streamed"])
