@@ -22,8 +22,12 @@ CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 def buildah(tmp_path_factory):
     """buildah's command, with its own store that holds the image `base`."""
     folder = tmp_path_factory.mktemp("images")
-    command = ["buildah", "--storage-driver=vfs", f"--root={folder}/store", f"--runroot={folder}/run"]
-    container = run(*command, "from", "scratch").stdout.strip()
+    # vfs copies every layer whole, and takes 22 GB. It is for where overlay does not work, as inside a container.
+    for driver in ("overlay", "vfs"):
+        store = folder / driver
+        command = ["buildah", f"--storage-driver={driver}", f"--root={store}", f"--runroot={store}.run"]
+        if container := run(*command, "from", "scratch", check=driver == "vfs").stdout.strip():
+            break
     base = Path(run(*command, "mount", container).stdout.strip())
     run("debootstrap", "--variant=minbase", "--include=python3,python3-venv", "bookworm", base)
     shutil.rmtree(base / "var/cache/apt/archives")
@@ -31,6 +35,7 @@ def buildah(tmp_path_factory):
     run(*command, "config", f"--env=PIP_CERT={CA_BUNDLE}", "--env=PATH=/usr/bin:/bin", container)
     run(*command, "commit", "--rm", container, "base")
     yield command
+    run(*command, "rm", "--all")  # which unmounts them
     shutil.rmtree(folder, ignore_errors=True)
 
 
