@@ -15,11 +15,8 @@ RUN /opt/tensorgen/bin/pip install "/src[tracing]"
 # The kernels are cached for AVX2 and for AVX-512, and a start takes the better. Any other processor compiles its own.
 RUN /opt/tensorgen/bin/tensorgen serve --check --cpu-target portable --listen 127.0.0.1:0
 
-FROM build AS build-cuda
-ARG CUDA_EXTRA=cuda12
-RUN /opt/tensorgen/bin/pip install "/src[${CUDA_EXTRA}]"
-
 FROM ${BASE_IMAGE} AS runtime
+COPY --from=build /opt/tensorgen /opt/tensorgen
 ENV PATH=/opt/tensorgen/bin:$PATH \
     TENSORGEN_LISTEN=[::]:50051 \
     TENSORGEN_METRICS_LISTEN=0.0.0.0:9090 \
@@ -32,7 +29,11 @@ ENTRYPOINT ["tensorgen"]
 CMD ["serve"]
 
 FROM runtime AS cuda
-COPY --from=build-cuda /opt/tensorgen /opt/tensorgen
+# Installed in place, since a stage of its own would take another 3 GB of disk. pip finds tensorgen itself installed.
+ARG CUDA_EXTRA=cuda12
+USER 0
+RUN pip install --no-cache-dir "tensorgen[${CUDA_EXTRA}]"
+USER 10001:10001
 # CuPy writes nothing to its cache folder, but needs one that exists.
 ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
@@ -41,4 +42,3 @@ ENV NVIDIA_VISIBLE_DEVICES=all \
     TENSORGEN_DEVICE=cuda
 
 FROM runtime AS cpu
-COPY --from=build /opt/tensorgen /opt/tensorgen

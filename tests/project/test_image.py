@@ -86,6 +86,7 @@ def test_the_cpu_image(buildah, local):
 
 def test_the_cuda_image_has_cupy_and_says_why_it_finds_no_card(buildah):
     config, root = build(buildah, "cuda")
+    assert config["User"] == "10001:10001"
     result = run(*read_only(config, root), *config["Entrypoint"], "serve", "--listen=127.0.0.1:0", check=False)
     assert "--device='cuda'" in result.stderr
     assert "cuda did not load: CUDARuntimeError" in result.stderr
