@@ -20,6 +20,7 @@ jobs:
     name: ${{ matrix.stage }}
     env:
       PIP_NO_CACHE_DIR: "1"
+      TEST_CUDA_EXTRA: cuda13  # the image with cuda12 takes 13 GB to build
     steps:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0}  # the checks run earlier releases

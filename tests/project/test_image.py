@@ -39,10 +39,10 @@ def buildah(tmp_path_factory):
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def build(buildah, target):
+def build(buildah, target, *more):
     """The image's configuration, and its file system."""
     options = "--pull-never", "--isolation=chroot", "--format=docker", "--build-arg=BASE_IMAGE=localhost/base"
-    run(*buildah, "bud", *options, f"--target={target}", f"--tag={target}", ROOT)
+    run(*buildah, "bud", *options, *more, f"--target={target}", f"--tag={target}", ROOT)
     config = json.loads(run(*buildah, "inspect", "--type=image", target).stdout)["Docker"]["config"]
     return config, run(*buildah, "mount", run(*buildah, "from", "--pull-never", target).stdout.strip()).stdout.strip()
 
@@ -85,7 +85,8 @@ def test_the_cpu_image(buildah, local):
 
 
 def test_the_cuda_image_has_cupy_and_says_why_it_finds_no_card(buildah):
-    config, root = build(buildah, "cuda")
+    extra = os.environ.get("TEST_CUDA_EXTRA")
+    config, root = build(buildah, "cuda", *([f"--build-arg=CUDA_EXTRA={extra}"] if extra else []))
     assert config["User"] == "10001:10001"
     result = run(*read_only(config, root), *config["Entrypoint"], "serve", "--listen=127.0.0.1:0", check=False)
     assert "--device='cuda'" in result.stderr
