@@ -5,6 +5,7 @@ import contextlib
 import queue
 import socket
 import struct
+import threading
 import time
 
 import grpc
@@ -18,7 +19,7 @@ from tensorgen import ResourceExhausted, Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
-from tensorgen_server.service import gate
+from tensorgen_server.service import copier, gate
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import health, raw_stub
 from tests.support.strategies import assert_same
@@ -120,8 +121,39 @@ def test_a_late_request_is_admitted_as_the_largest_and_holds_no_slot():
         with held_back(server.address, f"/{SERVICE}/Fetch") as (second, _):
             assert second.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
             assert dict(second.trailing_metadata())["tensorgen-retry-after-ms"] == "1000"
+        wait_until(lambda: metric(server.metrics_address, "calls_total", code="RESOURCE_EXHAUSTED") == 1)
         request.put(FETCH)
         assert pb.FetchResponse.FromString(first.result()).data == np.arange(3, dtype="f4").tobytes()
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_others_are_served_while_a_late_request_is_copied_and_its_memory_stays_reserved(monkeypatch, is_cancelled):
+    copying, may_end, resume = threading.Event(), threading.Event(), copier._resume
+
+    def slowly(reading):
+        outcome = resume(reading)
+        if outcome == FETCH:
+            copying.set()
+            assert may_end.wait(60)
+        return outcome
+
+    monkeypatch.setattr(copier, "_resume", slowly)
+    with (
+        serving(max_request_bytes="1MiB") as (server, _),
+        server.client(timeout=30) as other,
+        held_back(server.address, f"/{SERVICE}/Fetch") as (call, request),
+    ):
+        wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes"))
+        request.put(FETCH)
+        assert copying.wait(60)
+        if is_cancelled:
+            call.cancel()
+            time.sleep(0.1)
+        assert health(server.address) == "SERVING"
+        assert other.linspace(0, 3, 4).tolist() == [0, 1, 2, 3]
+        assert metric(server.metrics_address, "memory_reserved_bytes") == 3 * 2**20
+        may_end.set()
+        assert is_cancelled or pb.FetchResponse.FromString(call.result()).data == np.arange(3, dtype="f4").tobytes()
 
 
 def test_the_sdk_announces_a_large_request_which_is_then_refused_unread(monkeypatch):

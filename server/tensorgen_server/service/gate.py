@@ -18,6 +18,7 @@ from tensorgen.wire.schema import ANNOUNCING_AGENT, LARGE_REQUEST
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits
 from tensorgen_server.service.calls import Call
+from tensorgen_server.service.copier import Copier
 from tensorgen_server.service.heap import LARGE_BYTES, Heap
 from tensorgen_server.service.places import Places
 
@@ -62,11 +63,11 @@ class Gate:
     """
 
     def __init__(
-        self, most: int, limits: Limits, heap: Heap, can_admit: Callable[[int], bool] = lambda _: True
+        self, most: int, limits: Limits, heap: Heap, copier: Copier, can_admit: Callable[[int], bool] = lambda _: True
     ) -> None:
         self.places, self._one_place, self._can_admit = Places(most), Places(1, newest_first=True), can_admit
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
-        self._heap, self._loop = heap, asyncio.get_running_loop()
+        self._heap, self._copier, self._loop = heap, copier, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
         self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
         self._longest_queue = max(
@@ -82,7 +83,7 @@ class Gate:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer() if self._is_short() else None
         if peer and call.given(LARGE_REQUEST) and self._heap.admit_announced(admit):
-            raw: bytes | None = await call.context.read()
+            raw = await self._copier.read(call.context, may_be_large=lambda: True)
         else:
             places = self.places
             if peer or not places.take_free():
@@ -91,14 +92,12 @@ class Gate:
             arrival = _Arrival(call, admit, places)
             self._begin(arrival, stay_awake)
             try:
-                raw = await call.context.read()
+                raw = await self._copier.read(call.context, may_be_large=lambda: arrival not in self._arrivals)
             finally:
                 self._end(arrival)
                 if peer:
                     self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
-        if not isinstance(raw, bytes):
-            raw = None
-        elif len(raw) > LARGE_BYTES:
+        if raw is not None and len(raw) > LARGE_BYTES:
             self._note(call.context.peer(), is_prompt=False)
             self._heap.trim()
         if call.failure is not None:

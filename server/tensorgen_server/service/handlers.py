@@ -13,7 +13,6 @@ from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
 
@@ -23,9 +22,9 @@ _UNPARTED = (*UNARY, "Batch")
 class TensorService:
     """Takes and returns serialised messages, so that it can refuse any bytes itself and frame answers by hand."""
 
-    def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, heap: Heap) -> None:
+    def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, tiny: TinyRequests) -> None:
         self._engine, self._workers, self._calls = engine, workers, calls
-        self._requests, self._tiny_requests = requests, TinyRequests(engine.limits, heap)
+        self._requests, self._tiny_requests = requests, tiny
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""

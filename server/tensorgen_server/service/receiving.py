@@ -10,6 +10,7 @@ from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen_server.engine.admission import Limits, Reservation
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import tiny_request
+from tensorgen_server.service.copier import Copier
 from tensorgen_server.service.gate import Gate
 from tensorgen_server.service.heap import Heap
 from tensorgen_server.service.requests import largest_request
@@ -28,9 +29,9 @@ def no_request() -> InvalidArgument:
 class Requests:
     """Receives for methods whose late requests count against --max-memory."""
 
-    def __init__(self, settings: Settings, limits: Limits, heap: Heap) -> None:
+    def __init__(self, settings: Settings, limits: Limits, heap: Heap, copier: Copier) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, self._can_admit)
+        self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, copier, self._can_admit)
         self._largest = largest_request(limits)
         self._lone_calls = _QUIET_CALLS
 
@@ -60,8 +61,8 @@ class Requests:
 class TinyRequests:
     """Receives for methods that count against no limit, and whose requests are a few bytes."""
 
-    def __init__(self, limits: Limits, heap: Heap) -> None:
-        self._gate = Gate(1, limits, heap)
+    def __init__(self, limits: Limits, heap: Heap, copier: Copier) -> None:
+        self._gate = Gate(1, limits, heap, copier)
 
     async def receive(self, call: Call) -> bytes:
         """The call's request. A late one may take its time, until another is waiting."""

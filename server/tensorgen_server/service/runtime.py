@@ -16,6 +16,7 @@ from tensorgen_server.engine.workers import Workers
 from tensorgen_server.interface import Device
 from tensorgen_server.service import logs, ports
 from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.copier import Copier
 from tensorgen_server.service.handlers import TensorService
 from tensorgen_server.service.health import Health
 from tensorgen_server.service.heap import Heap
@@ -75,12 +76,12 @@ async def serving(
         engine.registry.warm_up(compile_in_child=owns_process)
         keep_freed_buffers()
         workers = stack.enter_context(contextlib.closing(Workers(engine)))
-        heap = Heap(engine.limits, owns_process)
-        requests = Requests(settings, engine.limits, heap)
-        service = TensorService(engine, workers, calls, requests, heap)
+        heap, copier = Heap(engine.limits, owns_process), stack.enter_context(contextlib.closing(Copier()))
+        requests = Requests(settings, engine.limits, heap, copier)
+        service = TensorService(engine, workers, calls, requests, TinyRequests(engine.limits, heap, copier))
         metrics.watch(engine, workers)
         metrics_address = stack.enter_context(exposing(settings.metrics_listen, metrics.registry)) if is_whole else None
-        health = Health(engine.registry, TinyRequests(engine.limits, heap))
+        health = Health(engine.registry, TinyRequests(engine.limits, heap, copier))
         await health.start()
         listener = Listener(
             [service.handler(), health.handler(), reflection_handler(requests)], security, engine.limits

@@ -1,0 +1,59 @@
+"""Has grpcio copy a large request on a thread, and not on the event loop.
+
+A read waits until gRPC has the whole message. It then copies it twice, into pieces and from those into one, which for
+32 MB of new pages can take a quarter of a second. That part needs no event loop, and the second copy no GIL.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import types
+from collections.abc import Callable, Coroutine, Generator
+from typing import Any
+
+import grpc
+
+from tensorgen.api.background import Helpers
+
+
+class Copier:
+    """Reads messages. It has one thread, so the large ones are copied one at a time."""
+
+    def __init__(self) -> None:
+        self._thread = Helpers(1, "tensorgen-copier")
+
+    @types.coroutine
+    def read(self, context: Any, may_be_large: Callable[[], bool]) -> Generator[Any, None, bytes | None]:
+        """A call's next message: None at its end, or once it is aborted. `may_be_large` is asked on its arrival."""
+        reading = context.read()
+        outcome = _resume(reading)
+        while isinstance(outcome, asyncio.Future):
+            try:  # noqa: SIM105  (every call comes this way)
+                yield outcome
+            except grpc.aio.BaseError:  # which the read is about to find in its future
+                pass
+            outcome = (yield from self._resume_aside(reading).__await__()) if may_be_large() else _resume(reading)
+        return outcome if isinstance(outcome, bytes) else None
+
+    async def _resume_aside(self, reading: Coroutine[Any, None, object]) -> object:
+        copying = asyncio.wrap_future(self._thread.submit(functools.partial(_resume, reading)))
+        try:
+            return await asyncio.shield(copying)
+        except asyncio.CancelledError:
+            await copying  # or the call would give back memory that is in use
+            raise
+
+    def close(self) -> None:
+        """Ends the thread."""
+        self._thread.close()
+
+
+def _resume(reading: Coroutine[Any, None, object]) -> object:
+    """The future that a read waits for next, or its result."""
+    try:
+        return reading.send(None)
+    except StopIteration as end:
+        return end.value
+    except grpc.aio.AbortError:
+        return None
