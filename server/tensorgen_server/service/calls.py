@@ -7,7 +7,6 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
@@ -21,24 +20,22 @@ from tensorgen_server.service.trailers import REQUEST_ID, trailers_of
 _log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
 class Call:
     """The record of one call. `operation` and `device` are only ever the server's own words."""
 
-    method: str
-    operation: str
-    context: Any
-    replica: str = ""
-    started: float = field(default_factory=time.perf_counter)
-    seconds: float = 0.0
-    device: str = ""
-    sent: int = 0
-    code: grpc.StatusCode = grpc.StatusCode.OK
-    problem: str = ""
+    seconds = 0.0
+    device = ""
+    sent = 0
+    code = grpc.StatusCode.OK
+    problem = ""
     failure: TensorgenError | None = None
-    is_reported: bool = True
-    _request_id: str = ""
+    is_reported = True
+    _request_id = ""
     _aborting: asyncio.Future[None] | None = None
+
+    def __init__(self, method: str, operation: str, context: Any, replica: str = "") -> None:
+        self.method, self.operation, self.context, self.replica = method, operation, context, replica
+        self.started = time.perf_counter()
 
     def fail(self, error: TensorgenError) -> asyncio.Future[None]:
         """Sends the first error that it is given as the call's status, which also ends a read that is under way.
@@ -99,9 +96,10 @@ class Calls:
 
     def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
         """A gRPC handler around `serve(call)`, which reads its own request."""
+        operation = method.lower()
 
         async def handle(_: object, context: Any) -> Any:
-            call, is_late = Call(method, method.lower(), context, self._replica), self.is_draining
+            call, is_late = Call(method, operation, context, self._replica), self.is_draining
             self.active += 1
             try:
                 if is_late:

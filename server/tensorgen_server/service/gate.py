@@ -62,10 +62,10 @@ class Gate:
     a queue can hold a window, so the queue is cut short whenever a late one is refused.
     """
 
-    def __init__(
-        self, most: int, limits: Limits, heap: Heap, copier: Copier, can_admit: Callable[[int], bool] = lambda _: True
-    ) -> None:
-        self.places, self._one_place, self._can_admit = Places(most), Places(1, newest_first=True), can_admit
+    def __init__(self, most: int, limits: Limits, heap: Heap, copier: Copier, late_bytes: int = 0) -> None:
+        """`late_bytes` is the memory that it takes to admit a late request."""
+        self.places, self._one_place = Places(most), Places(1, newest_first=True)
+        self._memory, self._late_bytes = limits.memory, late_bytes
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
         self._heap, self._copier, self._loop = heap, copier, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
@@ -90,7 +90,11 @@ class Gate:
                 peer = peer or call.context.peer()
                 places = await self._queue(call, peer)
             arrival = _Arrival(call, admit, places)
-            self._begin(arrival, stay_awake)
+            self._arrivals.add(arrival)
+            if not self._has_timer:
+                self._set_timer()
+            if stay_awake:
+                self._stay_awake(arrival)
             try:
                 raw = await self._copier.read(call.context, may_be_large=lambda: arrival not in self._arrivals)
             finally:
@@ -115,18 +119,11 @@ class Gate:
 
     def _is_short(self) -> bool:
         """Whether there is no room for all that are arriving, for one more, and for one in the single place."""
-        return not self._can_admit(len(self._arrivals) + 2)
+        return (len(self._arrivals) + 2) * self._late_bytes > max(self._memory.most - self._memory.taken, 0)
 
     def _note(self, peer: str, is_prompt: bool) -> None:
         if self._was_prompt.get(peer) != is_prompt:
             self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
-
-    def _begin(self, arrival: _Arrival, stay_awake: bool) -> None:
-        self._arrivals.add(arrival)
-        if not self._has_timer:
-            self._set_timer()
-        if stay_awake:
-            self._stay_awake(arrival)
 
     def _stay_awake(self, arrival: _Arrival) -> None:
         if arrival in self._arrivals and time.perf_counter() < arrival.call.started + _AWAKE:

@@ -13,6 +13,7 @@ from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.plans import Plans
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
 
@@ -25,6 +26,7 @@ class TensorService:
     def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, tiny: TinyRequests) -> None:
         self._engine, self._workers, self._calls = engine, workers, calls
         self._requests, self._tiny_requests = requests, tiny
+        self._plans, self._streams = Plans(engine), engine.limits.streams
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
@@ -42,12 +44,16 @@ class TensorService:
     async def _answer(self, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
         until = None if call.method in _UNPARTED else _end_of_part(call)
-        self._engine.limits.streams.check(1)
+        self._streams.check(1)
         with self._requests.watch(call) as watch:
             raw = await self._requests.receive(call, watch, is_alone=self._calls.active == 1)
             if raw is None:
                 raise no_request()
             watch.end_wait()
+            split = self._plans.split(raw) if call.method in UNARY else None
+            if split and (message := self._plans.answer(call, split)):
+                call.sent = len(message)
+                return message
             watch.reservation.take_slot()
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
@@ -61,6 +67,8 @@ class TensorService:
             responses.begin()
             if call.method in UNARY:
                 message, _ = await responses.take()
+                if split:
+                    self._plans.keep(split, responses.order)
                 watch.unread = call.sent = len(message)
                 return message
             is_last = False

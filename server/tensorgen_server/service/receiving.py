@@ -31,8 +31,8 @@ class Requests:
 
     def __init__(self, settings: Settings, limits: Limits, heap: Heap, copier: Copier) -> None:
         self._limits, self._stalls = limits, Stalls(settings, limits)
-        self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, copier, self._can_admit)
         self._largest = largest_request(limits)
+        self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, copier, self._largest)
         self._lone_calls = _QUIET_CALLS
 
     def watch(self, call: Call) -> Watch:
@@ -44,10 +44,6 @@ class Requests:
         self._lone_calls = self._lone_calls + 1 if is_alone else 0
         is_quiet = self._lone_calls > _QUIET_CALLS
         return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
-
-    def _can_admit(self, late_requests: int) -> bool:
-        memory = self._limits.memory
-        return memory.taken + late_requests * self._largest <= memory.most
 
     def _admit_late(self, watch: Watch) -> bool:
         if self._gate.is_crowded:  # the next will go on arriving, not yet admitted, while gRPC copies this one

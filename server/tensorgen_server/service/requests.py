@@ -13,7 +13,7 @@ from tensorgen.values.errors import InvalidArgument, ResourceExhausted, Tensorge
 from tensorgen.values.numbers import KINDS, Numbers, gather_numbers
 from tensorgen.values.profiles import as_seed
 from tensorgen.values.recipes import RECIPES, RandomRecipe
-from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
+from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH, Request
 from tensorgen.values.selection import gather
 from tensorgen.values.steps import Steps
 from tensorgen.wire import decode
@@ -35,10 +35,10 @@ _ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
 
 _CutOut: TypeAlias = dict[str, Numbers] | None
 
-_LONGEST_REMEMBERED = 512
+LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
-_RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
+RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
 
 _decoded: BoundedCache[tuple[Template, int]] = BoundedCache(4 * 2**20)
 """Templates and their memory, by the bytes of a request without its seed and stream."""
@@ -47,6 +47,11 @@ _decoded: BoundedCache[tuple[Template, int]] = BoundedCache(4 * 2**20)
 def largest_request(limits: Limits) -> int:
     """The memory to admit for a request whose size is not known yet."""
     return min(COPIES * limits.settings.max_request_bytes, limits.memory.most)
+
+
+def item_bytes(request: Request) -> int:
+    """The memory of a decoded and planned item, beside its lists."""
+    return _ITEM_BYTES + _AXIS_BYTES * (len(request.recipe.shape) + len(request.selection.axes))
 
 
 class Reader:
@@ -147,14 +152,14 @@ class Reader:
             return item
         if streams and len(streams) != len(seeds):
             raise InvalidArgument.about("streams", f"{len(streams)} values", f"none, or {len(seeds)} as in seeds")
-        if operation not in _RANDOM:
+        if operation not in RANDOM:
             raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
         self._admit(len(seeds) * _SEED_BYTES)
         return Item(item.template, seeds[:], streams[:] or [*item.streams] * len(seeds))
 
     def _item(self, operation: str, message: Any, is_resumed: bool, cut_out: _CutOut = None) -> Item:
         """Takes the seed and stream out of the message, so that requests that differ only in those decode once."""
-        if operation not in _RANDOM:
+        if operation not in RANDOM:
             return Item(self._template(operation, message))
         seed, stream = message.seed if message.HasField("seed") else None, message.stream
         message.seed, message.stream = _ANY_PROFILES_SEED, 0
@@ -171,9 +176,8 @@ class Reader:
         unseeded = message.SerializeToString()
         if cut_out or (known := _decoded.get((operation, unseeded))) is None:
             request = decode.request(operation, message, **cut_out or {})
-            axes = len(request.recipe.shape) + len(request.selection.axes)
-            known = Template(request), _ITEM_BYTES + axes * _AXIS_BYTES + len(unseeded)
-            if len(unseeded) <= _LONGEST_REMEMBERED and not cut_out:
+            known = Template(request), item_bytes(request) + len(unseeded)
+            if len(unseeded) <= LONGEST_REMEMBERED and not cut_out:
                 _decoded.put((operation, unseeded), known, known[1])
         self._admit(known[1])
         return known[0]

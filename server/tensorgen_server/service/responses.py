@@ -18,7 +18,7 @@ from tensorgen.wire import frames
 from tensorgen.wire.schema import DTYPES, REPLICA
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item
+from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
 from tensorgen_server.interface import Array, Device
@@ -28,7 +28,7 @@ from tensorgen_server.service.requests import Reader
 _SMALL_BYTES = 2**19
 """Up to this much takes the host about as long as handing it to another thread would."""
 
-_COPIED_BYTES = 2**15
+COPIED_BYTES = 2**15
 """Up to this much is quicker to copy into its message than to make in place."""
 
 _HEADERS_PER_STEP = 128
@@ -45,6 +45,8 @@ _view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 )
 _WRITABLE = 0x200
 
+_NO_ORDER = Order(())
+
 
 class Responses:
     """One call's task, and the message that it is writing."""
@@ -53,6 +55,8 @@ class Responses:
     _small: Array | None = None
     _reader: Reader | None = None
     _call: Call
+    order = _NO_ORDER
+    """Known once the call is planned, and dropped as it ends."""
     _has_spoken = False
     _speaking: asyncio.Future[None] | None = None
 
@@ -74,7 +78,7 @@ class Responses:
     def _plan(self, call: Call) -> Steps[None]:
         reader, self._reader = self._reader, None
         assert reader is not None
-        order = yield from reader.read(call.method)
+        order = self.order = yield from reader.read(call.method)
         memory = reader.memory
         del reader  # and with it the request's bytes
         self._reservation.hold_request(memory)
@@ -118,7 +122,7 @@ class Responses:
     def begin(self) -> None:
         """Sets the next message going."""
         left = self._task.total - self._task.position
-        if left <= _COPIED_BYTES:
+        if left <= COPIED_BYTES:
             buffer = self._small = np.empty(left, np.uint8)
         else:
             buffer = self._new_message(min(CHUNK_BYTES, left))
@@ -149,22 +153,26 @@ class Responses:
 
     def _release(self) -> None:
         """A running turn holds this method, and so keeps alive the message that it writes to."""
-        self._message, self._headers = b"", []
+        self._message, self._headers, self.order = b"", [], _NO_ORDER
         self._task.close()
 
 
 def _header(item: Item, device: Device, seeded: pb.TensorHeader) -> bytes:
     """Serialised messages can be joined, so only the seed's part is made anew."""
-    recipe, selection, _, _ = item.template.request
-    inverse = getattr(recipe, "inverse", False)
-    unseeded = _unseeded_header(recipe.dtype, selection.shape, item.template.nbytes, device.name, inverse)
+    unseeded = unseeded_header(item.template, device)
     if not item.seeds:
         return unseeded
     seeded.seed = item.seeds[0]
     return unseeded + seeded.SerializeToString()
 
 
+def unseeded_header(template: Template, device: Device) -> bytes:
+    """A serialised header but for its seed."""
+    recipe, selection, _, _ = template.request
+    return _serialised(recipe.dtype, selection.shape, template.nbytes, device.name, getattr(recipe, "inverse", False))
+
+
 @functools.lru_cache(maxsize=256)
-def _unseeded_header(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str, inverse: bool) -> bytes:
+def _serialised(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str, inverse: bool) -> bytes:
     header = pb.TensorHeader(dtype=DTYPES[dtype], shape=shape, device=device, total_bytes=nbytes, inverse=inverse)
     return header.SerializeToString()

@@ -68,6 +68,7 @@ class Watch:
     """The size of the message that is on its way."""
     _timer: asyncio.TimerHandle | None = None
     _error: TensorgenError | None = None
+    _has_waited = False
 
     def __init__(self, stalls: Stalls, call: Call, reservation: Reservation) -> None:
         self._stalls, self._call, self.reservation = stalls, call, reservation
@@ -78,7 +79,7 @@ class Watch:
 
     def begin_wait(self, unread: int = 0) -> None:
         """From now the call waits on its caller."""
-        stalls, self.unread = self._stalls, unread
+        stalls, self.unread, self._has_waited = self._stalls, unread, True
         stalls.waiting[self] = stalls.loop.time()
         if self._timer is None and stalls.timeout:
             self._timer = stalls.loop.call_later(stalls.timeout, self._check)
@@ -117,6 +118,9 @@ class Watch:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        if not (self._has_waited or self.unread):
+            self.release()
+            return
         unread = self.unread if kind is None else 0  # of a unary answer, which is sent after the handler has returned
         self._stop()
         if self._error is not None:
