@@ -28,12 +28,6 @@ _PATIENCE = 0.008
 _ROUNDS, _ROUND_SECONDS = 4, 0.001
 """Rounds of the event loop that follow, so that a busy loop does not take a small request for a late one."""
 
-_AWAKE = 0.0002
-"""Seconds for which a server with no other call polls for a request that gRPC most likely has already.
-
-gRPC hands it over through another thread. To sleep meanwhile, and be woken, adds up to a tenth to a small call.
-"""
-
 _PEER_BYTES = 256
 
 
@@ -79,7 +73,7 @@ class Gate:
         """Whether requests of unknown size are waiting to arrive one by one."""
         return bool(self._one_place.queue)
 
-    async def receive(self, call: Call, admit: Callable[[], bool], stay_awake: bool = False) -> bytes | None:
+    async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer() if self._is_short() else None
         if peer and call.given(LARGE_REQUEST) and self._heap.admit_announced(admit):
@@ -93,8 +87,6 @@ class Gate:
             self._arrivals.add(arrival)
             if not self._has_timer:
                 self._set_timer()
-            if stay_awake:
-                self._stay_awake(arrival)
             try:
                 raw = await self._copier.read(call.context, may_be_large=lambda: arrival not in self._arrivals)
             finally:
@@ -124,10 +116,6 @@ class Gate:
     def _note(self, peer: str, is_prompt: bool) -> None:
         if self._was_prompt.get(peer) != is_prompt:
             self._was_prompt.put(peer, is_prompt, _PEER_BYTES)
-
-    def _stay_awake(self, arrival: _Arrival) -> None:
-        if arrival in self._arrivals and time.perf_counter() < arrival.call.started + _AWAKE:
-            self._loop.call_soon(self._stay_awake, arrival)
 
     def _set_timer(self) -> None:
         self._has_timer = bool(self._arrivals)

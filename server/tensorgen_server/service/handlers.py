@@ -46,7 +46,7 @@ class TensorService:
         until = None if call.method in _UNPARTED else _end_of_part(call)
         self._streams.check(1)
         with self._requests.watch(call) as watch:
-            raw = await self._requests.receive(call, watch, is_alone=self._calls.active == 1)
+            raw = await self._requests.receive(call, watch)
             if raw is None:
                 raise no_request()
             watch.end_wait()

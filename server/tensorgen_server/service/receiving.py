@@ -17,9 +17,6 @@ from tensorgen_server.service.requests import largest_request
 from tensorgen_server.service.stalls import Stalls, Watch
 from tensorgen_server.settings import Settings
 
-_QUIET_CALLS = 16
-"""After so many lone calls in a row the server counts as quiet. A busy one often has a few by chance."""
-
 
 def no_request() -> InvalidArgument:
     """The error for a call that ends its side without a message."""
@@ -33,17 +30,14 @@ class Requests:
         self._limits, self._stalls = limits, Stalls(settings, limits)
         self._largest = largest_request(limits)
         self._gate = Gate(ceil_div(settings.max_streams, limits.processes), limits, heap, copier, self._largest)
-        self._lone_calls = _QUIET_CALLS
 
     def watch(self, call: Call) -> Watch:
         """For a `with` block, which ends by giving back the watch's reservation."""
         return Watch(self._stalls, call, Reservation(self._limits))
 
-    def receive(self, call: Call, watch: Watch, is_alone: bool = False) -> Awaitable[bytes | None]:
+    def receive(self, call: Call, watch: Watch) -> Awaitable[bytes | None]:
         """The call's next message, if any. The watch is left waiting if it was late."""
-        self._lone_calls = self._lone_calls + 1 if is_alone else 0
-        is_quiet = self._lone_calls > _QUIET_CALLS
-        return self._gate.receive(call, functools.partial(self._admit_late, watch), stay_awake=is_quiet)
+        return self._gate.receive(call, functools.partial(self._admit_late, watch))
 
     def _admit_late(self, watch: Watch) -> bool:
         if self._gate.is_crowded:  # the next will go on arriving, not yet admitted, while gRPC copies this one
