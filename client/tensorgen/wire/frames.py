@@ -68,7 +68,7 @@ def whole(headers: Sequence[bytes], offset: int, data: memoryview) -> bytes:
 
 def single(header: bytes, data: memoryview) -> bytes:
     """The same for all of one tensor."""
-    return b"%c%b%b%c%b%b" % (_HEADER, _varint(len(header)), header, _DATA, _varint(len(data)), data)
+    return b"%b%c%b" % (length_delimited(_HEADER, header), _DATA, _varint(len(data))) + data
 
 
 def state_field(position: bytes) -> bytes:

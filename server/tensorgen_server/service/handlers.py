@@ -16,6 +16,7 @@ from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.plans import Plans
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
+from tensorgen_server.service.stalls import WINDOW_BYTES
 
 _UNPARTED = (*UNARY, "Batch")
 
@@ -52,6 +53,9 @@ class TensorService:
             watch.end_wait()
             split = self._plans.split(raw) if call.method in UNARY else None
             if split and (message := self._plans.answer(call, split)):
+                if len(message) > WINDOW_BYTES:  # or else the call is over before another could want its slot
+                    watch.reservation.take_slot()
+                    watch.unread = len(message)
                 call.sent = len(message)
                 return message
             watch.reservation.take_slot()

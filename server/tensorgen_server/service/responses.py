@@ -28,7 +28,7 @@ from tensorgen_server.service.requests import Reader
 _SMALL_BYTES = 2**19
 """Up to this much takes the host about as long as handing it to another thread would."""
 
-COPIED_BYTES = 2**15
+_COPIED_BYTES = 2**15
 """Up to this much is quicker to copy into its message than to make in place."""
 
 _HEADERS_PER_STEP = 128
@@ -122,7 +122,7 @@ class Responses:
     def begin(self) -> None:
         """Sets the next message going."""
         left = self._task.total - self._task.position
-        if left <= COPIED_BYTES:
+        if left <= _COPIED_BYTES:
             buffer = self._small = np.empty(left, np.uint8)
         else:
             buffer = self._new_message(min(CHUNK_BYTES, left))

@@ -12,7 +12,7 @@ from tensorgen_server.engine.admission import RETRY_AFTER, Limits, Reservation, 
 from tensorgen_server.service.calls import Call
 from tensorgen_server.settings import Settings
 
-_WINDOW_BYTES = 2**16
+WINDOW_BYTES = 2**16
 """A message up to this size leaves at once, whether or not it is read."""
 
 
@@ -45,7 +45,7 @@ class Stalls:
 
     def _unread_memory(self, nbytes: int) -> int:
         """gRPC keeps the message and a copy."""
-        return min(2 * nbytes, self._memory.most) if nbytes > _WINDOW_BYTES else 0
+        return min(2 * nbytes, self._memory.most) if nbytes > WINDOW_BYTES else 0
 
     def leave_unread(self, nbytes: int, task: asyncio.Task[object], replaced: int) -> bool:
         """Counts a message that outlives its call's reservation of `replaced` bytes, if there is room for it.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from fractions import Fraction
 from typing import NamedTuple
@@ -14,7 +13,10 @@ from tensorgen.values.recipes import Diagonal, Uniform
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds, whole_in_range
 from tensorgen_server.operations.common.constants import Constants, Overlay
-from tensorgen_server.operations.common.exact import ceil_to, floor_log2, pattern_of, round_to
+from tensorgen_server.operations.common.exact import pattern_of, round_to
+
+_TICK = -1074
+"""Every bound is a whole number of ticks of 2 to this power. Fractions would take a tenth of a small call."""
 
 
 class FloatGrid(NamedTuple):
@@ -51,19 +53,26 @@ def _grid(low: Number, high: Number, dtype: DType) -> FloatGrid | IntegerRange:
     check_in_range("high", high, dtype)
     check_ordered(low, high)
     if low == high:
-        first = end = round_to(Fraction(low), dtype)
+        first = end = _ticks(round_to(Fraction(low), dtype))
     else:
-        first, end = ceil_to(Fraction(low), dtype), Fraction(high)
+        first, end = _ticks(low), _ticks(high)
+        place = max(first.bit_length() - dtype.precision, dtype.tiny_exponent - _TICK)
+        first = -(-first >> place) << place  # the least value of the dtype that is not below it
         if first >= end:
-            raise InvalidArgument.about(
-                "high", high, f"more than {float(first)}: {dtype} has no value in [{low}, {high})"
-            )
-    largest = max(abs(first), abs(end)) or Fraction(1)
+            expected = f"more than {first / 2**-_TICK}: {dtype} has no value in [{low}, {high})"
+            raise InvalidArgument.about("high", high, expected)
+    largest = max(abs(first), abs(end)) or _ticks(1)
     point_bits, spare_bits = (62, 0) if dtype is DType.FLOAT64 else (30, 32)
-    exponent = max(-floor_log2(largest.denominator, largest.numerator) - point_bits, dtype.tiny_exponent)
-    step = Fraction(2) ** exponent
-    base = math.ceil(first / step)
-    return FloatGrid(base=base, span=signed(math.floor((end / step - base) * 2**spare_bits)), exponent=exponent)
+    step = max((largest - 1).bit_length() - point_bits, dtype.tiny_exponent - _TICK)
+    base = -(-first >> step)
+    return FloatGrid(
+        base=base, span=signed(((end << spare_bits) >> step) - (base << spare_bits)), exponent=step + _TICK
+    )
+
+
+def _ticks(value: Number | Fraction) -> int:
+    numerator, denominator = value.as_integer_ratio()
+    return numerator << (1 - _TICK - denominator.bit_length())
 
 
 def _pattern(value: Number, dtype: DType) -> int:

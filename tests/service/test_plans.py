@@ -1,0 +1,109 @@
+"""A small Fetch that comes again with another seed takes the step of its kept plan."""
+
+import contextlib
+import zlib
+from unittest import mock
+
+import grpc
+import pytest
+
+import tensorgen
+from tensorgen import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Uniform
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire.schema import SERVICE
+from tensorgen_server import Server
+from tensorgen_server.engine.task import Task
+from tests.support.devices import ScriptedDevice
+from tests.support.processes import metric, wait_until, wait_until_idle
+from tests.support.strategies import assert_same
+
+SEEDS = [(5, 0), (0, 0), (5, 7), (2**64 - 1, 2**64 - 1)]
+RECIPES = [
+    Uniform((9, 9), -0.3, 0.4, diag=Diagonal(9, 9)),
+    Uniform((2,) * 14, dtype="float64"),
+    Normal((1,) * 30 + (33,), dtype="bfloat16"),
+    Randperm(100, inverse=True),
+    Bernoulli(77, 0.3),
+    Choice(50, [1, 2, 3]),
+    Mixture(50, [10, 20], [1, 2]),
+]
+
+
+@contextlib.contextmanager
+def serving(**settings):
+    with Server(backends="cpu", **settings) as server, grpc.insecure_channel(server.address) as channel:
+        fetch = channel.unary_unary(f"/{SERVICE}/Fetch", response_deserializer=pb.FetchResponse.FromString)
+        yield server, fetch
+
+
+def uniform(shape=(8,), **fields):
+    return pb.FetchRequest(uniform={"shape": shape, **fields}).SerializeToString()
+
+
+def no_planning():
+    return mock.patch.object(Task, "plan", side_effect=AssertionError)
+
+
+@pytest.mark.parametrize("select", [None, slice(None, None, -2), [0, 0]])
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.operation)
+def test_other_seeds_get_their_own_bytes_without_planning(client, recipe, select):
+    recipes = [recipe.with_seed(*seed) for seed in SEEDS]
+    expected = [client.fetch(each, select=select, device="numpy") for each in recipes]
+    client.fetch(recipe, select=select)
+    with no_planning():
+        for each, tensor in zip(recipes, expected, strict=True):
+            assert_same(client.fetch(each, select=select), tensor)
+
+
+def test_a_linspace_and_a_call_with_no_seed_have_plans_too(local):
+    with serving(metrics_listen="127.0.0.1:0") as (server, fetch), server.client() as client:
+        client.fetch(Linspace(0, 2, 3))
+        fetch(uniform(seed=0))
+        with no_planning():
+            assert client.fetch(Linspace(0, 2, 3)).tolist() == [0, 1, 2]
+            first, second = fetch(uniform()), fetch(uniform())
+        assert first.header.seed != second.header.seed
+        assert first.data == local.uniform(8, seed=first.header.seed).tobytes()
+        wait_until(lambda: metric(server.metrics_address, "calls_total", operation="uniform", device="cpu") == 3)
+
+
+@pytest.mark.parametrize("fields", [{"offset": 8}, {"generator": {}}, {"profile": "PROFILE_TORCH"}])
+def test_a_call_that_needs_more_than_the_step_gets_the_same_answer_twice(fields):
+    with serving() as (_, fetch):
+        assert fetch(uniform(seed=1)) != fetch(uniform(seed=1, **fields)) == fetch(uniform(seed=1, **fields))
+
+
+def test_a_compressed_request_that_protobuf_could_parse_is_not_taken_for_another(local):
+    request = uniform(seed=1)
+    with (
+        serving() as (_, fetch),
+        mock.patch("tensorgen_server.service.plans.pb.FetchRequest", **{"FromString.return_value": pb.FetchRequest()}),
+    ):
+        assert [fetch(zlib.compress(request)).data for _ in range(2)] == [local.uniform(8, seed=1).tobytes()] * 2
+
+
+def test_what_is_refused_stays_refused_beside_a_plan(client):
+    client.uniform(9, seed=1)
+    with serving(max_request_bytes=len(uniform(seed=1)), max_response_bytes=32) as (_, fetch):
+        fetch(uniform(seed=1))
+        for request, limit in 2 * [(uniform(seed=2**40), "request"), (uniform([9], seed=1), "response")]:
+            with pytest.raises(grpc.RpcError, match=f"--max-{limit}-bytes"):
+                fetch(request)
+    with serving(max_streams=1) as (server, fetch), server.client() as other:
+        fetch(uniform(seed=1))
+        with pytest.raises(grpc.RpcError, match="field 99"):
+            fetch(uniform(seed=1) + b"\x98\x06\x01")
+        with other.stream(Uniform(2**26)), pytest.raises(grpc.RpcError, match="--max-streams"):
+            fetch(uniform(seed=1))
+
+
+def test_a_device_that_was_asked_for_does_the_work_each_time():
+    device = ScriptedDevice()
+    with serving(devices=[device], metrics_listen="127.0.0.1:0") as (server, _), server.client() as client:
+        for seed in range(2):
+            client.uniform(8, seed=seed)
+            client.uniform(8, seed=seed, device="fake:0")
+        assert device.fills[-2:] == [0, 1]
+        with pytest.raises(tensorgen.InvalidArgument, match="device"):
+            client.uniform(8, seed=1, device="absent")
+        wait_until_idle(server)
