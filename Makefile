@@ -8,7 +8,9 @@ IMAGE_TESTS := tests/project/test_image.py
 run: $(VENV)/has-server
 	$(BIN)/tensorgen serve $(ARGS)
 
+# Tests start many processes, which should not each compile our source.
 test: $(VENV)/has-test
+	$(BIN)/python -m compileall -q client server
 	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
 
 # What `test` leaves out. Trainers fork, so they get a process in which no other test has left a channel open.
@@ -25,11 +27,11 @@ test-system: $(VENV)/has-test $(VENV)/has-nvrtc
 test-image: $(VENV)/has-test
 	$(BIN)/pytest -m system $(IMAGE_TESTS) $(ARGS)
 
-# The tests with the newest Numba, past its cap, and the newest of any PACKAGES. All else is uncapped, and so newest too.
+# The tests with the newest Numba and ml_dtypes, past their limits, and the newest of any PACKAGES. All else is uncapped, and so newest too.
 test-newest:
 	rm -rf .tools/newest
 	$(MAKE) VENV=.tools/newest .tools/newest/has-test
-	.tools/newest/bin/pip install --quiet --upgrade numba $(PACKAGES)
+	.tools/newest/bin/pip install --quiet --upgrade numba ml_dtypes $(PACKAGES)
 	$(MAKE) VENV=.tools/newest test
 
 lint: $(VENV)/has-test $(VENV)/has-lint

@@ -17,6 +17,7 @@ from tensorgen_server.compiler.jit import KERNELS
 from tests.support.processes import ROOT, TENSORGEN, run
 
 
+@pytest.mark.slow
 def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
     def make(cache):
         return run(

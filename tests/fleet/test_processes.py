@@ -19,6 +19,8 @@ from tests.support.fleet import ENDLESS, served
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, scrape, wait_until, wait_until_idle
 from tests.support.raw import health, joined, raw_stub
 
+pytestmark = pytest.mark.slow
+
 FLAKY = """
 import os
 from tensorgen_server.backends.reference import ReferenceDevice

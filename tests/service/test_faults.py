@@ -65,6 +65,7 @@ def test_calls_are_spread_over_a_list_and_over_the_addresses_of_one_name(replica
         assert all(now - then > 20 for now, then in zip(counts(), before, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [Uniform(10**8), Randperm(10**8), Uniform(10**8, profile="torch")],
@@ -80,6 +81,7 @@ def test_a_stream_survives_sigkill_at_many_points(replicas, local, recipe):
     assert got.hexdigest() == expected
 
 
+@pytest.mark.slow
 def test_a_generator_and_a_batch_survive_sigkill(replicas, local):
     def work(client):
         rng = client.generator(1, profile="torch")
@@ -95,6 +97,7 @@ def test_a_generator_and_a_batch_survive_sigkill(replicas, local):
             assert result.result() == job(local)
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_under_load_fails_no_call(replicas, local):
     recipes = [Uniform(size, seed=size) for size in (10, 10**5, 10**7)]
     expected, stop = [digest(local.fetch(recipe)) for recipe in recipes], threading.Event()
