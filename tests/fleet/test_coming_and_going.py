@@ -18,6 +18,8 @@ from tests.support.fleet import occupied, served
 from tests.support.processes import metric, wait_until
 from tests.support.raw import health, is_draining, joined, raw_stub
 
+pytestmark = pytest.mark.slow
+
 SMALL = pb.UniformRequest(shape=[4], seed=1)
 # gRPC's default would make these tests wait 30 s for its second look-up.
 EAGER = ("grpc.dns_min_time_between_resolutions_ms", 100)

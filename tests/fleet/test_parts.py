@@ -125,6 +125,7 @@ def test_one_replica_gets_one_call(fetch, expected):
         assert metric(replica.metrics_address, "calls_total") == served(replica) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_others_finish_for_a_replica_that_dies_or_freezes(target_of, fetch, expected, number):
     with fleet(2) as replicas, ThreadPoolExecutor(1) as thread:

@@ -1,6 +1,6 @@
 """Has glibc give back the memory of large requests, which the limits count as free once they are dropped.
 
-gRPC copies a request on the event loop, which takes several times as long into pages that must be faulted in. So pages
+gRPC copies a request holding the GIL, which takes several times as long into pages that must be faulted in. So pages
 are kept while the budget has room, and from one announced request to the next, which takes their place in the budget.
 """
 
