@@ -27,7 +27,7 @@ test-system: $(VENV)/has-test $(VENV)/has-nvrtc
 test-image: $(VENV)/has-test
 	$(BIN)/pytest -m system $(IMAGE_TESTS) $(ARGS)
 
-# The tests with the newest Numba and ml_dtypes, past their limits, and the newest of any PACKAGES. All else is uncapped, and so newest too.
+# The tests with the newest Numba and ml_dtypes, past their limits, and the newest of any PACKAGES. All else has none.
 test-newest:
 	rm -rf .tools/newest
 	$(MAKE) VENV=.tools/newest .tools/newest/has-test
