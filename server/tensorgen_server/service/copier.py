@@ -18,9 +18,11 @@ from tensorgen.api.background import Helpers
 
 
 class Copier:
-    """Reads messages. It has one thread, so the large ones are copied one at a time."""
+    """Reads messages, and copies the large ones one at a time."""
 
     def __init__(self) -> None:
+        self.turn = asyncio.Lock()
+        """Held for each large copy. Whoever else holds it keeps them waiting."""
         self._thread = Helpers(1, "tensorgen-copier")
 
     @types.coroutine
@@ -37,12 +39,16 @@ class Copier:
         return outcome if isinstance(outcome, bytes) else None
 
     async def _resume_aside(self, reading: Coroutine[Any, None, object]) -> object:
-        copying = asyncio.wrap_future(self._thread.submit(functools.partial(_resume, reading)))
+        copying = asyncio.ensure_future(self._resume_in_turn(reading))
         try:
             return await asyncio.shield(copying)
         except asyncio.CancelledError:
             await copying  # or the call would give back memory that is in use
             raise
+
+    async def _resume_in_turn(self, reading: Coroutine[Any, None, object]) -> object:
+        async with self.turn:
+            return await asyncio.wrap_future(self._thread.submit(functools.partial(_resume, reading)))
 
     def close(self) -> None:
         """Ends the thread."""

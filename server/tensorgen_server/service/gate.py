@@ -43,17 +43,25 @@ class _Arrival:
     call: Call
     admit: Callable[[], bool]
     places: Places
+    has_turn: bool
+    """The copier's."""
     rounds: int = 0
     """How often it has been found overdue."""
+
+    def needs_copier(self) -> bool:
+        """Whether it was late, and so may be large, and another may be being copied."""
+        return self.rounds >= _ROUNDS and not self.has_turn
 
 
 class Gate:
     """Lets only so many requests arrive at once that have not been admitted. The others wait, unread.
 
     While they could not all be admitted as late they arrive one by one, since gRPC's threads go on receiving whenever
-    the loop is held up. The newest goes first, so that a burst of large requests delays nobody who comes after it, and
-    connections whose last request was prompt need not queue, nor new ones that would announce a large one. Each call in
-    a queue can hold a window, so the queue is cut short whenever a late one is refused.
+    the loop is held up. For that reason the one also takes turns with the copier, beside which it would arrive whole.
+
+    The newest goes first, so that a burst of large requests delays nobody who comes after it, and connections whose
+    last request was prompt need not queue, nor new ones that would announce a large one. Each call in a queue can hold
+    a window, so the queue is cut short whenever a late one is refused.
     """
 
     def __init__(self, most: int, limits: Limits, heap: Heap, copier: Copier, late_bytes: int = 0) -> None:
@@ -83,12 +91,12 @@ class Gate:
             if peer or not places.take_free():
                 peer = peer or call.context.peer()
                 places = await self._queue(call, peer)
-            arrival = _Arrival(call, admit, places)
+            arrival = _Arrival(call, admit, places, places is self._one_place)
             self._arrivals.add(arrival)
             if not self._has_timer:
                 self._set_timer()
             try:
-                raw = await self._copier.read(call.context, may_be_large=lambda: arrival not in self._arrivals)
+                raw = await self._copier.read(call.context, arrival.needs_copier)
             finally:
                 self._end(arrival)
                 if peer:
@@ -107,6 +115,11 @@ class Gate:
             return self.places
         self.places.give_back()
         await self._one_place.take()
+        try:
+            await self._copier.turn.acquire()
+        except asyncio.CancelledError:
+            self._one_place.give_back()
+            raise
         return self._one_place
 
     def _is_short(self) -> bool:
@@ -140,3 +153,6 @@ class Gate:
         if arrival in self._arrivals:
             self._arrivals.remove(arrival)
             arrival.places.give_back()
+            if arrival.has_turn:
+                arrival.has_turn = False
+                self._copier.turn.release()
