@@ -126,34 +126,68 @@ def test_a_late_request_is_admitted_as_the_largest_and_holds_no_slot():
         assert pb.FetchResponse.FromString(first.result()).data == np.arange(3, dtype="f4").tobytes()
 
 
-@pytest.mark.parametrize("is_cancelled", [False, True])
-def test_others_are_served_while_a_late_request_is_copied_and_its_memory_stays_reserved(monkeypatch, is_cancelled):
-    copying, may_end, resume = threading.Event(), threading.Event(), copier._resume
+@pytest.fixture
+def copying(monkeypatch):
+    """Gives a context in which a late request has arrived, and is being copied."""
+    has_begun, may_end, resume = threading.Event(), threading.Event(), copier._resume
 
     def slowly(reading):
         outcome = resume(reading)
         if outcome == FETCH:
-            copying.set()
+            has_begun.set()
             assert may_end.wait(60)
         return outcome
 
+    @contextlib.contextmanager
+    def copying(server):
+        with held_back(server.address, f"/{SERVICE}/Fetch") as (call, request):
+            wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes"))
+            request.put(FETCH)
+            assert has_begun.wait(60)
+            try:
+                yield call
+            finally:
+                may_end.set()
+            if not call.cancelled():
+                assert pb.FetchResponse.FromString(call.result()).data == np.arange(3, dtype="f4").tobytes()
+
     monkeypatch.setattr(copier, "_resume", slowly)
-    with (
-        serving(max_request_bytes="1MiB") as (server, _),
-        server.client(timeout=30) as other,
-        held_back(server.address, f"/{SERVICE}/Fetch") as (call, request),
-    ):
-        wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes"))
-        request.put(FETCH)
-        assert copying.wait(60)
+    return copying
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_others_are_served_while_a_late_request_is_copied_and_its_memory_stays_reserved(copying, is_cancelled):
+    with serving(max_request_bytes="1MiB") as (server, other), copying(server) as call:
         if is_cancelled:
             call.cancel()
             time.sleep(0.1)
         assert health(server.address) == "SERVING"
         assert other.linspace(0, 3, 4).tolist() == [0, 1, 2, 3]
         assert metric(server.metrics_address, "memory_reserved_bytes") == 3 * 2**20
-        may_end.set()
-        assert is_cancelled or pb.FetchResponse.FromString(call.result()).data == np.arange(3, dtype="f4").tobytes()
+
+
+def test_no_request_of_unknown_size_is_read_beside_a_large_copy_while_memory_is_short(copying):
+    request = pb.FetchRequest(linspace={"stop": 3, "num": 4}).SerializeToString()
+    with (
+        serving(max_request_bytes="1MiB", max_memory="4MiB") as (server, other),
+        grpc.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1)]) as channel,
+    ):
+        fetch = channel.unary_unary(f"/{SERVICE}/Fetch", response_deserializer=pb.FetchResponse.FromString)
+        with copying(server):
+            assert fetch.future(request, timeout=0.3).code() is grpc.StatusCode.DEADLINE_EXCEEDED
+            waiting = fetch.future(request, timeout=120)
+            assert other.linspace(0, 3, 4).tolist() == [0, 1, 2, 3]
+        assert waiting.result().data == np.arange(4, dtype="f4").tobytes()
+
+
+def test_a_late_health_check_is_not_copied_beside_a_large_request(copying):
+    with serving() as (server, _), held_back(server.address, "/grpc.health.v1.Health/Check") as (check, request):
+        with copying(server):
+            time.sleep(0.1)
+            request.put(b"")
+            with pytest.raises(grpc.FutureTimeoutError):
+                check.result(0.3)
+        assert check.code() is grpc.StatusCode.OK
 
 
 def test_the_sdk_announces_a_large_request_which_is_then_refused_unread(monkeypatch):

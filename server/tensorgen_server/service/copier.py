@@ -15,15 +15,16 @@ from typing import Any
 import grpc
 
 from tensorgen.api.background import Helpers
+from tensorgen_server.service.heap import LARGE_BYTES, Heap
 
 
 class Copier:
     """Reads messages, and copies the large ones one at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, heap: Heap) -> None:
         self.turn = asyncio.Lock()
         """Held for each large copy. Whoever else holds it keeps them waiting."""
-        self._thread = Helpers(1, "tensorgen-copier")
+        self._heap, self._thread = heap, Helpers(1, "tensorgen-copier")
 
     @types.coroutine
     def read(self, context: Any, may_be_large: Callable[[], bool]) -> Generator[Any, None, bytes | None]:
@@ -35,20 +36,26 @@ class Copier:
                 yield outcome
             except grpc.aio.BaseError:  # which the read is about to find in its future
                 pass
-            outcome = (yield from self._resume_aside(reading).__await__()) if may_be_large() else _resume(reading)
+            outcome = (yield from self._copy_aside(reading).__await__()) if may_be_large() else self._copy(reading)
         return outcome if isinstance(outcome, bytes) else None
 
-    async def _resume_aside(self, reading: Coroutine[Any, None, object]) -> object:
-        copying = asyncio.ensure_future(self._resume_in_turn(reading))
+    def _copy(self, reading: Coroutine[Any, None, object]) -> object:
+        outcome = _resume(reading)
+        if isinstance(outcome, bytes) and len(outcome) > LARGE_BYTES:
+            self._heap.trim()
+        return outcome
+
+    async def _copy_aside(self, reading: Coroutine[Any, None, object]) -> object:
+        copying = asyncio.ensure_future(self._copy_in_turn(reading))
         try:
             return await asyncio.shield(copying)
         except asyncio.CancelledError:
             await copying  # or the call would give back memory that is in use
             raise
 
-    async def _resume_in_turn(self, reading: Coroutine[Any, None, object]) -> object:
+    async def _copy_in_turn(self, reading: Coroutine[Any, None, object]) -> object:
         async with self.turn:
-            return await asyncio.wrap_future(self._thread.submit(functools.partial(_resume, reading)))
+            return await asyncio.wrap_future(self._thread.submit(functools.partial(self._copy, reading)))
 
     def close(self) -> None:
         """Ends the thread."""

@@ -103,7 +103,6 @@ class Gate:
                     self._note(peer, is_prompt=arrival.rounds < _ROUNDS)
         if raw is not None and len(raw) > LARGE_BYTES:
             self._note(call.context.peer(), is_prompt=False)
-            self._heap.trim()
         if call.failure is not None:
             raise call.failure
         return raw
