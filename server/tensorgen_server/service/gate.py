@@ -84,7 +84,7 @@ class Gate:
     async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes | None:
         """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
         peer = call.context.peer() if self._is_short() else None
-        if peer and call.given(LARGE_REQUEST) and self._heap.admit_announced(admit):
+        if peer and call.given(LARGE_REQUEST) and admit():
             raw = await self._copier.read(call.context, may_be_large=lambda: True)
         else:
             places = self.places

@@ -1,14 +1,14 @@
 """Has glibc give back the memory of large requests, which the limits count as free once they are dropped.
 
 gRPC copies a request holding the GIL, which takes several times as long into pages that must be faulted in. So pages
-are kept while the budget has room, and from one announced request to the next, which takes their place in the budget.
+are kept while the budget has room. Without room they cannot be: they grow to over three times a request's size.
 """
 
 from __future__ import annotations
 
 import ctypes
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from tensorgen_server.engine.admission import Limits
 
@@ -20,7 +20,6 @@ _ROOM = 2**30
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _ROOMY = {_M_MMAP_THRESHOLD: 32 * 2**20, _M_TRIM_THRESHOLD: 64 * 2**20}  # where glibc's own would settle
-_ANNOUNCED = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 128 * 2**20}  # keeps only the small blocks
 _TIGHT = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 6 * LARGE_BYTES}
 
 _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -32,24 +31,15 @@ class Heap:
     def __init__(self, limits: Limits, owns_process: bool) -> None:
         self._memory, self._owns_process = limits.memory, owns_process
         self._options: Mapping[int, int] = {}
-        self._is_announced = False
         limits.after_taking_memory.append(self.follow)
         if self._memory.most < _ROOM:
             self._set({_M_ARENA_MAX: 1})  # so that any thread can use what another has freed
         self.follow()
 
-    def admit_announced(self, admit: Callable[[], bool]) -> bool:
-        """Calls `admit` for a request that announced itself as large."""
-        self._is_announced = True
-        try:
-            return admit()
-        finally:
-            self._is_announced = False
-
     def follow(self) -> None:
         """To be called whenever much memory may be about to be taken."""
         is_roomy = self._memory.taken + _ROOM <= self._memory.most
-        options = _ROOMY if is_roomy else _ANNOUNCED if self._is_announced else _TIGHT
+        options = _ROOMY if is_roomy else _TIGHT
         if options is not self._options:
             self._options = options
             self._set(options)
