@@ -32,7 +32,7 @@ def test_every_operation_fills_a_torch_tensor(local, torch, dtype):
         Uniform((0, 3), 3, 100, seed=1, dtype=dtype),
         Linspace(1, 99, 100_001, dtype=dtype),
         Randperm(min(100_001, dtype.largest_shuffle), seed=1, dtype=dtype),
-        Uniform(1_300_000, 0, 9, seed=1, dtype=dtype, profile="torch"),
+        Uniform(1_300_000, 0, 9, seed=1, dtype=dtype, profile="torch" if dtype.is_float else "numpy"),
         *[Normal(100_001, seed=1, dtype=dtype) for _ in range(dtype.is_float)],
     ]
     for recipe in recipes:
@@ -122,7 +122,7 @@ def test_a_wrong_out_is_refused(local, client, torch):
     good = torch.empty(4, 4, device="cuda")
     for out, message in ((good.T, "contiguous"), (good[0], "out.shape"), (good.double(), "out.dtype")):
         with pytest.raises(tensorgen.InvalidArgument, match=message):
-            local.uniform((4, 4), out=out)
+            local.uniform((4, 4), dtype="float32", out=out)
     with pytest.raises(tensorgen.InvalidArgument, match="cuda:0, where out lies"):
         local.uniform((4, 4), device="cpu", out=good)
     with pytest.raises(tensorgen.InvalidArgument, match="only LocalClient"):
