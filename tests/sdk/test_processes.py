@@ -119,6 +119,22 @@ if not os.fork():
 print(os.waitstatus_to_exitcode(os.wait()[1]), used.uniform(3, device=sys.argv[1]).size)
 """
 
+DROPPED_IN_A_CHILD = """
+import gc, os, sys, tensorgen_server
+
+used = tensorgen_server.LocalClient()
+used.uniform(10**6, device=sys.argv[1])
+context = used._engine.registry.find(sys.argv[1]).context
+held = context.reference_count  # by each queue, buffer and program
+child = os.fork()
+if child:
+    os.wait()
+del used
+gc.collect()
+print("parent" if child else "child", "keeps" if context.reference_count == held else "releases", flush=True)
+os._exit(0)
+"""
+
 MANY_STREAMS = """
 import ctypes, sys, time, psutil, tensorgen
 
@@ -227,6 +243,10 @@ def test_a_child_can_use_a_generator_that_another_thread_was_using(server, tmp_p
 @pytest.mark.parametrize("backend", ["opencl", "cuda"])
 def test_a_child_is_told_that_it_cannot_have_its_parents_accelerator(local, tmp_path, backend):
     assert run_script(tmp_path, AFTER_AN_ACCELERATOR, require(local, backend)) == ["True 3", "True 3", "0 3"]
+
+
+def test_a_child_releases_none_of_its_parents_opencl_objects(local, tmp_path):
+    assert run_script(tmp_path, DROPPED_IN_A_CHILD, require(local, "opencl")) == ["child keeps", "parent releases"]
 
 
 def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import abc
 import collections
 import contextlib
+import ctypes
 import os
 import threading
+import weakref
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,6 +36,19 @@ LARGE_PIECE_BYTES = 16 * 2**20
 _COPY_THREADS, _COPY_GRAIN = 8, 2**20  # one thread copies out of a stage more slowly than the bus fills it
 
 _first_users: dict[str, int] = {}
+
+_holders: weakref.WeakSet[Accelerator | Launcher] = weakref.WeakSet()
+"""All that holds a driver's queues and buffers."""
+
+
+def _keep_inherited() -> None:
+    """A child shares its parent's connection to the driver, so it must release nothing, even as Python shuts down."""
+    for holder in _holders:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited)
 
 
 def check_driver(name: str) -> None:
@@ -83,6 +98,7 @@ class Launcher:
         is_strided = job.selection.indices is None and not job.selection.is_contiguous
         self._walk = queue.upload(walk_of(job.selection, 0, 0)[0]) if is_strided else None
         self._table = None if self._call.table is None else queue.upload(self._call.table)
+        _holders.add(self)
 
     def launch(self, queue: Queue[Any], position: int, count: int, out: Any, is_aligned: bool = True) -> Any:
         """Writes `count` elements to the start of `out`. What it returns must be kept until they are written."""
@@ -122,6 +138,7 @@ class Accelerator(Device):
         self._copiers = Team(min(usable_cores(), _COPY_THREADS))
         self._pieces: collections.deque[_Piece] = collections.deque()  # in flight, all for one cursor
         self._owner: _StagedCursor | None = None
+        _holders.add(self)
 
     @abc.abstractmethod
     def new_stage(self, nbytes: int) -> Stage[Any]:
