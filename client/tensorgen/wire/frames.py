@@ -66,11 +66,6 @@ def whole(headers: Sequence[bytes], offset: int, data: memoryview) -> bytes:
     )
 
 
-def single(header: bytes, data: memoryview) -> bytes:
-    """The same for all of one tensor."""
-    return b"%b%c%b" % (length_delimited(_HEADER, header), _DATA, _varint(len(data))) + data
-
-
 def state_field(position: bytes) -> bytes:
     """A generator's next state, to stand before a prefix."""
     state = pb.GeneratorState(version=STATE_VERSION, position=position, checksum=checksum(position))

@@ -36,6 +36,9 @@ _DECLARED = dict(native_kernels(OPERATIONS.values())) | {
 SMALL = _SCATTERED_GRAIN
 """A native result of up to this many elements is one short step for one thread, whatever it selects."""
 
+SMALL_BYTES = 2**19
+"""Up to this much takes the host about as long as handing it to another thread would."""
+
 
 class NativeKernel:
     """A native recipe's kernel, with all of its arguments but the key."""
@@ -73,6 +76,15 @@ class _NativeCursor(IndexedCursor):
 def _is_scattered(selection: Selection) -> bool:
     count, stride = selection.steps[-1] if selection.indices is None else (selection.width, 1)
     return stride != 1 or count < _LONG_RUN
+
+
+def is_one_step(selection: Selection, dtype: DType, parameters: object) -> bool:
+    """Whether a native result is so little work that a cursor would only slow it."""
+    if selection.size <= SMALL:
+        return True
+    kernel = _KERNELS[type(parameters)]
+    most = min(kernel.grain, SMALL_BYTES // dtype.itemsize)
+    return kernel.is_quick and selection.size <= most and not _is_scattered(selection)
 
 
 class CpuDevice(Device):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensorgen.values.profiles import Profile, check_has_sequence
 from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import Request
-from tensorgen_server.backends.cpu import SMALL, NativeKernel
+from tensorgen_server.backends.cpu import SMALL, NativeKernel, is_one_step
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import Key, calls_made, key_of
 from tensorgen_server.operations.planning import constants_of, key_for
@@ -34,7 +34,7 @@ class Template:
         self.constants: Constants | None = None
         """Absent if they are large or long in the making. They are then found in the item's turn, and dropped."""
         self.kernel: NativeKernel | None = None
-        """For a small native result, which the host writes in less time than a cursor would take to open."""
+        """For a small native result, which the host writes in one step, with no cursor."""
         self.per_step = 1
         """How many results of that kernel make a step."""
 
@@ -57,8 +57,8 @@ class Template:
         if constants.table_bytes <= KEPT_TABLE_BYTES:
             recipe, selection, _, _ = self.request
             self.constants = constants
-            if 0 < selection.size <= SMALL:
-                self.per_step = min(SMALL // selection.size, _TENSORS_PER_STEP)
+            if selection.size and is_one_step(selection, recipe.dtype, constants.parameters):
+                self.per_step = min(SMALL // selection.size or 1, _TENSORS_PER_STEP)
                 self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
 
 

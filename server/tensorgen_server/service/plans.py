@@ -14,15 +14,15 @@ from google.protobuf.message import DecodeError
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.profiles import Profile, as_seed
 from tensorgen.wire import frames
-from tensorgen_server.backends.cpu import SMALL, NativeKernel
+from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.interface import Array
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.compression import is_compressed
+from tensorgen_server.service.headers import unseeded_header, with_seed
 from tensorgen_server.service.requests import LONGEST_REMEMBERED, RANDOM, item_bytes
-from tensorgen_server.service.responses import unseeded_header
 
 Split: TypeAlias = tuple[bytes, tuple[int, ...], tuple[int, ...]]
 """A request without its seed and stream, and those as an `Item` takes them."""
@@ -42,7 +42,7 @@ class Plans:
         self._engine = engine
         self._longest = min(LONGEST_REMEMBERED, engine.limits.settings.max_request_bytes)
         self._known: BoundedCache[_Plan] = BoundedCache(4 * 2**20)
-        self._buffer, self._seeded = np.empty(8 * SMALL, np.uint8), pb.TensorHeader()
+        self._buffer = np.empty(SMALL_BYTES, np.uint8)
 
     def split(self, raw: bytes) -> Split | None:
         """None for a request that can have no plan here."""
@@ -69,10 +69,7 @@ class Plans:
             return None
         call.operation, call.device = template.request.recipe.operation, device.name
         kernel.write(Item(template, seeds, streams).key(0), 0, buffer)
-        if seeds:
-            self._seeded.seed = seeds[0]
-            header += self._seeded.SerializeToString()
-        return frames.single(header, buffer.data)
+        return frames.whole((with_seed(header, seeds),), 0, buffer.data)
 
     def keep(self, split: Split, order: Order) -> None:
         """Takes the order of a call that has been answered."""

@@ -5,28 +5,24 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
-import functools
 
 import grpc
 import numpy as np
 
-from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.dtypes import DType
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.values.steps import Steps
 from tensorgen.wire import frames
-from tensorgen.wire.schema import DTYPES, REPLICA
+from tensorgen.wire.schema import REPLICA
+from tensorgen_server.backends.cpu import SMALL_BYTES
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order, Template
+from tensorgen_server.engine.items import Order
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
-from tensorgen_server.interface import Array, Device
+from tensorgen_server.interface import Array
 from tensorgen_server.service.calls import Call
+from tensorgen_server.service.headers import unseeded_header, with_seed
 from tensorgen_server.service.requests import Reader
-
-_SMALL_BYTES = 2**19
-"""Up to this much takes the host about as long as handing it to another thread would."""
 
 _COPIED_BYTES = 2**15
 """Up to this much is quicker to copy into its message than to make in place."""
@@ -87,9 +83,8 @@ class Responses:
         yield from self._task.plan(order)
         devices = self._task.devices
         call.device = devices[0].name if devices else "cpu"
-        seeded = pb.TensorHeader()
         for item, device in zip(order.items, devices, strict=True):
-            self._headers.append(_header(item, device, seeded))
+            self._headers.append(with_seed(unseeded_header(item.template, device), item.seeds))
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
 
@@ -126,7 +121,7 @@ class Responses:
             buffer = self._small = np.empty(left, np.uint8)
         else:
             buffer = self._new_message(min(CHUNK_BYTES, left))
-        self._runner.start(self._task.fill(buffer), is_small=left <= _SMALL_BYTES)
+        self._runner.start(self._task.fill(buffer), is_small=left <= SMALL_BYTES)
 
     def _new_message(self, nbytes: int) -> Array:
         prefix, self._headers = frames.prefix(self._headers, self._task.position, nbytes), []
@@ -155,24 +150,3 @@ class Responses:
         """A running turn holds this method, and so keeps alive the message that it writes to."""
         self._message, self._headers, self.order = b"", [], _NO_ORDER
         self._task.close()
-
-
-def _header(item: Item, device: Device, seeded: pb.TensorHeader) -> bytes:
-    """Serialised messages can be joined, so only the seed's part is made anew."""
-    unseeded = unseeded_header(item.template, device)
-    if not item.seeds:
-        return unseeded
-    seeded.seed = item.seeds[0]
-    return unseeded + seeded.SerializeToString()
-
-
-def unseeded_header(template: Template, device: Device) -> bytes:
-    """A serialised header but for its seed."""
-    recipe, selection, _, _ = template.request
-    return _serialised(recipe.dtype, selection.shape, template.nbytes, device.name, getattr(recipe, "inverse", False))
-
-
-@functools.lru_cache(maxsize=256)
-def _serialised(dtype: DType, shape: tuple[int, ...], nbytes: int, device: str, inverse: bool) -> bytes:
-    header = pb.TensorHeader(dtype=DTYPES[dtype], shape=shape, device=device, total_bytes=nbytes, inverse=inverse)
-    return header.SerializeToString()
