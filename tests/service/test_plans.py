@@ -1,10 +1,11 @@
-"""A small Fetch that comes again with another seed takes the step of its kept plan."""
+"""A small call that comes again with other seeds takes the step of its kept plan."""
 
 import contextlib
 import zlib
 from unittest import mock
 
 import grpc
+import numpy as np
 import pytest
 
 import tensorgen
@@ -40,6 +41,10 @@ def uniform(shape=(8,), **fields):
     return pb.FetchRequest(uniform={"shape": shape, **fields}).SerializeToString()
 
 
+def planning():
+    return mock.patch.object(Task, "plan", autospec=True, side_effect=Task.plan)
+
+
 def no_planning():
     return mock.patch.object(Task, "plan", side_effect=AssertionError)
 
@@ -53,6 +58,68 @@ def test_other_seeds_get_their_own_bytes_without_planning(client, recipe, select
     with no_planning():
         for each, tensor in zip(recipes, expected, strict=True):
             assert_same(client.fetch(each, select=select), tensor)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "select", "has_plan"),
+    [
+        (Uniform(2**16), None, True),
+        (Normal((300, 300), dtype="float16"), np.s_[:, 100:], True),
+        (Bernoulli(2**18, 0.3), None, True),
+        (Uniform(2**16), np.s_[::2], False),
+        (Choice(2**14 + 1, [1, 2, 3]), None, False),
+    ],
+)
+def test_a_larger_result_has_a_plan_only_if_it_is_quick_work(client, recipe, select, has_plan):
+    client.fetch(recipe, select=select)
+    other = recipe.with_seed(3)
+    expected = client.fetch(other, select=select, device="numpy")
+    with planning() as plan:
+        assert_same(client.fetch(other, select=select), expected)
+    assert plan.called != has_plan
+
+
+@pytest.mark.parametrize(
+    ("recipes", "has_plan"),
+    [
+        ([Uniform(1024)] * 16, True),
+        ([Uniform(1024, dtype="float64")] * 16, True),
+        ([Uniform(3), Uniform(3), Linspace(0, 1, 5), Randperm(9), Uniform(3), Bernoulli(77, 0.3)], True),
+        ([Uniform(2**16, dtype="float64")], True),
+        ([Uniform(1024)] * 17, False),
+        ([Uniform(2**16), Normal(3)], False),
+        ([Uniform(3), Uniform(0)], False),
+        ([Uniform(3), Uniform(3, profile="torch")], False),
+    ],
+)
+def test_a_batch_has_a_plan_if_all_of_it_is_one_step(client, recipes, has_plan):
+    def seeded(first):
+        return [
+            each if isinstance(each, Linspace) else each.with_seed(first + k, k * (each.profile == "native"))
+            for k, each in enumerate(recipes)
+        ]
+
+    client.batch(seeded(0))
+    expected = client.batch(seeded(2**31), device="numpy")
+    with planning() as plan:
+        for got, tensor in zip(client.batch(seeded(2**31)), expected, strict=True):
+            assert_same(got, tensor)
+    assert plan.called != has_plan
+
+
+def test_a_raw_batch_gets_the_same_message_from_its_plan():
+    def request(seed, **fields):
+        return pb.BatchRequest(items=[{"uniform": {"shape": [3], "stream": seed}, "seeds": [seed, 2], **fields}])
+
+    with serving() as (server, fetch), grpc.insecure_channel(server.address) as channel:
+        batch = channel.unary_stream(f"/{SERVICE}/Batch", pb.BatchRequest.SerializeToString)
+        planned = list(batch(request(1)))
+        for _ in range(2):  # which leaves its bytes where the batch has padding
+            fetch(uniform([100], seed=1))
+        with no_planning():
+            assert list(batch(request(9))) != planned == list(batch(request(1)))
+        with pytest.raises(grpc.RpcError, match="streams"):
+            list(batch(request(1, streams=[1])))
 
 
 def test_a_linspace_and_a_call_with_no_seed_have_plans_too(local):

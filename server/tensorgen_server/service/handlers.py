@@ -16,7 +16,7 @@ from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.plans import Plans
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.responses import Responses
-from tensorgen_server.service.stalls import WINDOW_BYTES
+from tensorgen_server.service.stalls import WINDOW_BYTES, Watch
 
 _UNPARTED = (*UNARY, "Batch")
 
@@ -51,13 +51,13 @@ class TensorService:
             if raw is None:
                 raise no_request()
             watch.end_wait()
-            split = self._plans.split(raw) if call.method in UNARY else None
+            split = self._plans.split(call.method, raw)
             if split and (message := self._plans.answer(call, split)):
                 if len(message) > WINDOW_BYTES:  # or else the call is over before another could want its slot
                     watch.reservation.take_slot()
-                    watch.unread = len(message)
+                    return await _send(call, watch, message)
                 call.sent = len(message)
-                return message
+                return message if call.method in UNARY else await call.context.write(message)
             watch.reservation.take_slot()
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
@@ -69,22 +69,26 @@ class TensorService:
                 await responses.introduce()
                 watch.end_wait()
             responses.begin()
-            if call.method in UNARY:
-                message, _ = await responses.take()
-                if split:
-                    self._plans.keep(split, responses.order)
-                watch.unread = call.sent = len(message)
-                return message
-            is_last = False
-            while not is_last:  # each message is made while the one before it is on the wire
+            while True:  # each message is made while the one before it is on the wire
                 message, is_last = await responses.take(until)
-                if not is_last:
-                    responses.begin()
-                watch.begin_wait(len(message))
-                await call.context.write(message)
-                watch.end_wait()
-                call.sent += len(message)
-            return None
+                if is_last:
+                    if split:
+                        self._plans.keep(call, split, responses.order)
+                    return await _send(call, watch, message)
+                responses.begin()
+                await _send(call, watch, message)
+
+
+async def _send(call: Call, watch: Watch, message: bytes) -> bytes | None:
+    """Writes a stream's message, and returns a unary call's, which gRPC sends once the handler has ended."""
+    if call.method in UNARY:
+        watch.unread = call.sent = len(message)
+        return message
+    watch.begin_wait(len(message))
+    await call.context.write(message)
+    watch.end_wait()
+    call.sent += len(message)
+    return None
 
 
 def _end_of_part(call: Call) -> int | None:
