@@ -16,6 +16,7 @@ from tensorgen_server import Server
 from tensorgen_server.engine.task import Task
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
+from tests.support.raw import NARROW_WINDOW
 from tests.support.strategies import assert_same
 
 SEEDS = [(5, 0), (0, 0), (5, 7), (2**64 - 1, 2**64 - 1)]
@@ -120,6 +121,23 @@ def test_a_raw_batch_gets_the_same_message_from_its_plan():
             assert list(batch(request(9))) != planned == list(batch(request(1)))
         with pytest.raises(grpc.RpcError, match="streams"):
             list(batch(request(1, streams=[1])))
+
+
+def test_a_batch_from_a_plan_that_is_left_unread_holds_a_slot_until_it_times_out():
+    request = pb.BatchRequest(items=[{"uniform": {"shape": [4096], "seed": 1}}]).SerializeToString()
+    with (
+        serving(metrics_listen="127.0.0.1:0", stall_timeout=1) as (server, _),
+        grpc.insecure_channel(server.address, NARROW_WINDOW) as channel,
+    ):
+        batch = channel.unary_stream(f"/{SERVICE}/Batch")
+        list(batch(request))
+        wait_until_idle(server)
+        with no_planning():
+            unread = batch(request, timeout=60)
+            wait_until(lambda: metric(server.metrics_address, "streams") == 1)
+            wait_until_idle(server)
+        with pytest.raises(grpc.RpcError, match="--stall-timeout"):
+            list(unread)
 
 
 def test_a_linspace_and_a_call_with_no_seed_have_plans_too(local):

@@ -21,7 +21,7 @@ from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
 from tensorgen_server.service import copier, gate
 from tests.support.processes import metric, wait_until, wait_until_idle
-from tests.support.raw import health, raw_stub
+from tests.support.raw import NARROW_WINDOW, health, raw_stub
 from tests.support.strategies import assert_same
 
 LONG = [Uniform(2**24, seed=seed) for seed in range(2)]
@@ -78,10 +78,16 @@ def test_streams_that_outnumber_the_slots_all_arrive(local):
         asyncio.run(main(server.address))
 
 
-def test_a_stock_client_is_told_how_to_go_on():
-    with serving(max_streams=1, give_way_after=0.2) as (server, client), raw_stub(server.address) as stub:
-        call = stub.Uniform(pb.UniformRequest(shape=[2**26], seed=1))
-        next(call)
+@pytest.mark.parametrize(("size", "messages_read"), [(2**26, 1), (2**26, 0), (2**15, 0)])
+def test_a_stock_client_is_told_how_to_go_on(size, messages_read):
+    with (
+        serving(max_streams=1, give_way_after=0.5) as (server, client),
+        raw_stub(server.address, NARROW_WINDOW) as stub,
+    ):
+        call = stub.Uniform(pb.UniformRequest(shape=[size], seed=1), timeout=60)
+        for _ in range(messages_read):
+            next(call)
+        wait_until(lambda: metric(server.metrics_address, "streams") == 1)
         wait_until(lambda: is_served(client))
         with pytest.raises(grpc.RpcError, match="resume it at the offset reached") as caught:
             list(call)

@@ -7,6 +7,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tensorgen.v1 import tensor_service_pb2_grpc
 
+NARROW_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
+"""Options with which not even a first, small message leaves the server until it is read."""
+
 
 @contextlib.contextmanager
 def raw_stub(address, options=()):

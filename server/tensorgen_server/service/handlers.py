@@ -53,11 +53,11 @@ class TensorService:
             watch.end_wait()
             split = self._plans.split(call.method, raw)
             if split and (message := self._plans.answer(call, split)):
-                if len(message) > WINDOW_BYTES:  # or else the call is over before another could want its slot
-                    watch.reservation.take_slot()
-                    return await _send(call, watch, message)
-                call.sent = len(message)
-                return message if call.method in UNARY else await call.context.write(message)
+                if call.method in UNARY and len(message) <= WINDOW_BYTES:  # over before another could want its slot
+                    call.sent = len(message)
+                    return message
+                watch.reservation.take_slot()
+                return await _send(call, watch, message)
             watch.reservation.take_slot()
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
@@ -86,8 +86,8 @@ async def _send(call: Call, watch: Watch, message: bytes) -> bytes | None:
         return message
     watch.begin_wait(len(message))
     await call.context.write(message)
-    watch.end_wait()
     call.sent += len(message)
+    watch.end_wait()
     return None
 
 

@@ -20,13 +20,33 @@ class Stalls:
     """The calls that are waiting for their caller to send a request or to read a message."""
 
     def __init__(self, settings: Settings, limits: Limits) -> None:
-        self.timeout, self._give_way_after = settings.stall_timeout, settings.give_way_after
+        self._timeout, self._give_way_after = settings.stall_timeout, settings.give_way_after
         self._memory = limits.memory
         self.loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self.waiting: dict[Watch, float] = {}
         """Since when each has waited, the longest first."""
+        self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
         limits.streams.make_room = functools.partial(self._make_room, lambda watch: watch.reservation.has_slot)
         limits.memory.make_room = functools.partial(self._make_room, self._holds_memory)
+
+    def add(self, watch: Watch) -> None:
+        """Counts the call as waiting from now."""
+        self.waiting[watch] = self.loop.time()
+        if self._timeout and not self._has_timer:
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        self._has_timer = bool(self.waiting)
+        if self._has_timer:
+            left = min(self.waiting.values()) + self._timeout - self.loop.time()
+            self.loop.call_later(left if left > 0 else RETRY_AFTER, self._end_overdue)
+
+    def _end_overdue(self) -> None:
+        overdue = self.loop.time() - self._timeout
+        for watch in [watch for watch, since in self.waiting.items() if since <= overdue]:
+            problem = "the reader left a message unread" if watch.unread else "the request did not arrive"
+            watch.end(exceeded("stall_timeout", self._timeout, problem))
+        self._set_timer()
 
     def _holds_memory(self, watch: Watch) -> bool:
         return watch.reservation.memory + watch.reservation.shared > self._unread_memory(watch.unread)
@@ -62,11 +82,10 @@ class Stalls:
 
 
 class Watch:
-    """One call's waits, inside a `with` block that ends by calling `release`. It has one timer for them all."""
+    """One call's waits, inside a `with` block that ends by calling `release`."""
 
     unread = 0
     """The size of the message that is on its way."""
-    _timer: asyncio.TimerHandle | None = None
     _error: TensorgenError | None = None
     _has_waited = False
 
@@ -79,40 +98,31 @@ class Watch:
 
     def begin_wait(self, unread: int = 0) -> None:
         """From now the call waits on its caller."""
-        stalls, self.unread, self._has_waited = self._stalls, unread, True
-        stalls.waiting[self] = stalls.loop.time()
-        if self._timer is None and stalls.timeout:
-            self._timer = stalls.loop.call_later(stalls.timeout, self._check)
+        self.unread, self._has_waited = unread, True
+        self._stalls.add(self)
 
     def end_wait(self) -> None:
-        """The caller has done its part."""
+        """The caller has done its part. Raises the error that ended the call, if that came first."""
+        self._forget_wait()
+        if self._error is not None:
+            raise self._error from None
+
+    def _forget_wait(self) -> None:
         self._stalls.waiting.pop(self, None)
         self.unread = 0
-
-    def _check(self) -> None:
-        stalls, now = self._stalls, self._stalls.loop.time()
-        left = stalls.waiting.get(self, now) + stalls.timeout - now
-        problem = "the reader left a message unread" if self.unread else "the request did not arrive"
-        if left > 0 or not self.end(exceeded("stall_timeout", stalls.timeout, problem)):
-            self._timer = stalls.loop.call_later(left if left > 0 else RETRY_AFTER, self._check)
 
     def end(self, error: TensorgenError) -> bool:
         """Ends the call with this error, unless there is no room for the message that it would leave behind."""
         if not self._stalls.leave_unread(self.unread, self._task, self.reservation.freed_by_ending):
             return False
         self._error = error
-        if self.unread:
-            self._task.cancel()
-        else:
+        if not self.unread:
             self._call.fail(error)
-        self._stop()
+        elif self._call.sent:  # grpcio can send no status after a first write is cancelled, so that one runs its course
+            self._task.cancel()
+        self._forget_wait()
         self.release()
         return True
-
-    def _stop(self) -> None:
-        self.end_wait()
-        if self._timer is not None:
-            self._timer.cancel()
 
     def __enter__(self) -> Watch:
         return self
@@ -122,9 +132,7 @@ class Watch:
             self.release()
             return
         unread = self.unread if kind is None else 0  # of a unary answer, which is sent after the handler has returned
-        self._stop()
-        if self._error is not None:
-            raise self._error from None
+        self.end_wait()
         if self._stalls.leave_unread(unread, self._task, self.reservation.memory):
             self._stalls.loop.call_soon(self.release)  # once the answer is on its way
         else:
