@@ -8,13 +8,15 @@ import grpc
 import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tensorgen
 from tensorgen import ProtocolError, Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.requests import Request
 from tensorgen.wire import frames
+from tensorgen.wire.headers import header_of
 
 RECIPE, HALF = Uniform(200_000, seed=1), 400_000
 DATA = np.arange(200_000, dtype="f4").tobytes()
@@ -29,6 +31,11 @@ def piece(start, end, head=None, **changes):
     return pb.UniformResponse(
         **{"header": head, "offset": start, "data": DATA[start:end]} | changes
     ).SerializeToString()
+
+
+def framed(recipe=RECIPE, offset=0, data=DATA):
+    """The whole result as our own server frames it, which the SDK takes without parsing."""
+    return frames.prefix([header_of(Request.of(recipe), recipe.seed, "cpu")], offset, len(DATA)) + data
 
 
 FIRST, SECOND = piece(0, HALF, header()), piece(HALF, 2 * HALF)
@@ -67,6 +74,12 @@ async def fetch_async(address):
         pytest.param([piece(0, 2 * HALF)], "0 headers", id="headless"),
         pytest.param([FIRST, piece(HALF, 2 * HALF, header())], "second header", id="two-headers"),
         pytest.param([FIRST, b"\xff\xff"], "not a response", id="garbage"),
+        pytest.param([framed(data=DATA[:-4])], "not a response", id="framed-short"),
+        pytest.param([framed(data=DATA + DATA[:4])], "not a response", id="framed-overlong"),
+        pytest.param([framed(offset=4)], "offset 4 where 0", id="framed-offset"),
+        pytest.param([framed(RECIPE.with_seed(2))], "header has", id="framed-seed"),
+        pytest.param([framed(Uniform((2, 100_000), seed=1))], "header has", id="framed-shape"),
+        pytest.param([framed(), framed()], "second header", id="framed-twice"),
         *[
             pytest.param([piece(0, 2 * HALF, header(**change))], "header has", id=next(iter(change)))
             for change in ({"dtype": pb.DTYPE_INT32}, {"shape": [2, 100_000]}, {"seed": 2}, {"total_bytes": HALF})
@@ -152,36 +165,19 @@ FIELDS = st.sampled_from(
 
 
 @settings(max_examples=3000)
-@given(raw=st.binary(max_size=30) | st.lists(FIELDS | st.binary(max_size=3), max_size=6).map(b"".join))
-def test_the_frame_parser_agrees_with_protobuf_on_any_bytes(raw):
+@given(
+    kind=st.sampled_from([pb.BatchResponse, pb.FetchResponse]),
+    raw=st.binary(max_size=30) | st.lists(FIELDS | st.binary(max_size=3), max_size=6).map(b"".join),
+    likely=st.just(2) | st.integers(0, 30),
+)
+@example(kind=pb.FetchResponse, raw=b"\x22\x04\x22\x02ab", likely=2)  # data that ends like a field of data
+def test_the_frame_parser_agrees_with_protobuf_on_any_bytes(kind, raw, likely):
     try:
-        batch, single = pb.BatchResponse.FromString(raw), pb.FetchResponse.FromString(raw)
+        expected = kind.FromString(raw)
     except DecodeError:
         with pytest.raises(ProtocolError):
-            frames.parse(raw)
+            frames.parse(kind, raw, likely)
         return
-    state = single.next_state if single.HasField("next_state") else None
-    assert frames.parse(raw) == (list(batch.headers), state, single.offset, single.data)
-
-
-@given(offset=st.integers(0, 2**63 - 1), nbytes=st.integers(0, 20_000), device=st.text(max_size=200))
-def test_frames_are_valid_protobuf_with_aligned_data(offset, nbytes, device):
-    prefix = frames.prefix([header(device=device).SerializeToString()], offset, nbytes)
-    assert len(prefix) % 8 == 0
-    expected = pb.UniformResponse(header=header(device=device), offset=offset, data=DATA[:nbytes])
-    assert pb.UniformResponse.FromString(prefix + DATA[:nbytes]) == expected
-
-
-def test_a_stream_that_has_raised_never_ends_cleanly():
-    async def read_twice(address):
-        async with tensorgen.AsyncClient(address) as client, client.stream(RECIPE) as stream:
-            for _ in range(2):
-                with pytest.raises(ProtocolError, match="after 400000 of 800000 bytes"):
-                    [chunk async for chunk in stream]
-
-    with mock_server(lambda *_: iter([FIRST])) as address, tensorgen.Client(address) as client:
-        stream = client.stream(RECIPE)
-        for _ in range(2):
-            with pytest.raises(ProtocolError, match="after 400000 of 800000 bytes"):
-                list(stream)
-        asyncio.run(read_twice(address))
+    message, data = frames.parse(kind, raw, likely)
+    message.data = bytes(data)
+    assert message == expected

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
+from tensorgen_server.service.requests import SHORT_BYTES
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
 
@@ -177,6 +179,24 @@ def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
     check(meter)
     assert meter.has_ended
     assert meter.most_unadmitted <= 2**20 + 2**17  # what a slot covers of a request, and the answer
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda k: {"randperm": {"n": k}},
+        lambda k: {"uniform": {"selection": {"axes": [{"new_axis": True}] * k}}},
+        lambda k: {"linspace": {"start": -(2.0**-170), "stop": 0.1 + k, "num": 2**14, "dtype": "DTYPE_FLOAT64"}},
+        lambda k: {"linspace": {"start": -0.3, "stop": 0.1 + k, "num": 2**14, "dtype": "DTYPE_FLOAT64"}},
+    ],
+)
+def test_the_most_that_a_short_request_can_ask_is_short_steps(engine, make):
+    batches = (batch(*map(make, range(count))) for count in itertools.count())
+    *_, longest = itertools.takewhile(lambda call: len(call[1]) <= SHORT_BYTES, batches)
+    for call in (longest, ("Fetch", pb.FetchRequest(**make(1)).SerializeToString())):
+        meter = measured(engine, *call)
+        check(meter)
+        assert meter.steps or meter.has_ended
 
 
 def test_the_longest_batch_is_short_steps_to_its_end(engine):

@@ -1,4 +1,4 @@
-"""A small call that comes again with other seeds takes the step of its kept plan."""
+"""A small call is one step with no task, and one that comes again with other seeds is not decoded again."""
 
 import contextlib
 import zlib
@@ -11,9 +11,11 @@ import pytest
 import tensorgen
 from tensorgen import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire import decode, frames
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
 from tensorgen_server.engine.task import Task
+from tensorgen_server.service import requests
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import NARROW_WINDOW
@@ -55,8 +57,9 @@ def no_planning():
 def test_other_seeds_get_their_own_bytes_without_planning(client, recipe, select):
     recipes = [recipe.with_seed(*seed) for seed in SEEDS]
     expected = [client.fetch(each, select=select, device="numpy") for each in recipes]
-    client.fetch(recipe, select=select)
     with no_planning():
+        client.fetch(recipe, select=select)
+    with no_planning(), mock.patch.object(decode, "request", side_effect=AssertionError):
         for each, tensor in zip(recipes, expected, strict=True):
             assert_same(client.fetch(each, select=select), tensor)
 
@@ -158,13 +161,43 @@ def test_a_call_that_needs_more_than_the_step_gets_the_same_answer_twice(fields)
         assert fetch(uniform(seed=1)) != fetch(uniform(seed=1, **fields)) == fetch(uniform(seed=1, **fields))
 
 
-def test_a_compressed_request_that_protobuf_could_parse_is_not_taken_for_another(local):
-    request = uniform(seed=1)
-    with (
-        serving() as (_, fetch),
-        mock.patch("tensorgen_server.service.plans.pb.FetchRequest", **{"FromString.return_value": pb.FetchRequest()}),
-    ):
-        assert [fetch(zlib.compress(request)).data for _ in range(2)] == [local.uniform(8, seed=1).tobytes()] * 2
+def test_a_compressed_request_that_protobuf_could_parse_is_not_taken_for_another():
+    other = pb.FetchRequest.FromString(uniform(seed=2))
+    with mock.patch.object(requests, "parse", return_value=other):
+        assert requests.read_short("Fetch", b"") is not None
+        assert requests.read_short("Fetch", zlib.compress(uniform(seed=1))) is None
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda client, **options: client.normal((7, 11, 13), 0.125, seed=1, **options),
+        lambda client, **options: client.uniform((10**9, 64), seed=1, select=123_456_789, **options),
+        lambda client, **options: client.linspace(-0.3, 71, 100, **options),
+    ],
+    ids=["shape", "row", "linspace"],
+)
+def test_a_small_call_that_is_new_needs_no_task(client, ask):
+    with no_planning():
+        tensor = ask(client)
+    assert_same(tensor, ask(client, device="numpy"))
+
+
+def test_a_stock_stream_gets_its_one_message_with_no_task(local):
+    with serving() as (server, _), grpc.insecure_channel(server.address) as channel, no_planning():
+        call = channel.unary_stream(f"/{SERVICE}/Uniform", response_deserializer=pb.UniformResponse.FromString)
+        (message,) = call(pb.UniformRequest(shape=[5, 7], seed=2**64 - 1).SerializeToString())
+    assert message.header == pb.TensorHeader(
+        dtype=pb.DTYPE_FLOAT32, shape=[5, 7], seed=2**64 - 1, device="cpu", total_bytes=140
+    )
+    assert (message.offset, message.data) == (0, local.uniform((5, 7), seed=2**64 - 1).tobytes())
+
+
+@pytest.mark.parametrize("size", [0, 3, 2**13 + 1, 2**18])
+def test_the_sdk_takes_our_own_servers_first_message_without_parsing(client, size):
+    with mock.patch.object(frames, "parse", side_effect=AssertionError):
+        assert client.uniform(size, seed=2**63).size == client.linspace(0, 1, size).size == size
+        assert len(client.batch([Uniform(size), Randperm(9, inverse=True)])) == 2
 
 
 def test_what_is_refused_stays_refused_beside_a_plan(client):

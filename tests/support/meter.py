@@ -9,8 +9,9 @@ from tensorgen_server.backends import cpu
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.jit import KERNELS
 from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.operations import planning
-from tensorgen_server.service import requests, responses
+from tensorgen_server.service import plans, requests, responses
 from tensorgen_server.service.calls import Call
 
 # A kernel works through its last argument, but for these, which are also handed arrays that they only reach into.
@@ -79,7 +80,7 @@ class Meter(Reservation):
             stack.enter_context(mock.patch.object(_Kernel, "__call__", lambda *given: self._count_kernel(*given)))
             stack.enter_context(mock.patch.object(cpu, "unchecked", lambda kernel: kernel))
             # The caches have bounds of their own, and would hide the work of planning.
-            stack.enter_context(mock.patch.object(requests, "_decoded", BoundedCache(0)))
+            stack.enter_context(mock.patch.object(plans, "_known", BoundedCache(0)))
             stack.enter_context(mock.patch.object(planning, "_plans", BoundedCache(0)))
             stack.enter_context(mock.patch.object(responses, "Runner", return_value=self))
             stack.callback(tracemalloc.stop)
@@ -91,14 +92,20 @@ class Meter(Reservation):
     def run(self, engine, method, raw, messages=3):
         """Serves the first messages of a call, as far as the allowed steps reach."""
         engine.spare.clear()
+        at_once, call = AtOnce(engine), Call(method, "", None)
         with (
             self._watching(),
             contextlib.closing(responses.Responses(engine, None, self)) as answer,
             contextlib.suppress(_Enough),
         ):
             self.hold_request(2 * len(raw))
-            answer.take_request(bytes(bytearray(raw)))  # a copy, so that it is traced
-            _result_of(answer.plan(Call(method, "", None)))
+            order = requests.read_short(method, raw) if len(raw) <= requests.SHORT_BYTES else None
+            self.has_ended = bool(order and responses.whole_response(at_once, call, order))
+            self._end_step()
+            if self.has_ended:
+                return
+            answer.take_request(order or bytes(bytearray(raw)))  # a copy, so that it is traced
+            _result_of(answer.plan(call))
             for _ in range(messages):
                 answer.begin()
                 _, self.has_ended = _result_of(answer.take())

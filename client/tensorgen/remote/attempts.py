@@ -27,6 +27,7 @@ class Attempts:
     """The attempts at one call, all inside one deadline. A round tries each target."""
 
     _link: Link
+    _began: float  # the latest attempt
     _failures = _rounds = _received = 0  # the first two since the last new byte
     _tried: tuple[str, ...] = ()  # in this round
     _refusers: frozenset[str] = frozenset()
@@ -36,8 +37,7 @@ class Attempts:
     def __init__(self, replicas: Replicas, method: str) -> None:
         self._replicas = replicas
         self._method = method
-        self._began = time.monotonic()
-        self._deadline = None if replicas.timeout is None else self._began + replicas.timeout
+        self._deadline = None if replicas.timeout is None else time.monotonic() + replicas.timeout
         self._turn = replicas.next_turn()
 
     def call(self, request: bytes) -> Any:

@@ -16,14 +16,17 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError, Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
-from tensorgen.values.requests import ALIGNMENT, MAX_BATCH, STATE_VERSION, Header, Request
+from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
+from tensorgen.wire.headers import header_of
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
 
 _SPLIT_BYTES, _RESULT_PER_REQUEST = 16 * 2**20, 64
 """A result is fetched in parts only from this size, and if it is so many times its request, which each part repeats."""
+
+_USUAL_DEVICE = "cpu"
 
 _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32
 """Those that every release of the server has."""
@@ -51,37 +54,30 @@ def _narrowest(recipe: Recipe) -> Recipe:
 class Transfer:
     """Accepts only the bytes that were asked for, each once and in order."""
 
+    received = 0
+    next_state: bytes | None = None
+    _serialised = b""
+    _device: str | None = None  # known once this attempt's header has come
+
     def __init__(
-        self,
-        method: str,
-        message: Any,
-        resumable: Any,
-        described: Sequence[Request],
-        total: int,
-        wanted: Request | None = None,
+        self, method: str, message: Any, described: Sequence[Request], total: int, wanted: Request | None = None
     ) -> None:
-        self.method = method
+        """`message` has the offset to resume at. A unary call never resumes, and its message is serialised."""
+        self.method, self._message = method, message
         self.is_unary = method == "Fetch"
-        self.received = 0
-        self.next_state: bytes | None = None
-        self._message, self._serialised = message, b""
-        self._resumable = resumable  # the part of the message that has the offset
         self._described = described  # the request that each header must describe
         self.total = self.until = total
         """The bytes of the result, and the offset at which the server may end this transfer."""
         self._wanted = wanted or described[0]
         self._unit = described[0].recipe.dtype.itemsize if wanted else ALIGNMENT
-        self._device: str | None = None  # known once this attempt's header has come
 
     @classmethod
     def of(cls, request: Request) -> Transfer:
         """The transfer of one tensor."""
-        holder, nbytes = pb.FetchRequest(), request.nbytes
-        if nbytes <= _UNARY_BYTES:
-            return cls("Fetch", holder, encode.write_request(holder, request), (request,), nbytes, request)
+        if (nbytes := request.nbytes) <= _UNARY_BYTES:
+            return cls("Fetch", encode.fetch_request(request), (request,), nbytes, request)
         sent = request._replace(recipe=_narrowest(request.recipe))
-        message = encode.write_request(holder, sent)
-        return cls(sent.recipe.rpc, message, message, (sent,), sent.nbytes, request)
+        return cls(sent.recipe.rpc, encode.write_request(pb.FetchRequest(), sent), (sent,), sent.nbytes, request)
 
     @property
     def can_split(self) -> bool:
@@ -93,39 +89,61 @@ class Transfer:
     def part(self, start: int, until: int) -> Transfer:
         """A transfer of some of these bytes, to the same buffer."""
         twin = copy.copy(self)
-        twin._message = twin._resumable = copy.copy(self._message)
+        twin._message = copy.copy(self._message)
         twin.received, twin.until = start, until
         return twin
 
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
         self._device = self.next_state = None
-        if not self._serialised or self._resumable.offset != self.received:  # a refused one may be large
-            self._resumable.offset = self.received
+        if isinstance(self._message, bytes):
+            return self._message
+        if not self._serialised or self._message.offset != self.received:  # a refused one may be large
+            self._message.offset = self.received
             self._serialised = self._message.SerializeToString()
         return self._serialised
 
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""
-        frame = frames.parse(raw)
+        likely = min(self.total - self.received, CHUNK_BYTES)
+        if self._device is None and (start := self._usual_start(raw, likely)):
+            self._device, self.received = _USUAL_DEVICE, self.received + likely
+            return memoryview(raw)[start:]
+        if self.method == "Batch":
+            batch, data = frames.parse(pb.BatchResponse, raw, likely)
+            self._accept(batch.headers, batch.offset, len(data))
+            return data
+        message, data = frames.parse(pb.FetchResponse, raw, likely)
+        self._accept((message.header,) if message.HasField("header") else (), message.offset, len(data))
+        if message.HasField("next_state"):
+            if message.next_state.version != STATE_VERSION:
+                raise ProtocolError(f"the server sent a generator state of version {message.next_state.version}")
+            self.next_state = message.next_state.position
+        return data
+
+    def _usual_start(self, raw: bytes, nbytes: int) -> int:
+        """Where the data starts in a first message that is framed byte for byte as our own server would; else 0.
+
+        To make that frame and compare it is much quicker than to parse and check it.
+        """
+        headers = [header_of(each, getattr(each.recipe, "seed", None), _USUAL_DEVICE) for each in self._described]
+        prefix = frames.prefix(headers, self.received, nbytes)
+        return len(prefix) if len(raw) == len(prefix) + nbytes and raw.startswith(prefix) else 0
+
+    def _accept(self, headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> None:
         if self._device is None:
-            self._check_headers(frame.headers)
-            self._device = frame.headers[0].device
-        elif frame.headers:
+            self._check_headers(headers)
+            self._device = headers[0].device
+        elif headers:
             raise ProtocolError("the server sent a second header")
-        end = frame.offset + len(frame.data)
-        if frame.offset != self.received:
-            raise ProtocolError(f"the server sent offset {frame.offset} where {self.received} was due")
+        end = offset + nbytes
+        if offset != self.received:
+            raise ProtocolError(f"the server sent offset {offset} where {self.received} was due")
         if end > self.total:
             raise ProtocolError(f"the server sent {end} bytes of a result of {self.total}")
         if end % self._unit:
             raise ProtocolError(f"the server ended a message at byte {end}, inside an element")
-        if frame.next_state is not None:
-            if frame.next_state.version != STATE_VERSION:
-                raise ProtocolError(f"the server sent a generator state of version {frame.next_state.version}")
-            self.next_state = frame.next_state.position
         self.received = end
-        return frame.data
 
     def check_whole(self) -> None:
         """To be called when the server has said OK."""
@@ -173,4 +191,4 @@ def batch_transfers(
         part = requests[first : first + MAX_BATCH]
         buffer = result.buffer[result.offsets[first] : result.offsets[first + len(part)]]
         message, described = encode.batch_request(part)
-        yield first, Transfer("Batch", message, message, described, buffer.size), buffer
+        yield first, Transfer("Batch", message, described, buffer.size), buffer

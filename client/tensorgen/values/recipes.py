@@ -37,7 +37,9 @@ _R = TypeVar("_R", bound="RandomRecipe")
 
 def _as_level(field: str, value: object) -> Number:
     """A number with -0.0 made 0.0, so that recipes which compare equal have equal bytes."""
-    return value if type(value) is int and -(2**63) <= value < 2**63 else as_number(field, value) + 0
+    if (type(value) is int or type(value) is float) and -(2**63) <= value < 2**63:
+        return value + 0
+    return as_number(field, value) + 0
 
 
 @dataclass(frozen=True, init=False)

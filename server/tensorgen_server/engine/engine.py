@@ -35,7 +35,10 @@ class Engine:
 
     def device_for(self, request: Request) -> Device:
         """The device that the request asks for, or the host if that one has no kernel for it."""
-        asked = self.registry.find(request.device or self._default)
+        name = request.device or self._default
+        if name == self.host.name:
+            return self.host
+        asked = self.registry.find(name)
         return asked if asked is self.host or can_compute(asked, request) else self.host
 
     def describe(self) -> list[DeviceInfo]:

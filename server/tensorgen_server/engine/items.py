@@ -9,6 +9,7 @@ from tensorgen.values.profiles import Profile, check_has_sequence
 from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import SMALL, NativeKernel, is_one_step
+from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import Key, calls_made, key_of
 from tensorgen_server.operations.planning import constants_of, key_for
@@ -80,10 +81,21 @@ class Item(NamedTuple):
 
     def key(self, number: int) -> Key:
         """The native key of one of the tensors."""
-        request = self.template.request
-        if not self.seeds:
-            return key_for(request.recipe, request.state)
-        return key_of(request.recipe.operation, self.seeds[number], self.streams[number], self.template.call)
+        template, seeds, streams = self
+        if not seeds:
+            return key_for(template.request.recipe, template.request.state)
+        return key_of(template.request.recipe.operation, seeds[number], streams[number], template.call)
+
+    def write(self, first: int, count: int, buffer: Bytes, at: int, room: int) -> int:
+        """Writes some of the tensors with the template's kernel, each padded to `room`, and returns where they end."""
+        kernel, nbytes = self.template.kernel, self.template.nbytes
+        assert kernel is not None
+        if nbytes < room:
+            buffer[at : at + count * room] = 0
+        for number in range(first, first + count):
+            kernel.write(self.key(number), 0, buffer[at : at + nbytes])
+            at += room
+        return at
 
 
 class Order(NamedTuple):

@@ -12,7 +12,6 @@ import numpy as np
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
 from tensorgen.values.requests import ALIGNMENT, padded
 from tensorgen.values.steps import Steps
-from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.cursors.held import HeldCursor
@@ -173,11 +172,11 @@ class Task:
                     yield None
                     constants = yield from kept_constants(template.request.recipe, self._engine.spare)
                     template.keep(constants)
-                self._device, kernel = device, template.kernel if device is self._engine.host else None
+                self._device, is_small = device, template.kernel is not None and device is self._engine.host
                 member = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
                 while member < planned.tensors:
                     yield device
-                    written = self._fill_small(planned, member, kernel) if kernel is not None else 0
+                    written = self._fill_small(planned, member) if is_small else 0
                     if not written:
                         yield from self._fill_by_cursor(planned, member, constants)
                     member += written or 1
@@ -186,19 +185,14 @@ class Task:
         except Exception as error:
             raise self._failure(error) from None
 
-    def _fill_small(self, planned: _Planned, first: int, kernel: NativeKernel) -> int:
+    def _fill_small(self, planned: _Planned, first: int) -> int:
         """Writes as many whole tensors as make one step and fit the buffer, and returns how many."""
         item, room, buffer, used = planned.item, planned.room, self._buffer, self._used
         if self.position != planned.start + first * room:
             return 0
-        template, nbytes = item.template, item.template.nbytes
+        template = item.template
         count = min(planned.tensors - first, (buffer.size - used) // room, template.per_step)
-        if nbytes < room:
-            buffer[used : used + count * room] = 0
-        for member in range(first, first + count):
-            kernel.write(item.key(member), 0, buffer[used : used + nbytes])
-            used += room
-        self._used, self.position = used, self.position + count * room
+        self._used, self.position = item.write(first, count, buffer, used, room), self.position + count * room
         if count and template.request.state is not None:
             self.next_state = state_after(template.request.state)
         return count

@@ -92,7 +92,6 @@ class Calls:
         self.late = 0
         """Those of the active calls that came during the drain."""
         self._observers, self._replica = observers, replica
-        self._loop = asyncio.get_running_loop()  # which makes a system call
 
     def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
         """A gRPC handler around `serve(call)`, which reads its own request."""
@@ -123,15 +122,11 @@ class Calls:
             finally:
                 self.active, self.late = self.active - 1, self.late - is_late
                 call.seconds = time.perf_counter() - call.started
-                self._loop.call_soon(self._report, call)  # once the answer is on its way
+                for observer in self._observers if call.is_reported else ():
+                    observer(call)
             return await aborting
 
         return handle
-
-    def _report(self, call: Call) -> None:
-        if call.is_reported:
-            for observer in self._observers:
-                observer(call)
 
 
 def _note_abandoned(call: Call, context: Any) -> None:

@@ -18,7 +18,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.numbers import KINDS
 from tensorgen.values.steps import STEP, Steps, parts
-from tensorgen.wire.frames import length_delimited, read_varint
+from tensorgen.wire.frames import length_delimited
 from tensorgen_server.service.unknown_fields import unknown_field
 
 MOST_BESIDE_INDICES = 96 * 2**10
@@ -53,18 +53,30 @@ class Field(NamedTuple):
         return self.wire_type == _DELIMITED
 
 
+def _read_varint(raw: memoryview, at: int, bits: int = 63) -> tuple[int, int]:
+    """A varint's value and end. IndexError if it is cut short, or is longer than these bits need."""
+    value = 0
+    for shift in range(0, bits, 7):
+        byte = raw[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, at
+    raise IndexError
+
+
 def fields(raw: memoryview) -> Iterator[Field]:
     """The fields of one message."""
     at = 0
     while at < len(raw):
         try:
-            tag, start = read_varint(raw, at)
+            tag, start = _read_varint(raw, at)
             number, wire_type = divmod(tag, 8)
             if wire_type == _DELIMITED:
-                length, start = read_varint(raw, start)
+                length, start = _read_varint(raw, start)
                 end = start + length
             elif wire_type == _VARINT:
-                _, end = read_varint(raw, start, bits=64)
+                _, end = _read_varint(raw, start, bits=64)
             else:
                 end = start + _FIXED_WIDTHS[wire_type]
         except (IndexError, KeyError):

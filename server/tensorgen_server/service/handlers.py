@@ -10,13 +10,14 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen.wire import encode
 from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
+from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.plans import Plans
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
-from tensorgen_server.service.responses import Responses
-from tensorgen_server.service.stalls import WINDOW_BYTES, Watch
+from tensorgen_server.service.requests import SHORT_BYTES, read_short
+from tensorgen_server.service.responses import Responses, whole_response
+from tensorgen_server.service.stalls import Watch
 
 _UNPARTED = (*UNARY, "Batch")
 
@@ -27,7 +28,8 @@ class TensorService:
     def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, tiny: TinyRequests) -> None:
         self._engine, self._workers, self._calls = engine, workers, calls
         self._requests, self._tiny_requests = requests, tiny
-        self._plans, self._streams = Plans(engine), engine.limits.streams
+        self._at_once, self._streams = AtOnce(engine), engine.limits.streams
+        self._short_bytes = min(SHORT_BYTES, engine.limits.settings.max_request_bytes)
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
@@ -51,18 +53,20 @@ class TensorService:
             if raw is None:
                 raise no_request()
             watch.end_wait()
-            split = self._plans.split(call.method, raw)
-            if split and (message := self._plans.answer(call, split)):
-                if call.method in UNARY and len(message) <= WINDOW_BYTES:  # over before another could want its slot
-                    call.sent = len(message)
-                    return message
-                watch.reservation.take_slot()
-                return await _send(call, watch, message)
+            order = read_short(call.method, raw) if len(raw) <= self._short_bytes else None
+            message = whole_response(self._at_once, call, order) if order and until is None else None
+            if message and call.method in UNARY and watch.let_go(len(message)):  # before another could want its slot
+                call.sent = len(message)
+                return message
             watch.reservation.take_slot()
+            if order:
+                watch.reservation.hold_request(0)  # which was admitted as the largest, if it came late
+            if message:
+                return await _send(call, watch, message)
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
-            responses.take_request(raw)
-            del raw
+            responses.take_request(order or raw)
+            del order, raw
             await responses.plan(call)
             if until is not None:
                 watch.begin_wait(1)  # a message too small to count, and no request
@@ -72,8 +76,6 @@ class TensorService:
             while True:  # each message is made while the one before it is on the wire
                 message, is_last = await responses.take(until)
                 if is_last:
-                    if split:
-                        self._plans.keep(call, split, responses.order)
                     return await _send(call, watch, message)
                 responses.begin()
                 await _send(call, watch, message)

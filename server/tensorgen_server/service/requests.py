@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError, one_of
-from tensorgen.values.numbers import KINDS, Numbers, gather_numbers
-from tensorgen.values.profiles import as_seed
-from tensorgen.values.recipes import RECIPES, RandomRecipe
-from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH, Request
+from tensorgen.values.numbers import KINDS, gather_numbers
+from tensorgen.values.recipes import RECIPES
+from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.values.selection import gather
 from tensorgen.values.steps import Steps
-from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
-from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.admission import SLOT_REQUEST_BYTES, Limits, Reservation
-from tensorgen_server.engine.items import KEPT_TABLE_BYTES, KNOWN_PER_STEP, Item, Order, Template
+from tensorgen_server.engine.items import KNOWN_PER_STEP, Item, Order, Template
 from tensorgen_server.service import compression, fields
+from tensorgen_server.service.plans import RANDOM, CutOut, item_of
 from tensorgen_server.service.unknown_fields import parse
 
 COPIES = 3
@@ -30,18 +28,11 @@ COPIES = 3
 _PARSED_WHOLE = 8 * 2**10
 """Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
 
-# What a decoded and planned item takes, measured and rounded up.
-_ITEM_BYTES, _AXIS_BYTES, _SEED_BYTES = 2560 + KEPT_TABLE_BYTES, 320, 96
+SHORT_BYTES = 512
+"""A request of up to this size is one step to read, and its call's slot covers what it becomes."""
 
-_CutOut: TypeAlias = dict[str, Numbers] | None
-
-LONGEST_REMEMBERED = 512
-_ANY_PROFILES_SEED = 1
+_SEED_BYTES = 96
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
-RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
-
-_decoded: BoundedCache[tuple[Template, int]] = BoundedCache(4 * 2**20)
-"""Templates and their memory, by the bytes of a request without its seed and stream."""
 
 
 def largest_request(limits: Limits) -> int:
@@ -49,9 +40,20 @@ def largest_request(limits: Limits) -> int:
     return min(COPIES * limits.settings.max_request_bytes, limits.memory.most)
 
 
-def item_bytes(request: Request) -> int:
-    """The memory of a decoded and planned item, beside its lists."""
-    return _ITEM_BYTES + _AXIS_BYTES * (len(request.recipe.shape) + len(request.selection.axes))
+def read_short(method: str, raw: bytes) -> Order | None:
+    """The order of a short request. None if it is compressed or wrong: only a `Reader` refuses anything."""
+    if compression.is_compressed(raw):
+        return None
+    try:
+        message = parse(REQUESTS[method], raw)
+        if method == "Batch":
+            items = [_batch_item(holder, message.offset != 0)[0] for holder in message.items]
+            return Order(items, message.offset, is_batch=True)
+        operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
+        item, _ = item_of(operation, message, message.offset != 0)
+        return _lone_order(method, item, message.offset)
+    except (TensorgenError, DecodeError, UnicodeDecodeError):
+        return None
 
 
 class Reader:
@@ -87,14 +89,11 @@ class Reader:
             else:
                 message, lists = yield from _parse_large(REQUESTS[method], memoryview(self._raw))
             operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
-            read = functools.partial(self._item, operation, message, message.offset != 0)
-            item = (yield from self._with_lists(read, lists)) if lists else read()
+            read = functools.partial(item_of, operation, message, message.offset != 0)
+            item = (yield from self._with_lists(read, lists)) if lists else self._admitted(*read())
         except (DecodeError, UnicodeDecodeError):
             raise InvalidArgument.about("request", bytes(self._raw[:16]), f"a serialised {method}Request") from None
-        if method == "Fetch" and item.template.nbytes - message.offset > CHUNK_BYTES:
-            problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.template.nbytes:,}: use a streaming call"
-            raise ResourceExhausted(problem, field="shape")
-        return Order([item], message.offset)
+        return _lone_order(method, item, message.offset)
 
     def _batch(self) -> Steps[Order]:
         sources: Sequence[pb.BatchItem | memoryview]
@@ -110,15 +109,13 @@ class Reader:
             if isinstance(holder, memoryview):
                 holder, lists = yield from _parse_large(pb.BatchItem, holder)
             assert isinstance(holder, pb.BatchItem)
-            seeds = holder.seeds
-            tensors = len(seeds) or 1
+            tensors = len(holder.seeds) or 1
             _check_count(self._tensors + tensors)
             try:
                 if lists:
-                    read = functools.partial(self._batch_item, holder, seeds, is_resumed)
-                    item = yield from self._with_lists(read, lists)
+                    item = yield from self._with_lists(functools.partial(_batch_item, holder, is_resumed), lists)
                 else:
-                    item = self._batch_item(holder, seeds, is_resumed)
+                    item = self._admitted(*_batch_item(holder, is_resumed))
                 items.append(item)
             except TensorgenError as error:
                 is_about_item = not isinstance(error, ResourceExhausted)
@@ -140,66 +137,51 @@ class Reader:
                 yield
         return parse(pb.BatchRequest, bytes(rest)), items
 
-    def _batch_item(
-        self, holder: pb.BatchItem, seeds: Sequence[int], is_resumed: bool, cut_out: _CutOut = None
-    ) -> Item:
-        (operation, message), streams = _held(holder), holder.streams
-        item = self._item(operation, message, is_resumed and not seeds, cut_out)
-        if message.offset or item.template.request.state is not None:
-            field, value = ("offset", message.offset) if message.offset else ("generator", "set")
-            raise InvalidArgument.about(field, value, "none inside a batch")
-        if not (seeds or streams):
-            return item
-        if streams and len(streams) != len(seeds):
-            raise InvalidArgument.about("streams", f"{len(streams)} values", f"none, or {len(seeds)} as in seeds")
-        if operation not in RANDOM:
-            raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
-        self._admit(len(seeds) * _SEED_BYTES)
-        return Item(item.template, seeds[:], streams[:] or [*item.streams] * len(seeds))
-
-    def _item(self, operation: str, message: Any, is_resumed: bool, cut_out: _CutOut = None) -> Item:
-        """Takes the seed and stream out of the message, so that requests that differ only in those decode once."""
-        if operation not in RANDOM:
-            return Item(self._template(operation, message))
-        seed, stream = message.seed if message.HasField("seed") else None, message.stream
-        message.seed, message.stream = _ANY_PROFILES_SEED, 0
-        template = self._template(operation, message, cut_out)
-        if seed is None:
-            if is_resumed or template.request.state:
-                raise InvalidArgument.about(
-                    "seed", None, "the seed that its header gave, since this call continues one"
-                )
-            seed = as_seed(None, template.request.recipe.profile)
-        return Item(template, (seed,), (stream,))
-
-    def _template(self, operation: str, message: Any, cut_out: _CutOut = None) -> Template:
-        unseeded = message.SerializeToString()
-        if cut_out or (known := _decoded.get((operation, unseeded))) is None:
-            request = decode.request(operation, message, **cut_out or {})
-            known = Template(request), item_bytes(request) + len(unseeded)
-            if len(unseeded) <= LONGEST_REMEMBERED and not cut_out:
-                _decoded.put((operation, unseeded), known, known[1])
-        self._admit(known[1])
-        return known[0]
-
-    def _with_lists(self, read: Callable[[_CutOut], Item], lists: fields.Lists) -> Steps[Item]:
+    def _with_lists(self, read: Callable[[CutOut], tuple[Item, int]], lists: fields.Lists) -> Steps[Item]:
         """The item that `read` gives, with the lists that were cut out of its message."""
         counts = {name: sum(map(len, pieces)) // 8 for name, pieces in lists.items()}
         self._admit(8 * sum(counts.values()))
         cut_out = {}
         for name in sorted(KINDS.keys() & lists):
             cut_out[name] = yield from gather_numbers(name, counts[name], fields.number_pieces(name, lists[name]))
-        item = read(cut_out)
+        item = self._admitted(*read(cut_out))
         if fields.INDICES not in lists:
             return item
         request, pieces = item.template.request, fields.index_pieces(lists[fields.INDICES])
         selection = yield from gather(request.recipe.shape, counts[fields.INDICES], pieces)
         return item._replace(template=Template(request._replace(selection=selection)))
 
+    def _admitted(self, item: Item, memory: int) -> Item:
+        self._admit(memory)
+        return item
+
     def _admit(self, nbytes: int) -> None:
         self.memory += nbytes
         if len(self._raw) + self.memory > SLOT_REQUEST_BYTES:
             self._reservation.hold_request(max(COPIES * len(self._raw), len(self._raw) + self.memory))
+
+
+def _batch_item(holder: pb.BatchItem, is_resumed: bool, cut_out: CutOut = None) -> tuple[Item, int]:
+    """As `item_of`, with the seeds and streams that the holder may have."""
+    (operation, message), seeds, streams = _held(holder), holder.seeds, holder.streams
+    item, memory = item_of(operation, message, is_resumed and not seeds, cut_out)
+    if message.offset or item.template.request.state is not None:
+        field, value = ("offset", message.offset) if message.offset else ("generator", "set")
+        raise InvalidArgument.about(field, value, "none inside a batch")
+    if not (seeds or streams):
+        return item, memory
+    if streams and len(streams) != len(seeds):
+        raise InvalidArgument.about("streams", f"{len(streams)} values", f"none, or {len(seeds)} as in seeds")
+    if operation not in RANDOM:
+        raise InvalidArgument.about("seeds", seeds[:4], f"none for {operation}")
+    return Item(item.template, seeds[:], streams[:] or [*item.streams] * len(seeds)), memory + len(seeds) * _SEED_BYTES
+
+
+def _lone_order(method: str, item: Item, offset: int) -> Order:
+    if method == "Fetch" and item.template.nbytes - offset > CHUNK_BYTES:
+        problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {item.template.nbytes:,}: use a streaming call"
+        raise ResourceExhausted(problem, field="shape")
+    return Order([item], offset)
 
 
 def _check_count(tensors: int) -> None:

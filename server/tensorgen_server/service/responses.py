@@ -12,16 +12,17 @@ import numpy as np
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.values.steps import Steps
 from tensorgen.wire import frames
+from tensorgen.wire.headers import header_of
 from tensorgen.wire.schema import REPLICA
 from tensorgen_server.backends.cpu import SMALL_BYTES
 from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Order
+from tensorgen_server.engine.items import Item, Order
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
-from tensorgen_server.interface import Array
+from tensorgen_server.interface import Array, Device
 from tensorgen_server.service.calls import Call
-from tensorgen_server.service.headers import unseeded_header, with_seed
 from tensorgen_server.service.requests import Reader
 
 _COPIED_BYTES = 2**15
@@ -41,7 +42,20 @@ _view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 )
 _WRITABLE = 0x200
 
-_NO_ORDER = Order(())
+
+def _header(item: Item, device: Device) -> bytes:
+    return header_of(item.template.request, item.seeds[0] if item.seeds else None, device.name)
+
+
+def whole_response(at_once: AtOnce, call: Call, order: Order) -> bytes | None:
+    """The only message of a call that the host can fill in one short step."""
+    if (data := at_once.fill(order)) is None:
+        return None
+    items, host = order.items, at_once.host
+    call.device = host.name
+    if not order.is_batch:
+        call.operation = items[0].template.request.recipe.operation
+    return frames.prefix([_header(item, host) for item in items], 0, len(data)) + data
 
 
 class Responses:
@@ -49,10 +63,8 @@ class Responses:
 
     _message = b""
     _small: Array | None = None
-    _reader: Reader | None = None
+    _request: Reader | Order | None = None
     _call: Call
-    order = _NO_ORDER
-    """Known once the call is planned, and dropped as it ends."""
     _has_spoken = False
     _speaking: asyncio.Future[None] | None = None
 
@@ -60,9 +72,9 @@ class Responses:
         self._task, self._runner, self._reservation = Task(engine, reservation), Runner(workers), reservation
         self._headers: list[bytes] = []
 
-    def take_request(self, raw: bytes) -> None:
-        """Admits a request's bytes. The caller should drop them, so that they are freed once they are read."""
-        self._reader = Reader(raw, self._reservation)
+    def take_request(self, request: bytes | Order) -> None:
+        """Admits a request's bytes, unless it is read. The caller should drop them, so that reading frees them."""
+        self._request = Reader(request, self._reservation) if isinstance(request, bytes) else request
 
     async def plan(self, call: Call) -> None:
         """Reads and plans the request, and raises what is wrong with it."""
@@ -72,19 +84,20 @@ class Responses:
             await self._finish()
 
     def _plan(self, call: Call) -> Steps[None]:
-        reader, self._reader = self._reader, None
-        assert reader is not None
-        order = self.order = yield from reader.read(call.method)
-        memory = reader.memory
-        del reader  # and with it the request's bytes
-        self._reservation.hold_request(memory)
+        order, self._request = self._request, None
+        assert order is not None
+        if isinstance(order, Reader):
+            reader, order = order, (yield from order.read(call.method))
+            memory = reader.memory
+            del reader  # and with it the request's bytes
+            self._reservation.hold_request(memory)
         if not order.is_batch:
             call.operation = order.items[0].template.request.recipe.operation
         yield from self._task.plan(order)
         devices = self._task.devices
         call.device = devices[0].name if devices else "cpu"
         for item, device in zip(order.items, devices, strict=True):
-            self._headers.append(with_seed(unseeded_header(item.template, device), item.seeds))
+            self._headers.append(_header(item, device))
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
 
@@ -112,7 +125,7 @@ class Responses:
         """Names the replica at once. A message with no data follows, since not every client can wait for less."""
         await self._send_headers()
         headers, self._headers = self._headers, []
-        await self._call.context.write(frames.whole(headers, self._task.position, memoryview(b"")))
+        await self._call.context.write(frames.prefix(headers, self._task.position, 0))
 
     def begin(self) -> None:
         """Sets the next message going."""
@@ -136,7 +149,7 @@ class Responses:
             await self._finish()
         task, message, self._message = self._task, self._message, b""
         if self._small is not None:
-            message = frames.whole(self._headers, task.total - self._small.size, self._small.data)
+            message = frames.prefix(self._headers, task.total - self._small.size, self._small.size) + self._small.data
         if task.next_state is not None:
             message = frames.state_field(task.next_state) + message
         self._has_spoken = True
@@ -148,5 +161,5 @@ class Responses:
 
     def _release(self) -> None:
         """A running turn holds this method, and so keeps alive the message that it writes to."""
-        self._message, self._headers, self.order = b"", [], _NO_ORDER
+        self._message, self._headers = b"", []
         self._task.close()

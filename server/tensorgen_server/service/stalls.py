@@ -101,11 +101,16 @@ class Watch:
         self.unread, self._has_waited = unread, True
         self._stalls.add(self)
 
+    def let_go(self, nbytes: int) -> bool:
+        """Counts a unary answer that is to outlive a call with no slot, if there is room for it."""
+        return nbytes <= WINDOW_BYTES or self._stalls.leave_unread(nbytes, self._task, 0)
+
     def end_wait(self) -> None:
         """The caller has done its part. Raises the error that ended the call, if that came first."""
-        self._forget_wait()
-        if self._error is not None:
-            raise self._error from None
+        if self._has_waited:
+            self._forget_wait()
+            if self._error is not None:
+                raise self._error from None
 
     def _forget_wait(self) -> None:
         self._stalls.waiting.pop(self, None)

@@ -16,13 +16,16 @@ from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Linspace
-from tensorgen.values.steps import Steps
+from tensorgen.values.steps import Steps, finish
 from tensorgen_server.compiler.types import Table
 from tensorgen_server.operations.common.bounds import check_in_range
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.exact import binade_base, last_place
 
 _WORD = 2**64 - 1
+
+_QUICK_NUM, _QUICK_BITS = 2**14, 256
+"""Up to these, all of a linspace's segments are one step: they lie in some 30 binades at most."""
 
 
 class Segment(NamedTuple):
@@ -52,7 +55,7 @@ def inputs(recipe: Linspace) -> tuple[Hashable, ...]:
     return recipe.start, recipe.stop, recipe.num, recipe.endpoint, recipe.dtype
 
 
-def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) -> Steps[Constants]:
+def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) -> Constants | Steps[Constants]:
     """Checks the ends. There can be hundreds of segments, in numbers of thousands of bits, so each is a step."""
     (start_top, start_bottom), (stop_top, stop_bottom) = start.as_integer_ratio(), stop.as_integer_ratio()
     scale, steps = max(start_bottom, stop_bottom), max(num - endpoint, 1)
@@ -61,12 +64,15 @@ def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) 
     if dtype.is_float:
         check_in_range("start", start, dtype)
         check_in_range("stop", stop, dtype)
-        return _table(_float_rows(a, b, d, num, dtype), num)
-    # Judged by the elements, so that 0 to 256 without its endpoint fits uint8.
-    for field, end, element in (("start", start, a), ("stop", stop, a + max(num - 1, int(endpoint)) * b)):
-        if not dtype.min <= element // d <= dtype.max:
-            raise InvalidArgument.about(field, end, f"{dtype.min} to {dtype.max}, the range of {dtype}")
-    return _table(_line_rows(0, num, a, b, d, ties=False), num)
+        segments = _float_rows(a, b, d, num, dtype)
+    else:
+        # Judged by the elements, so that 0 to 256 without its endpoint fits uint8.
+        for field, end, element in (("start", start, a), ("stop", stop, a + max(num - 1, int(endpoint)) * b)):
+            if not dtype.min <= element // d <= dtype.max:
+                raise InvalidArgument.about(field, end, f"{dtype.min} to {dtype.max}, the range of {dtype}")
+        segments = _line_rows(0, num, a, b, d, ties=False)
+    is_quick = num <= _QUICK_NUM and max(a.bit_length(), b.bit_length(), d.bit_length()) <= _QUICK_BITS
+    return finish(_table(segments, num)) if is_quick else _table(segments, num)
 
 
 def _table(segments: Iterable[Segment], num: int) -> Steps[Constants]:
@@ -106,7 +112,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
     be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
     """
     p, q = _convergent(b, d, count)
-    drift, slope, done = q * a, q * b - p * d, 0
+    drift, slope, rise, done = q * a, q * b - p * d, _fixed_point(p, q), 0
     while done < count:
         level, rest = divmod(drift + done * slope, d)
         if slope == 0:
@@ -115,8 +121,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
             length = 1
         else:
             length = min(count - done, (d - 1 - rest if slope > 0 else rest - 1) // abs(slope) + 1)
-        value, rise = _fixed_point(level + done * p, q), _fixed_point(p, q)
-        yield Segment(index + done, *value, *rise, ties=ties and rest == 0)
+        yield Segment(index + done, *_fixed_point(level + done * p, q), *rise, ties and rest == 0)
         done += length
 
 
@@ -138,5 +143,5 @@ def _fixed_point(numerator: int, denominator: int) -> tuple[int, int, int]:
     Over under 2**63 steps the error stays below 2**-64, while a fraction that is not 0 is at least 2**-63 from a
     whole number. So the floor is exact, and the first word of fraction is 0 exactly where the true fraction is.
     """
-    value = ceil_div(numerator * 2**128, denominator)
+    value = ceil_div(numerator << 128, denominator)
     return (value >> 128) & _WORD, (value >> 64) & _WORD, value & _WORD
