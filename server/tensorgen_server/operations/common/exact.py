@@ -12,7 +12,7 @@ from tensorgen.values.dtypes import DType
 def floor_log2(numerator: int, denominator: int) -> int:
     """The binary exponent of a positive fraction."""
     guess = numerator.bit_length() - denominator.bit_length()
-    return guess - ((numerator << max(-guess, 0)) < (denominator << max(guess, 0)))
+    return guess - ((numerator << -guess) < denominator if guess < 0 else numerator < (denominator << guess))
 
 
 def last_place(numerator: int, denominator: int, dtype: DType) -> int:

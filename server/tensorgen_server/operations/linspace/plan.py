@@ -76,11 +76,11 @@ def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) 
 
 
 def _table(segments: Iterable[Segment], num: int) -> Steps[Constants]:
-    rows = []
+    words: list[int] = []
     for segment in segments:
-        rows.append(segment)
+        words += segment
         yield
-    table = np.array([*rows, Segment(first=num)], np.uint64).view(np.int64)
+    table = np.array([*words, *Segment(first=num)], np.uint64).view(np.int64).reshape(-1, len(Segment._fields))
     return Constants(Segments(table), table_bytes=table.nbytes)
 
 
@@ -93,7 +93,7 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[Segm
         size, growth = (-value, -b) if negative else (value, b)
         place = last_place(size, d, dtype)
         # From here on in gaps: the magnitude is (size + j*growth) / unit, and stays within [bottom, top).
-        size, growth, unit = size << max(-place, 0), growth << max(-place, 0), d << max(place, 0)
+        size, growth, unit = (size << -place, growth << -place, d) if place < 0 else (size, growth, d << place)
         top = unit << dtype.precision
         bottom = top >> 1 if place > dtype.tiny_exponent else int(negative)  # zero itself is positive
         count = num - index

@@ -16,8 +16,10 @@ def to_float(value: Number, dtype: DType) -> float:
     """The nearest value, or an infinity. The 16-bit types are reached by way of float32."""
     if dtype is DType.FLOAT64:
         return float(value)
+    if abs(value) <= dtype.max:  # the guard below takes longer than the cast
+        return float(dtype.dtype.type(np.float32(float(value))))
     with np.errstate(over="ignore"):
-        return float(np.float32(float(value)).astype(dtype.dtype))
+        return float(dtype.dtype.type(np.float32(float(value))))
 
 
 def cast(field: str, value: Number, dtype: DType) -> Number:
