@@ -61,6 +61,13 @@ class Attempts:
 
     def delay_after(self, failure: Any, received: int = 0) -> float:
         """Seconds to wait before the next attempt. Raises the failure as a TensorgenError if there is to be none."""
+        try:
+            return self._delay_after(failure, received)
+        except TensorgenError as error:
+            # Without the frames that hold it. That cycle would keep the caller's frames, and the result, alive.
+            raise error.with_traceback(None) from None
+
+    def _delay_after(self, failure: Any, received: int) -> float:
         trailers = dict(iter(failure.trailing_metadata() or ()))
         error = error_from(failure.code(), failure.details() or "", trailers.items())
         if isinstance(error, DeadlineExceeded):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -98,6 +99,8 @@ class Part(Attempts):
         """To be called last."""
         if error is None:
             self.position = self.transfer.received
+        elif isinstance(error, TensorgenError | asyncio.CancelledError):
+            error.__traceback__ = error.__context__ = None  # whose frames hold this part, and the result
         self.error, self.is_over = error, True
         self._notify()
 
