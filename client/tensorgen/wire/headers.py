@@ -14,7 +14,7 @@ _SEED = varint(pb.TensorHeader.SEED_FIELD_NUMBER << 3)
 
 
 def header_of(request: Request, seed: int | None, device: str) -> bytes:
-    """That of the request's result with this seed, which is None for a linspace."""
+    """That of the request's result with this seed, which is None for a linspace. The seed comes last."""
     recipe, selection, _, _ = request
     unseeded = _unseeded(recipe.dtype, selection.shape, selection.size, device, getattr(recipe, "inverse", False))
     return unseeded if seed is None else unseeded + _SEED + varint(seed)

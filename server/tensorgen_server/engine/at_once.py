@@ -6,9 +6,10 @@ import numpy as np
 
 from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import padded
-from tensorgen_server.backends.cpu import SMALL_BYTES
+from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import Item, Order, Template
+from tensorgen_server.operations.common.keys import Key
 
 
 class AtOnce:
@@ -29,6 +30,15 @@ class AtOnce:
         except TensorgenError:
             return None
         return self._view[:nbytes] if nbytes else None
+
+    def write(self, kernel: NativeKernel, key: Key, nbytes: int) -> memoryview:
+        """A tensor that `fill` has given before, with another key."""
+        kernel.write(key, 0, self._buffer[:nbytes])
+        return self._view[:nbytes]
+
+    def is_for_host(self, template: Template) -> bool:
+        """Whether it asks for the host by name, and so gets it whatever becomes of other devices."""
+        return (template.request.device or self._engine.limits.settings.device) == self.host.name
 
     def _fill_tensor(self, item: Item) -> int:
         template = item.template

@@ -12,9 +12,11 @@ from tensorgen.wire import encode
 from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.items import Order
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
+from tensorgen_server.service.repeats import Repeats
 from tensorgen_server.service.requests import SHORT_BYTES, read_short
 from tensorgen_server.service.responses import Responses, whole_response
 from tensorgen_server.service.stalls import Watch
@@ -29,6 +31,7 @@ class TensorService:
         self._engine, self._workers, self._calls = engine, workers, calls
         self._requests, self._tiny_requests = requests, tiny
         self._at_once, self._streams = AtOnce(engine), engine.limits.streams
+        self._repeats = Repeats(self._at_once)
         self._short_bytes = min(SHORT_BYTES, engine.limits.settings.max_request_bytes)
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -53,13 +56,12 @@ class TensorService:
             if raw is None:
                 raise no_request()
             watch.end_wait()
-            order = read_short(call.method, raw) if len(raw) <= self._short_bytes else None
-            message = whole_response(self._at_once, call, order) if order and until is None else None
+            order, message = self._first_step(call, raw, is_part=until is not None)
             if message and call.method in UNARY and watch.let_go(len(message)):  # before another could want its slot
                 call.sent = len(message)
                 return message
             watch.reservation.take_slot()
-            if order:
+            if order or message:
                 watch.reservation.hold_request(0)  # which was admitted as the largest, if it came late
             if message:
                 return await _send(call, watch, message)
@@ -79,6 +81,19 @@ class TensorService:
                     return await _send(call, watch, message)
                 responses.begin()
                 await _send(call, watch, message)
+
+    def _first_step(self, call: Call, raw: bytes, is_part: bool) -> tuple[Order | None, bytes | None]:
+        """Of a short request, its order; and the whole response, if that too is one step."""
+        if len(raw) > self._short_bytes:
+            return None, None
+        if not is_part and (message := self._repeats.answer(call, raw)):
+            return None, message
+        if (order := read_short(call.method, raw)) is None or is_part:
+            return order, None
+        is_known = not order.is_batch and order.items[0].template.is_checked  # and so worth keeping
+        if (message := whole_response(self._at_once, call, order)) and is_known:
+            self._repeats.keep(call, raw, order.items[0])
+        return order, message
 
 
 async def _send(call: Call, watch: Watch, message: bytes) -> bytes | None:

@@ -1,0 +1,95 @@
+"""Finds the plan of a small call by its request's bytes, where only the digits of its seed and stream are new.
+
+To read those with protobuf takes longer than to fill 4 KiB. Nothing is checked or planned here: a call's step is kept
+only once this server has answered it at once, and the reader has confirmed where the seed and the stream lie.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire import frames
+from tensorgen.wire.headers import header_of
+from tensorgen_server.backends.cpu import NativeKernel
+from tensorgen_server.cache import BoundedCache
+from tensorgen_server.engine.at_once import AtOnce
+from tensorgen_server.engine.items import Item
+from tensorgen_server.operations.common.keys import key_of
+from tensorgen_server.service.calls import Call
+from tensorgen_server.service.requests import read_short
+
+_UINT64 = rb"([\x80-\xff]{0,8}[\x00-\x7f]|[\x80-\xff]{9}[\x00\x01])"
+_SEED, _STREAM = (
+    re.escape(frames.varint(number << 3))
+    for number in (pb.UniformRequest.SEED_FIELD_NUMBER, pb.UniformRequest.STREAM_FIELD_NUMBER)
+)
+_SEEDED = re.compile(b"(.*)%b%b(?:%b%b)?(.*)" % (_SEED, _UINT64, _STREAM, _UINT64), re.DOTALL)
+"""What looks like a seed, perhaps a stream, and the bytes around them."""
+
+_STEP_BYTES, _BYTES_PER_REQUEST_BYTE = 1024, 16
+"""What a step takes beside its table, rounded up."""
+
+
+class _Step(NamedTuple):
+    operation: str
+    kernel: NativeKernel
+    nbytes: int
+    before_seed: bytes
+    after_seed: bytes
+    """The response, up to its data."""
+
+
+class Repeats:
+    """For the event loop's thread alone."""
+
+    def __init__(self, at_once: AtOnce) -> None:
+        self._at_once = at_once
+        self._known: BoundedCache[_Step] = BoundedCache(4 * 2**20)
+
+    def answer(self, call: Call, raw: bytes) -> bytes | None:
+        """The response, if its step is kept."""
+        if (found := _SEEDED.fullmatch(raw)) is None:
+            return None
+        before, seed, stream, after = found.groups(b"")
+        if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
+            return None
+        operation, kernel, nbytes, before_seed, after_seed = step
+        data = self._at_once.write(kernel, key_of(operation, _value(seed), _value(stream)), nbytes)
+        call.operation, call.device = operation, self._at_once.host.name
+        return b"".join((before_seed, seed, after_seed, data))
+
+    def keep(self, call: Call, raw: bytes, item: Item) -> None:
+        """Takes the lone item of a call that was answered at once."""
+        template, found = item.template, _SEEDED.fullmatch(raw)
+        if not (found and item.seeds and template.kernel and template.constants):
+            return
+        if not (self._at_once.is_for_host(template) and _holds_seeds(call.method, found, item)):
+            return
+        before, seed, stream, after = found.groups(b"")
+        header = header_of(template.request, item.seeds[0], self._at_once.host.name)
+        start, _, end = frames.prefix([header], 0, template.nbytes).partition(header)
+        step = _Step(call.operation, template.kernel, template.nbytes, start + header.removesuffix(seed), end)
+        memory = _STEP_BYTES + _BYTES_PER_REQUEST_BYTE * len(raw) + template.constants.table_bytes
+        self._known.put((call.method, before, len(seed), len(stream), after), step, memory)
+
+
+def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:
+    """Whether those are the seed, written as in a header, and the stream: to change a bit of each changes just them."""
+    template, (seed,), (stream,) = item
+    if found[2] != frames.varint(seed) or _value(found[3] or b"") != stream:
+        return False
+    changed = bytearray(found.string)
+    changed[found.start(2)] ^= 1
+    if found[3]:
+        changed[found.start(3)] ^= 2
+    order = read_short(method, bytes(changed))
+    return order is not None and order.items[0] == (template, (seed ^ 1,), (stream ^ 2 if found[3] else 0,))
+
+
+def _value(varint: bytes) -> int:
+    value = 0
+    for group in reversed(varint):
+        value = (value << 7) | (group & 0x7F)
+    return value
