@@ -9,7 +9,7 @@ from tensorgen.values.requests import padded
 from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
-from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.keys import key_of
 
 
 class AtOnce:
@@ -31,9 +31,9 @@ class AtOnce:
             return None
         return self._view[:nbytes] if nbytes else None
 
-    def write(self, kernel: NativeKernel, key: Key, nbytes: int) -> memoryview:
-        """A tensor that `fill` has given before, with another key."""
-        kernel.write(key, 0, self._buffer[:nbytes])
+    def fill_again(self, kernel: NativeKernel, operation: str, nbytes: int, seed: int, stream: int) -> memoryview:
+        """A tensor that `fill` has given before, with another seed and stream."""
+        kernel.write(key_of(operation, seed, stream), 0, self._buffer[:nbytes])
         return self._view[:nbytes]
 
     def is_for_host(self, template: Template) -> bool:

@@ -16,7 +16,6 @@ from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.items import Item
-from tensorgen_server.operations.common.keys import key_of
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.requests import read_short
 
@@ -56,7 +55,7 @@ class Repeats:
         if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
             return None
         operation, kernel, nbytes, before_seed, after_seed = step
-        data = self._at_once.write(kernel, key_of(operation, _value(seed), _value(stream)), nbytes)
+        data = self._at_once.fill_again(kernel, operation, nbytes, _value(seed), _value(stream))
         call.operation, call.device = operation, self._at_once.host.name
         return b"".join((before_seed, seed, after_seed, data))
 
