@@ -8,7 +8,7 @@ from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import padded
 from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order, Template
+from tensorgen_server.engine.items import Item, Order
 from tensorgen_server.operations.common.keys import key_of
 
 
@@ -16,7 +16,7 @@ class AtOnce:
     """For one thread."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self.host = engine, engine.host
+        self.engine, self.host = engine, engine.host
         self._most = min(SMALL_BYTES, engine.limits.settings.max_response_bytes)
         self._buffer = np.empty(SMALL_BYTES, np.uint8)
         self._view = self._buffer.data
@@ -36,10 +36,6 @@ class AtOnce:
         kernel.write(key_of(operation, seed, stream), 0, self._buffer[:nbytes])
         return self._view[:nbytes]
 
-    def is_for_host(self, template: Template) -> bool:
-        """Whether it asks for the host by name, and so gets it whatever becomes of other devices."""
-        return (template.request.device or self._engine.limits.settings.device) == self.host.name
-
     def _fill_tensor(self, item: Item) -> int:
         template = item.template
         request, nbytes = template.request, template.nbytes
@@ -47,7 +43,7 @@ class AtOnce:
             return 0
         if not template.is_checked:
             template.check()
-        if template.kernel is None or self._engine.device_for(request) is not self.host:
+        if template.kernel is None or self.engine.device_for(request) is not self.host:
             return 0
         template.kernel.write(item.key(0), 0, self._buffer[:nbytes])
         return nbytes
@@ -60,7 +56,7 @@ class AtOnce:
             total, steps = total + tensors * padded(template.nbytes), steps + tensors / template.per_step
             if template.kernel is None or steps > 1 or total > self._most:
                 return 0
-            if self._engine.device_for(template.request) is not self.host:
+            if self.engine.device_for(template.request) is not self.host:
                 return 0
         used = 0
         for item in order.items:

@@ -33,12 +33,13 @@ class Engine:
         self._default = settings.device
         self.registry.find(self._default)
 
+    def names_host(self, request: Request) -> bool:
+        """Whether it asks for the host by name, and so gets it whatever becomes of other devices."""
+        return (request.device or self._default) == self.host.name
+
     def device_for(self, request: Request) -> Device:
         """The device that the request asks for, or the host if that one has no kernel for it."""
-        name = request.device or self._default
-        if name == self.host.name:
-            return self.host
-        asked = self.registry.find(name)
+        asked = self.host if self.names_host(request) else self.registry.find(request.device or self._default)
         return asked if asked is self.host or can_compute(asked, request) else self.host
 
     def describe(self) -> list[DeviceInfo]:

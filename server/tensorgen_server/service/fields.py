@@ -53,7 +53,7 @@ class Field(NamedTuple):
         return self.wire_type == _DELIMITED
 
 
-def _read_varint(raw: memoryview, at: int, bits: int = 63) -> tuple[int, int]:
+def read_varint(raw: bytes | memoryview, at: int, bits: int = 63) -> tuple[int, int]:
     """A varint's value and end. IndexError if it is cut short, or is longer than these bits need."""
     value = 0
     for shift in range(0, bits, 7):
@@ -70,13 +70,13 @@ def fields(raw: memoryview) -> Iterator[Field]:
     at = 0
     while at < len(raw):
         try:
-            tag, start = _read_varint(raw, at)
+            tag, start = read_varint(raw, at)
             number, wire_type = divmod(tag, 8)
             if wire_type == _DELIMITED:
-                length, start = _read_varint(raw, start)
+                length, start = read_varint(raw, start)
                 end = start + length
             elif wire_type == _VARINT:
-                _, end = _read_varint(raw, start, bits=64)
+                _, end = read_varint(raw, start, bits=64)
             else:
                 end = start + _FIXED_WIDTHS[wire_type]
         except (IndexError, KeyError):

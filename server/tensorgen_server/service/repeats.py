@@ -17,6 +17,7 @@ from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.items import Item
 from tensorgen_server.service.calls import Call
+from tensorgen_server.service.fields import read_varint
 from tensorgen_server.service.requests import read_short
 
 _UINT64 = rb"([\x80-\xff]{0,8}[\x00-\x7f]|[\x80-\xff]{9}[\x00\x01])"
@@ -28,7 +29,7 @@ _SEEDED = re.compile(b"(.*)%b%b(?:%b%b)?(.*)" % (_SEED, _UINT64, _STREAM, _UINT6
 """What looks like a seed, perhaps a stream, and the bytes around them."""
 
 _STEP_BYTES, _BYTES_PER_REQUEST_BYTE = 1024, 16
-"""What a step takes beside its table, rounded up."""
+"""The allowance for a step, beside its table."""
 
 
 class _Step(NamedTuple):
@@ -49,7 +50,7 @@ class Repeats:
 
     def answer(self, call: Call, raw: bytes) -> bytes | None:
         """The response, if its step is kept."""
-        if (found := _SEEDED.fullmatch(raw)) is None:
+        if call.method == "Batch" or (found := _SEEDED.fullmatch(raw)) is None:
             return None
         before, seed, stream, after = found.groups(b"")
         if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
@@ -64,7 +65,7 @@ class Repeats:
         template, found = item.template, _SEEDED.fullmatch(raw)
         if not (found and item.seeds and template.kernel and template.constants):
             return
-        if not (self._at_once.is_for_host(template) and _holds_seeds(call.method, found, item)):
+        if not (self._at_once.engine.names_host(template.request) and _holds_seeds(call.method, found, item)):
             return
         before, seed, stream, after = found.groups(b"")
         header = header_of(template.request, item.seeds[0], self._at_once.host.name)
@@ -88,7 +89,5 @@ def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:
 
 
 def _value(varint: bytes) -> int:
-    value = 0
-    for group in reversed(varint):
-        value = (value << 7) | (group & 0x7F)
-    return value
+    """0 for a field that is absent."""
+    return read_varint(varint, 0, bits=64)[0] if varint else 0

@@ -56,7 +56,7 @@ def inputs(recipe: Linspace) -> tuple[Hashable, ...]:
 
 
 def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) -> Constants | Steps[Constants]:
-    """Checks the ends. There can be hundreds of segments, in numbers of thousands of bits, so each is a step."""
+    """Checks the ends. There can be hundreds of segments, in numbers of thousands of bits: each is then a step."""
     (start_top, start_bottom), (stop_top, stop_bottom) = start.as_integer_ratio(), stop.as_integer_ratio()
     scale, steps = max(start_bottom, stop_bottom), max(num - endpoint, 1)
     first, last = start_top * (scale // start_bottom), stop_top * (scale // stop_bottom)
