@@ -13,8 +13,8 @@ from tensorgen import Profile, TensorgenError
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
-from tensorgen.wire.frames import length_delimited
 from tensorgen.wire.schema import PROFILES
+from tensorgen.wire.writers import length_delimited
 from tensorgen_server.bits import twisters
 from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation

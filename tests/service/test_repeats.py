@@ -9,8 +9,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.wire.frames import length_delimited, varint
 from tensorgen.wire.schema import SERVICE
+from tensorgen.wire.writers import length_delimited, varint
 from tensorgen_server import Server
 from tensorgen_server.service import handlers
 

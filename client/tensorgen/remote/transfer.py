@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,13 +55,11 @@ class Transfer:
 
     received = 0
     next_state: bytes | None = None
-    _serialised = b""
     _device: str | None = None  # known once this attempt's header has come
 
     def __init__(
-        self, method: str, message: Any, described: Sequence[Request], total: int, wanted: Request | None = None
+        self, method: str, message: bytes, described: Sequence[Request], total: int, wanted: Request | None = None
     ) -> None:
-        """`message` has the offset to resume at. A unary call never resumes, and its message is serialised."""
         self.method, self._message = method, message
         self.is_unary = method == "Fetch"
         self._described = described  # the request that each header must describe
@@ -77,31 +74,27 @@ class Transfer:
         if (nbytes := request.nbytes) <= _UNARY_BYTES:
             return cls("Fetch", encode.fetch_request(request), (request,), nbytes, request)
         sent = request._replace(recipe=_narrowest(request.recipe))
-        return cls(sent.recipe.rpc, encode.write_request(pb.FetchRequest(), sent), (sent,), sent.nbytes, request)
+        return cls(sent.recipe.rpc, encode.stream_request(sent), (sent,), sent.nbytes, request)
 
     @property
     def can_split(self) -> bool:
         """Whether a part costs a replica no more than its size."""
         if self.is_unary or self.total < _SPLIT_BYTES or self.method == "Batch":
             return False
-        return self._wanted.can_jump and self._message.ByteSize() * _RESULT_PER_REQUEST <= self.total
+        return self._wanted.can_jump and len(self._message) * _RESULT_PER_REQUEST <= self.total
 
     def part(self, start: int, until: int) -> Transfer:
         """A transfer of some of these bytes, to the same buffer."""
         twin = copy.copy(self)
-        twin._message = copy.copy(self._message)
         twin.received, twin.until = start, until
         return twin
 
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
         self._device = self.next_state = None
-        if isinstance(self._message, bytes):
+        if self.is_unary or not self.received:
             return self._message
-        if not self._serialised or self._message.offset != self.received:  # a refused one may be large
-            self._message.offset = self.received
-            self._serialised = self._message.SerializeToString()
-        return self._serialised
+        return encode.resumed(self.method, self._message, self.received)
 
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""

@@ -1,26 +1,90 @@
-"""Values to protobuf messages."""
+"""Values to messages. Requests are joined from the bytes of their fields."""
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.recipes import RECIPES, RandomRecipe, Recipe
+from tensorgen.values.recipes import RandomRecipe, Recipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
-from tensorgen.values.selection import Axis
-from tensorgen.wire.frames import length_delimited, varint
-from tensorgen.wire.recipes import CODECS, set_list
-from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES
+from tensorgen.values.selection import Axis, Selection
+from tensorgen.wire.recipes import CODECS, packed
+from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES, REQUESTS
+from tensorgen.wire.writers import Writers
+
+_METHODS = {method: Writers(kind) for method, kind in REQUESTS.items()}
+_FETCH, _BATCH, _ITEM = _METHODS["Fetch"], _METHODS["Batch"], Writers(pb.BatchItem)
+_SELECTION, _AXIS, _SLICE, _LIST = map(Writers, (pb.Selection, pb.AxisSelection, pb.Slice, pb.IndexList))
+_GPU, _STATE = Writers(pb.Gpu), Writers(pb.GeneratorState)
+
+_unseeded: dict[Hashable, bytes] = {}
+"""Serialised random recipes, by what they have besides a seed."""
+
+_REMEMBERED, _LONGEST_REMEMBERED = 1024, 1024
 
 
-def _axis(axis: Axis) -> pb.AxisSelection:
+def stream_request(request: Request) -> bytes:
+    """The message of its operation's method."""
+    recipe, selection, device, state = request
+    fields = _METHODS[recipe.rpc]
+    if isinstance(recipe, RandomRecipe):
+        unseeded = _unseeded.get(family := recipe.family()) or _remember(family, _recipe(fields, recipe))
+        parts = [unseeded, fields.seed(recipe.seed), fields.stream(recipe.stream)]
+    else:
+        parts = [_recipe(fields, recipe)]
+    if selection.axes or selection.indices is not None:
+        parts.append(fields.selection(_selection(selection, recipe.shape)))
+    if device:
+        parts.append(fields.device(device))
+    if state is not None:
+        parts.append(fields.generator(_STATE.version(STATE_VERSION) + _STATE.position(state)))
+    return b"".join(parts)
+
+
+def fetch_request(request: Request) -> bytes:
+    """The FetchRequest."""
+    return _held(_FETCH, request)
+
+
+def resumed(method: str, message: bytes, offset: int) -> bytes:
+    """A streaming method's message, for the result from this offset on."""
+    return message + _METHODS[method].offset(offset)
+
+
+def _held(holder: Writers, request: Request) -> bytes:
+    return holder.named[request.recipe.operation](stream_request(request))
+
+
+def _recipe(fields: Writers, recipe: Recipe) -> bytes:
+    """All but its seed and stream."""
+    own, gpu = CODECS[recipe.operation].write(fields, recipe), recipe.gpu
+    card = b"" if gpu is None else fields.gpu(_GPU.sm_count(gpu.sm_count) + _GPU.threads_per_sm(gpu.threads_per_sm))
+    return b"".join((*own, fields.dtype(recipe.dtype.code), fields.profile(PROFILES[recipe.profile]), card))
+
+
+def _remember(family: Hashable, unseeded: bytes) -> bytes:
+    if len(_unseeded) >= _REMEMBERED:
+        _unseeded.clear()
+    if len(unseeded) <= _LONGEST_REMEMBERED:
+        _unseeded[family] = unseeded
+    return unseeded
+
+
+def _selection(selection: Selection, shape: tuple[int, ...]) -> bytes:
+    if selection.indices is None:
+        return b"".join([_SELECTION.axes(_axis(axis)) for axis in _leading(selection.axes, shape)])
+    return _SELECTION.indices(_LIST.values(packed(selection.indices)))
+
+
+def _axis(axis: Axis) -> bytes:
     if axis is None:
-        return pb.AxisSelection(new_axis=True)
+        return _AXIS.new_axis(True)
     if isinstance(axis, int):
-        return pb.AxisSelection(index=axis)
-    stop = None if axis.stop < 0 else axis.stop  # a range's -1 is before the start, a slice's is the last element
-    return pb.AxisSelection(slice=pb.Slice(start=axis.start, stop=stop, step=axis.step))
+        return _AXIS.index(axis)
+    # A range's -1 is before the start, and a slice's is the last element.
+    stop = b"" if axis.stop < 0 else _SLICE.stop(axis.stop)
+    return _AXIS.slice(_SLICE.start(axis.start) + stop + _SLICE.step(axis.step))
 
 
 def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
@@ -32,74 +96,7 @@ def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
     return axes
 
 
-_unseeded: dict[Hashable, bytes] = {}
-"""Serialised recipes, by what they have besides a seed. Copying one beats setting its fields."""
-
-_REMEMBERED, _LONGEST_REMEMBERED = 1024, 1024
-
-
-def _tags(operation: str) -> tuple[int, bytes, bytes]:
-    """Those of a random operation's request in a Fetch, and of its seed and its stream."""
-    field: Any = pb.FetchRequest.DESCRIPTOR.fields_by_name[operation]
-    seed, stream = (varint(field.message_type.fields_by_name[name].number << 3) for name in ("seed", "stream"))
-    return (field.number << 3) | 2, seed, stream
-
-
-_TAGS = {operation: _tags(operation) for operation, kind in RECIPES.items() if issubclass(kind, RandomRecipe)}
-
-
-def fetch_request(request: Request) -> bytes:
-    """The serialised FetchRequest. A known recipe with a new seed is only joined, which is much quicker."""
-    recipe, selection, device, state = request
-    is_plain = not (selection.axes or device) and selection.indices is None and state is None
-    if is_plain and isinstance(recipe, RandomRecipe) and (known := _unseeded.get(recipe.family())):
-        tag, seed, stream = _TAGS[recipe.operation]
-        return length_delimited(tag, b"".join((known, seed, varint(recipe.seed), stream, varint(recipe.stream))))
-    holder = pb.FetchRequest()
-    write_request(holder, request)
-    return holder.SerializeToString()
-
-
-def write_request(holder: pb.FetchRequest | pb.BatchItem, request: Request) -> Any:
-    """Writes a request into the holder's field for its operation, and returns that field."""
-    recipe, selection, device, state = request
-    message = getattr(holder, recipe.operation)
-    if not isinstance(recipe, RandomRecipe):
-        _write_recipe(message, recipe)
-    else:
-        if known := _unseeded.get(family := recipe.family()):
-            message.MergeFromString(known)
-        else:
-            _write_recipe(message, recipe)
-            _remember(family, message, recipe)
-        message.seed, message.stream = recipe.seed, recipe.stream
-    if selection.indices is not None:
-        set_list(message.selection.indices, "values", selection.indices)
-    elif selection.axes:
-        message.selection.axes.extend(map(_axis, _leading(selection.axes, recipe.shape)))
-    if device:
-        message.device = device
-    if state is not None:
-        message.generator.version, message.generator.position = STATE_VERSION, state
-    return message
-
-
-def _write_recipe(message: Any, recipe: Recipe) -> None:
-    """All but its seed and stream."""
-    CODECS[recipe.operation].write(message, recipe)
-    message.dtype, message.profile = recipe.dtype.code, PROFILES[recipe.profile]
-    if recipe.gpu is not None:
-        message.gpu.sm_count, message.gpu.threads_per_sm = recipe.gpu.sm_count, recipe.gpu.threads_per_sm
-
-
-def _remember(family: Hashable, message: Any, recipe: Recipe) -> None:
-    if len(_unseeded) >= _REMEMBERED:
-        _unseeded.clear()
-    if len(getattr(recipe, "weights", ())) * 8 <= _LONGEST_REMEMBERED:
-        _unseeded[family] = message.SerializeToString()
-
-
-def batch_request(requests: Sequence[Request]) -> tuple[pb.BatchRequest, list[Request]]:
+def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
     """The message for whole tensors on one device, and the first request of each of its items.
 
     Neighbours that differ only in seed and stream share an item, which the server checks once.
@@ -114,14 +111,16 @@ def batch_request(requests: Sequence[Request]) -> tuple[pb.BatchRequest, list[Re
             last_unseeded = unseeded
         if isinstance(recipe, RandomRecipe):
             items[-1][1].append(recipe)
-    message = pb.BatchRequest()
-    for request, members in items:
-        item = message.items.add()
-        write_request(item, request)
-        if len(members) > 1:
-            item.seeds.extend([member.seed for member in members])
-            item.streams.extend([member.stream for member in members])
-    return message, [request for request, _ in items]
+    return b"".join([_BATCH.items(_item(*item)) for item in items]), [request for request, _ in items]
+
+
+def _item(request: Request, members: Sequence[RandomRecipe]) -> bytes:
+    held = _held(_ITEM, request)
+    if len(members) <= 1:
+        return held
+    seeds, streams = [member.seed for member in members], [member.stream for member in members]
+    layout = f"<{len(members)}Q"
+    return b"".join((held, _ITEM.seeds(struct.pack(layout, *seeds)), _ITEM.streams(struct.pack(layout, *streams))))
 
 
 def device(info: DeviceInfo) -> pb.Device:

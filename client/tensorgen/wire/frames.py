@@ -16,26 +16,11 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import ProtocolError
 from tensorgen.values.positions import checksum
 from tensorgen.values.requests import STATE_VERSION
+from tensorgen.wire.writers import length_delimited, varint
 
 _HEADER, _NEXT_STATE, _OFFSET, _DATA = 0x0A, 0x12, 0x18, 0x22
 
 _R = TypeVar("_R", pb.FetchResponse, pb.BatchResponse)
-
-
-def varint(value: int) -> bytes:
-    """A number that is not negative, as protobuf writes it."""
-    groups = []
-    while value > 0x7F:
-        groups.append((value & 0x7F) | 0x80)
-        value >>= 7
-    return bytes((*groups, value))
-
-
-def length_delimited(tag: int, payload: bytes) -> bytes:
-    """A protobuf field that holds bytes, a message or packed numbers."""
-    if len(payload) < 0x80 and tag < 0x80:
-        return b"%c%c%b" % (tag, len(payload), payload)
-    return b"%b%b%b" % (varint(tag), varint(len(payload)), payload)
 
 
 def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:

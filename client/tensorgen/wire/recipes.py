@@ -10,10 +10,11 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import MAX_RANK, Array, Number
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
-from tensorgen.wire.frames import length_delimited
+from tensorgen.wire.writers import Writers
 
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,309}")
 _LONGEST_LIST = 2**31 - 2**21  # bytes: protobuf takes no message of 2 GiB
+_DIAGONAL = Writers(pb.Diagonal)
 
 
 def optional(message: Any, field: str, default: Any = None) -> Any:
@@ -21,20 +22,17 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
     return getattr(message, field) if message.HasField(field) else default
 
 
-def set_list(message: Any, field: str, values: Array) -> None:
-    """Sets a repeated field of 8-byte numbers, whose packed form is the array's own bytes."""
+def packed(values: Array) -> bytes:
+    """A list of 8-byte numbers as a request holds it."""
     if values.nbytes > _LONGEST_LIST:
         problem = f"a request cannot hold {values.size:,} numbers, whatever --max-request-bytes is: use a LocalClient"
         raise ResourceExhausted(problem, field="max_request_bytes")
-    number = message.DESCRIPTOR.fields_by_name[field].number
-    message.MergeFromString(length_delimited((number << 3) | 2, values.tobytes()))
+    return values.tobytes()
 
 
-def _set_number(message: Any, field: str, value: Number) -> None:
-    if isinstance(value, int) and abs(value) > 2**53:
-        setattr(message, f"{field}_integer", str(value))
-    else:
-        setattr(message, field, value)
+def _write_number(fields: Writers, name: str, value: Number) -> bytes:
+    is_long = isinstance(value, int) and abs(value) > 2**53
+    return fields.named[f"{name}_integer"](str(value)) if is_long else fields.named[name](value)
 
 
 def _number(message: Any, field: str, default: Number) -> Number:
@@ -54,10 +52,9 @@ def _shape(message: Any) -> list[int]:
     return lengths
 
 
-def _write_linspace(message: pb.LinspaceRequest, recipe: Linspace) -> None:
-    _set_number(message, "start", recipe.start)
-    _set_number(message, "stop", recipe.stop)
-    message.num, message.endpoint = recipe.num, recipe.endpoint
+def _write_linspace(fields: Writers, recipe: Linspace) -> tuple[bytes, ...]:
+    start, stop = _write_number(fields, "start", recipe.start), _write_number(fields, "stop", recipe.stop)
+    return start, stop, fields.num(recipe.num), fields.endpoint(recipe.endpoint)
 
 
 def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
@@ -65,13 +62,14 @@ def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
     return Linspace(start, stop, message.num, endpoint=optional(message, "endpoint", True), **common)
 
 
-def _write_uniform(message: pb.UniformRequest, recipe: Uniform) -> None:
-    message.shape.extend(recipe.shape)
-    _set_number(message, "low", recipe.low)
-    _set_number(message, "high", recipe.high)
-    if recipe.diag is not None:
-        message.diag.num, message.diag.step = recipe.diag.num, recipe.diag.step
-        _set_number(message.diag, "value", recipe.diag.value)
+def _write_uniform(fields: Writers, recipe: Uniform) -> tuple[bytes, ...]:
+    low, high = _write_number(fields, "low", recipe.low), _write_number(fields, "high", recipe.high)
+    diag = b"" if recipe.diag is None else fields.diag(_write_diagonal(recipe.diag))
+    return fields.shape(recipe.shape), low, high, diag
+
+
+def _write_diagonal(diag: Diagonal) -> bytes:
+    return b"".join((_DIAGONAL.num(diag.num), _DIAGONAL.step(diag.step), _write_number(_DIAGONAL, "value", diag.value)))
 
 
 def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
@@ -81,21 +79,18 @@ def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
     return Uniform(_shape(message), _number(message, "low", 0), _number(message, "high", 1), diag=diag, **common)
 
 
-def _write_randperm(message: pb.RandpermRequest, recipe: Randperm) -> None:
-    message.n, message.inverse = recipe.n, recipe.inverse
+def _write_randperm(fields: Writers, recipe: Randperm) -> tuple[bytes, ...]:
+    return fields.n(recipe.n), fields.inverse(recipe.inverse)
 
 
 def _read_randperm(message: pb.RandpermRequest, **common: Any) -> Randperm:
     return Randperm(message.n, inverse=message.inverse, **common)
 
 
-def _write_normal(message: pb.NormalRequest, recipe: Normal) -> None:
-    message.shape.extend(recipe.shape)
-    message.mean, message.std = recipe.mean, recipe.std
-    if recipe.low is not None:
-        message.low = recipe.low
-    if recipe.high is not None:
-        message.high = recipe.high
+def _write_normal(fields: Writers, recipe: Normal) -> tuple[bytes, ...]:
+    low = b"" if recipe.low is None else fields.low(recipe.low)
+    high = b"" if recipe.high is None else fields.high(recipe.high)
+    return fields.shape(recipe.shape), fields.mean(recipe.mean), fields.std(recipe.std), low, high
 
 
 def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
@@ -103,18 +98,16 @@ def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
     return Normal(_shape(message), message.mean, std, low=low, high=high, **common)
 
 
-def _write_bernoulli(message: pb.BernoulliRequest, recipe: Bernoulli) -> None:
-    message.shape.extend(recipe.shape)
-    message.p = recipe.p
+def _write_bernoulli(fields: Writers, recipe: Bernoulli) -> tuple[bytes, ...]:
+    return fields.shape(recipe.shape), fields.p(recipe.p)
 
 
 def _read_bernoulli(message: pb.BernoulliRequest, **common: Any) -> Bernoulli:
     return Bernoulli(_shape(message), optional(message, "p", 0.5), **common)
 
 
-def _write_choice(message: pb.ChoiceRequest, recipe: Choice) -> None:
-    message.shape.extend(recipe.shape)
-    set_list(message, "weights", recipe.weights.array)
+def _write_choice(fields: Writers, recipe: Choice) -> tuple[bytes, ...]:
+    return fields.shape(recipe.shape), fields.weights(packed(recipe.weights.array))
 
 
 def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
@@ -122,10 +115,9 @@ def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
     return Choice(_shape(message), **common)
 
 
-def _write_mixture(message: pb.MixtureRequest, recipe: Mixture) -> None:
-    message.num = recipe.num
-    set_list(message, "weights", recipe.weights.array)
-    set_list(message, "sizes", recipe.sizes.array)
+def _write_mixture(fields: Writers, recipe: Mixture) -> tuple[bytes, ...]:
+    weights, sizes = packed(recipe.weights.array), packed(recipe.sizes.array)
+    return fields.num(recipe.num), fields.weights(weights), fields.sizes(sizes)
 
 
 def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
@@ -137,7 +129,8 @@ def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
 class Codec(NamedTuple):
     """Both directions for one recipe."""
 
-    write: Callable[[Any, Any], None]
+    write: Callable[[Writers, Any], tuple[bytes, ...]]
+    """Takes the writers of the message's fields."""
     read: Callable[..., Recipe]
     """Takes the message, and as keywords the arguments that other recipes have too, and lists that were cut out."""
 

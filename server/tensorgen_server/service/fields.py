@@ -18,7 +18,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.numbers import KINDS
 from tensorgen.values.steps import STEP, Steps, parts
-from tensorgen.wire.frames import length_delimited
+from tensorgen.wire.writers import length_delimited
 from tensorgen_server.service.unknown_fields import unknown_field
 
 MOST_BESIDE_INDICES = 96 * 2**10

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire import frames
 from tensorgen.wire.headers import header_of
+from tensorgen.wire.writers import varint
 from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.at_once import AtOnce
@@ -22,7 +23,7 @@ from tensorgen_server.service.requests import read_short
 
 _UINT64 = rb"([\x80-\xff]{0,8}[\x00-\x7f]|[\x80-\xff]{9}[\x00\x01])"
 _SEED, _STREAM = (
-    re.escape(frames.varint(number << 3))
+    re.escape(varint(number << 3))
     for number in (pb.UniformRequest.SEED_FIELD_NUMBER, pb.UniformRequest.STREAM_FIELD_NUMBER)
 )
 _SEEDED = re.compile(b"(.*)%b%b(?:%b%b)?(.*)" % (_SEED, _UINT64, _STREAM, _UINT64), re.DOTALL)
@@ -78,7 +79,7 @@ class Repeats:
 def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:
     """Whether those are the seed, written as in a header, and the stream: to change a bit of each changes just them."""
     template, (seed,), (stream,) = item
-    if found[2] != frames.varint(seed) or _value(found[3] or b"") != stream:
+    if found[2] != varint(seed) or _value(found[3] or b"") != stream:
         return False
     changed = bytearray(found.string)
     changed[found.start(2)] ^= 1
@@ -88,6 +89,6 @@ def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:
     return order is not None and order.items[0] == (template, (seed ^ 1,), (stream ^ 2 if found[3] else 0,))
 
 
-def _value(varint: bytes) -> int:
+def _value(digits: bytes) -> int:
     """0 for a field that is absent."""
-    return read_varint(varint, 0, bits=64)[0] if varint else 0
+    return read_varint(digits, 0, bits=64)[0] if digits else 0

@@ -1,0 +1,107 @@
+"""Writes a message's fields as bytes, to be joined. To build a message with protobuf costs a small call a twentieth.
+
+The numbers and types come from the generated descriptors.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Iterable, MutableSequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from google.protobuf.descriptor import FieldDescriptor
+
+_Writer: TypeAlias = Callable[[Any], bytes]
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_BITS = 2**64 - 1
+
+
+def varint(value: int) -> bytes:
+    """A number that is not negative, as protobuf writes it."""
+    if value < 0x80:
+        return b"%c" % value
+    groups = []
+    while value > 0x7F:
+        groups.append((value & 0x7F) | 0x80)
+        value >>= 7
+    return bytes((*groups, value))
+
+
+def length_delimited(tag: int, payload: bytes) -> bytes:
+    """A protobuf field that holds bytes, a message or packed numbers."""
+    if len(payload) < 0x80 and tag < 0x80:
+        return b"%c%c%b" % (tag, len(payload), payload)
+    return b"%b%b%b" % (varint(tag), varint(len(payload)), payload)
+
+
+def _whole(field: Any) -> _Writer:
+    tag, keeps_zero = varint(field.number << 3 | _VARINT), field.has_presence
+    return lambda value: tag + varint(value & _BITS) if value or keeps_zero else b""
+
+
+def _fixed(code: str, wire_type: int, field: Any) -> _Writer:
+    tag = varint(field.number << 3 | wire_type)
+    return functools.partial(struct.Struct(f"<{len(tag)}s{code}").pack, tag)
+
+
+def _bytes(field: Any) -> _Writer:
+    return functools.partial(length_delimited, field.number << 3 | _DELIMITED)
+
+
+def _text(field: Any) -> _Writer:
+    write = _bytes(field)
+    return lambda text: write(text.encode())
+
+
+def _wholes(field: Any) -> _Writer:
+    tag = field.number << 3 | _DELIMITED
+
+    def write(values: Iterable[int]) -> bytes:
+        return length_delimited(tag, b"".join([varint(value) for value in values]))
+
+    return write
+
+
+_SINGLE: dict[int, Callable[[Any], _Writer]] = {
+    FieldDescriptor.TYPE_DOUBLE: functools.partial(_fixed, "d", _FIXED64),
+    FieldDescriptor.TYPE_FIXED32: functools.partial(_fixed, "I", _FIXED32),
+    FieldDescriptor.TYPE_STRING: _text,
+    FieldDescriptor.TYPE_BYTES: _bytes,
+    FieldDescriptor.TYPE_MESSAGE: _bytes,
+    FieldDescriptor.TYPE_BOOL: _whole,
+    FieldDescriptor.TYPE_ENUM: _whole,
+    FieldDescriptor.TYPE_INT32: _whole,
+    FieldDescriptor.TYPE_INT64: _whole,
+    FieldDescriptor.TYPE_UINT32: _whole,
+    FieldDescriptor.TYPE_UINT64: _whole,
+}
+_REPEATED: dict[int, Callable[[Any], _Writer]] = {
+    FieldDescriptor.TYPE_INT64: _wholes,
+    FieldDescriptor.TYPE_DOUBLE: _bytes,
+    FieldDescriptor.TYPE_FIXED64: _bytes,
+    FieldDescriptor.TYPE_SFIXED64: _bytes,
+    FieldDescriptor.TYPE_MESSAGE: _bytes,
+}
+
+
+class Writers:
+    """For each field of a message class, an attribute: the function from its value to its bytes.
+
+    A message is given serialised, one at a time. A list of 8-byte numbers is given as its bytes, and one of other
+    integers must have none that is negative.
+    """
+
+    def __init__(self, kind: Any) -> None:
+        empty = kind()
+        self.named: dict[str, _Writer] = {}
+        for field in kind.DESCRIPTOR.fields:
+            # No attribute of a descriptor tells this in both protobuf 4 and 7.
+            is_repeated = isinstance(getattr(empty, field.name), MutableSequence)
+            self.named[field.name] = (_REPEATED if is_repeated else _SINGLE)[field.type](field)
+        vars(self).update(self.named)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> _Writer: ...
