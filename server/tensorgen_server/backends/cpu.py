@@ -49,13 +49,14 @@ class NativeKernel:
         self._selection, self._code, self._itemsize = selection, dtype.code, dtype.itemsize
         self._function = unchecked(_KERNELS[type(parameters)].function)
         self._parameters, self._overlay = parameters, overlay
-        self._walk = walk.walk_of(selection, 0, 0)[0] if selection.indices is None else None
+        self._walk = walk.walk_of(selection, 0, 0) if selection.indices is None else None
 
     def write(self, key: Key, position: int, out: Bytes) -> None:
         """Fills `out` with the result's elements from `position` on."""
-        path, start = self._walk, position
-        if path is None:
+        if self._walk is None:
             path, start = walk.walk_of(self._selection, position, out.size // self._itemsize)
+        else:
+            path, start = self._walk[0], self._walk[1] + position
         self._function(path, start, key, self._parameters, self._code, self._itemsize, out)
         if self._overlay is not None:
             walk.overlay(path, start, self._overlay, self._itemsize, out)

@@ -11,6 +11,7 @@ import functools
 
 import numpy as np
 
+from tensorgen.values.arguments import MAX_ELEMENTS
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.selection import Selection
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
@@ -31,8 +32,13 @@ def _strided_walk(first: int, steps: tuple[tuple[int, int], ...]) -> Integers:
     return np.array([len(steps), first, *(number for step in reversed(steps) for number in step)], np.int64)
 
 
+_EVERY_INDEX = _strided_walk(0, ((MAX_ELEMENTS, 1),))
+
+
 def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, int]:
     """A walk that covers `count` positions, and where in it they start. Of a list it copies only that part."""
+    if selection.is_contiguous:
+        return _EVERY_INDEX, selection.first + position
     if selection.indices is None:
         return _strided_walk(selection.first, selection.steps), position
     width = selection.width
