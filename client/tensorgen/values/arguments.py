@@ -86,7 +86,7 @@ def as_stream(value: object) -> int:
 
 def as_flag(field: str, value: object) -> bool:
     """True or False, and not merely something that has a truth value."""
-    number = _unwrap(value)
+    number = value if type(value) is bool else _unwrap(value)
     if number not in (0, 1):
         raise InvalidArgument.about(field, value, "True or False")
     return bool(number)
