@@ -27,6 +27,9 @@ _WORD = 2**64 - 1
 _QUICK_NUM, _QUICK_BITS = 2**14, 256
 """Up to these, all of a linspace's segments are one step: they lie in some 30 binades at most."""
 
+_SMALL_DENOMINATOR = 2**32
+"""Every kernel's fractions are exact for a denominator of up to this, or of up to the number of elements."""
+
 
 class Segment(NamedTuple):
     """A stretch in which an element's bit pattern is the floor of a linear function of its index.
@@ -111,6 +114,9 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
     that changes by less than 1 in all. So the floor of the drift takes at most two values, and for each the line can
     be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
     """
+    if d <= _SMALL_DENOMINATOR:
+        yield Segment(index, *_fixed_point(a, d), *_fixed_point(b, d), ties)
+        return
     p, q = _convergent(b, d, count)
     drift, slope, rise, done = q * a, q * b - p * d, _fixed_point(p, q), 0
     while done < count:

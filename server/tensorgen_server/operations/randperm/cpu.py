@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
+from tensorgen_server.bits.philox import LOW
 from tensorgen_server.compiler.floats import narrow
-from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch, whole_vectors
+from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers, Words
@@ -103,20 +105,29 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
             values[at] = again[0]
 
 
+@vector_loop(lanes=8)
+def _partners(words: Column, first: Vector, out: Column) -> None:
+    """The upper half of each 64-bit draw's product with its position plus 1."""
+    draw = words.load(np.uint64)
+    choices = out.ramp(first.to(np.uint64)) & LOW
+    out.store((((draw >> 32) * choices + (((draw & LOW) * choices) >> 32)) >> 32).to(np.uint16))
+
+
 @helper
-def _fisher_yates(key: Key, n: int, table: Integers) -> None:
-    words = scratch(_SMALL_WORDS, np.uint32)
+def _fisher_yates(key: Key, n: int, table: Array) -> None:
+    """The partners are found first, which halves the time: the swaps then wait for no multiplication."""
+    words, partners = scratch(_SMALL_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.uint16)
     first_words(key, 2 * n, words)
+    _partners(n, words, 1, partners)
     for at in range(n):
-        bits = np.uint64(words[2 * at]) | (np.uint64(words[2 * at + 1]) << np.uint64(32))
-        other = multiply_high(bits, at + 1)
+        other = partners[at]
         table[at] = table[other]
         table[other] = at
 
 
 @helper
-def _inverse_fisher_yates(key: Key, n: int, table: Integers) -> None:
-    forward = scratch(SMALL_SHUFFLE, np.int64)
+def _inverse_fisher_yates(key: Key, n: int, table: Array) -> None:
+    forward = scratch(SMALL_SHUFFLE, np.uint16)
     _fisher_yates(key, n, forward)
     for at in range(n):
         table[forward[at]] = at
@@ -128,7 +139,7 @@ def _shuffle(
 ) -> None:
     variant = (0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2) + (_BACKWARDS if is_inverse else 0)
     starts, lengths, values = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
-    keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.int64), out.size // itemsize
+    keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.uint16), out.size // itemsize
     if grid.n > SMALL_SHUFFLE:
         first_words(key, grid.rounds, keys)
     elif is_inverse:
@@ -141,8 +152,9 @@ def _shuffle(
         if grid.n <= SMALL_SHUFFLE:
             at = 0
             for run in range(runs):
+                source, place = table[starts[run] :], values[at:]
                 for step in range(lengths[run]):
-                    values[at + step] = table[starts[run] + step]
+                    place[step] = source[step]
                 at += lengths[run]
         elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
             _feistel_tile(starts[:runs], lengths, keys, grid, variant, target[: 8 * TILE].view(np.int64))
