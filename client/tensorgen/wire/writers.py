@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable, Iterable, MutableSequence
+from collections.abc import Callable, MutableSequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -16,24 +16,24 @@ _Writer: TypeAlias = Callable[[Any], bytes]
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _BITS = 2**64 - 1
+_BYTES = [bytes([value]) for value in range(256)]
 
 
 def varint(value: int) -> bytes:
     """A number that is not negative, as protobuf writes it."""
-    if value < 0x80:
-        return b"%c" % value
-    groups = []
+    groups = b""
     while value > 0x7F:
-        groups.append((value & 0x7F) | 0x80)
+        groups += _BYTES[(value & 0x7F) | 0x80]
         value >>= 7
-    return bytes((*groups, value))
+    return groups + _BYTES[value]
 
 
 def length_delimited(tag: int, payload: bytes) -> bytes:
     """A protobuf field that holds bytes, a message or packed numbers."""
-    if len(payload) < 0x80 and tag < 0x80:
-        return b"%c%c%b" % (tag, len(payload), payload)
-    return b"%b%b%b" % (varint(tag), varint(len(payload)), payload)
+    length = len(payload)
+    if length | tag < 0x80:
+        return _BYTES[tag] + _BYTES[length] + payload
+    return varint(tag) + varint(length) + payload
 
 
 def _whole(field: Any) -> _Writer:
@@ -56,12 +56,8 @@ def _text(field: Any) -> _Writer:
 
 
 def _wholes(field: Any) -> _Writer:
-    tag = field.number << 3 | _DELIMITED
-
-    def write(values: Iterable[int]) -> bytes:
-        return length_delimited(tag, b"".join([varint(value) for value in values]))
-
-    return write
+    write = _bytes(field)
+    return lambda values: write(b"".join(map(varint, values)))
 
 
 _SINGLE: dict[int, Callable[[Any], _Writer]] = {

@@ -8,8 +8,10 @@ from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import padded
 from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.operations.common.keys import key_of
+
+_CHECKS_PER_STEP = 8
 
 
 class AtOnce:
@@ -37,28 +39,29 @@ class AtOnce:
         return self._view[:nbytes]
 
     def _fill_tensor(self, item: Item) -> int:
-        template = item.template
-        request, nbytes = template.request, template.nbytes
-        if nbytes > self._most or request.state is not None:
+        template, nbytes = item.template, item.template.nbytes
+        if nbytes > self._most or template.request.state is not None or (kernel := self._kernel(template)) is None:
             return 0
-        if not template.is_checked:
-            template.check()
-        if template.kernel is None or self.engine.device_for(request) is not self.host:
-            return 0
-        template.kernel.write(item.key(0), 0, self._buffer[:nbytes])
+        kernel.write(item.key(0), 0, self._buffer[:nbytes])
         return nbytes
 
     def _fill_batch(self, order: Order) -> int:
-        """Only of items that an earlier call has checked, since each check is a step."""
-        total, steps = 0, 0.0
+        rooms, total, steps = [], 0, 0.0
         for template, seeds, _ in order.items:
-            tensors = len(seeds) or 1
-            total, steps = total + tensors * padded(template.nbytes), steps + tensors / template.per_step
-            if template.kernel is None or steps > 1 or total > self._most:
+            tensors, room = len(seeds) or 1, padded(template.nbytes)
+            total, steps = total + tensors * room, steps + (0 if template.is_checked else 1 / _CHECKS_PER_STEP)
+            if total > self._most or self._kernel(template) is None:
                 return 0
-            if self.engine.device_for(template.request) is not self.host:
+            if (steps := steps + tensors / template.per_step) > 1:
                 return 0
+            rooms.append(room)
         used = 0
-        for item in order.items:
-            used = item.write(0, len(item.seeds) or 1, self._buffer, used, padded(item.template.nbytes))
+        for item, room in zip(order.items, rooms, strict=True):
+            used = item.write(0, len(item.seeds) or 1, self._buffer, used, room)
         return used
+
+    def _kernel(self, template: Template) -> NativeKernel | None:
+        """Checks the template, and gives its kernel if it is for the host."""
+        if not template.is_checked:
+            template.check()
+        return template.kernel if template.kernel and self.engine.device_for(template.request) is self.host else None
