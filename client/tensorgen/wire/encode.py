@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Hashable, Sequence
 
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.dtypes import DType
+from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import RandomRecipe, Recipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis, Selection
@@ -44,7 +47,7 @@ def stream_request(request: Request) -> bytes:
 
 def fetch_request(request: Request) -> bytes:
     """The FetchRequest."""
-    return _held(_FETCH, request)
+    return _FETCH.named[request.recipe.operation](stream_request(request))
 
 
 def resumed(method: str, message: bytes, offset: int) -> bytes:
@@ -52,15 +55,16 @@ def resumed(method: str, message: bytes, offset: int) -> bytes:
     return message + _METHODS[method].offset(offset)
 
 
-def _held(holder: Writers, request: Request) -> bytes:
-    return holder.named[request.recipe.operation](stream_request(request))
-
-
 def _recipe(fields: Writers, recipe: Recipe) -> bytes:
     """All but its seed and stream."""
-    own, gpu = CODECS[recipe.operation].write(fields, recipe), recipe.gpu
+    own = CODECS[recipe.operation].write(fields, recipe)
+    return b"".join(own) + _types(fields, recipe.dtype, recipe.profile, recipe.gpu)
+
+
+@functools.lru_cache(maxsize=256)
+def _types(fields: Writers, dtype: DType, profile: Profile, gpu: Gpu | None) -> bytes:
     card = b"" if gpu is None else fields.gpu(_GPU.sm_count(gpu.sm_count) + _GPU.threads_per_sm(gpu.threads_per_sm))
-    return b"".join((*own, fields.dtype(recipe.dtype.code), fields.profile(PROFILES[recipe.profile]), card))
+    return fields.dtype(dtype.code) + fields.profile(PROFILES[profile]) + card
 
 
 def _remember(family: Hashable, unseeded: bytes) -> bytes:
@@ -115,7 +119,7 @@ def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
 
 
 def _item(request: Request, members: Sequence[RandomRecipe]) -> bytes:
-    held = _held(_ITEM, request)
+    held = _ITEM.named[request.recipe.operation](stream_request(request))
     if len(members) <= 1:
         return held
     seeds, streams = [member.seed for member in members], [member.stream for member in members]

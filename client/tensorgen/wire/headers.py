@@ -21,5 +21,9 @@ def header_of(request: Request, seed: int | None, device: str) -> bytes:
 
 @functools.lru_cache(maxsize=2048)
 def _unseeded(dtype: DType, shape: tuple[int, ...], size: int, device: str, inverse: bool) -> bytes:
-    tensor = _HEADER.dtype(dtype.code), _HEADER.shape(shape), _HEADER.total_bytes(size * dtype.itemsize)
-    return b"".join((*tensor, _HEADER.device(device), _HEADER.inverse(inverse)))
+    return _kind(dtype, device, inverse) + _HEADER.shape(shape) + _HEADER.total_bytes(size * dtype.itemsize)
+
+
+@functools.lru_cache(maxsize=256)
+def _kind(dtype: DType, device: str, inverse: bool) -> bytes:
+    return _HEADER.dtype(dtype.code) + _HEADER.device(device) + _HEADER.inverse(inverse)

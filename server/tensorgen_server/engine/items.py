@@ -91,7 +91,7 @@ class Item(NamedTuple):
         kernel, nbytes = self.template.kernel, self.template.nbytes
         assert kernel is not None
         if nbytes < room:
-            buffer[at : at + count * room] = 0
+            buffer[at : at + count * room].fill(0)
         for number in range(first, first + count):
             kernel.write(self.key(number), 0, buffer[at : at + nbytes])
             at += room
