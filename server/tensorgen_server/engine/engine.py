@@ -39,7 +39,9 @@ class Engine:
 
     def device_for(self, request: Request) -> Device:
         """The device that the request asks for, or the host if that one has no kernel for it."""
-        asked = self.host if self.names_host(request) else self.registry.find(request.device or self._default)
+        if (name := request.device or self._default) == self.host.name:
+            return self.host
+        asked = self.registry.find(name)
         return asked if asked is self.host or can_compute(asked, request) else self.host
 
     def describe(self) -> list[DeviceInfo]:

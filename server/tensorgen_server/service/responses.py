@@ -18,10 +18,10 @@ from tensorgen_server.backends.cpu import SMALL_BYTES
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order
+from tensorgen_server.engine.items import Order
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
-from tensorgen_server.interface import Array, Device
+from tensorgen_server.interface import Array
 from tensorgen_server.service.calls import Call
 from tensorgen_server.service.requests import Reader
 
@@ -43,10 +43,6 @@ _view_of = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t
 _WRITABLE = 0x200
 
 
-def _header(item: Item, device: Device) -> bytes:
-    return header_of(item.template.request, item.seeds[0] if item.seeds else None, device.name)
-
-
 def whole_response(at_once: AtOnce, call: Call, order: Order) -> bytes | None:
     """The only message of a call that the host can fill in one short step."""
     if (data := at_once.fill(order)) is None:
@@ -55,7 +51,8 @@ def whole_response(at_once: AtOnce, call: Call, order: Order) -> bytes | None:
     call.device = host.name
     if not order.is_batch:
         call.operation = items[0].template.request.recipe.operation
-    return frames.prefix([_header(item, host) for item in items], 0, len(data)) + data
+    headers = [header_of(template.request, seeds[0] if seeds else None, host.name) for template, seeds, _ in items]
+    return frames.prefix(headers, 0, len(data)) + data
 
 
 class Responses:
@@ -96,8 +93,8 @@ class Responses:
         yield from self._task.plan(order)
         devices = self._task.devices
         call.device = devices[0].name if devices else "cpu"
-        for item, device in zip(order.items, devices, strict=True):
-            self._headers.append(_header(item, device))
+        for (template, seeds, _), device in zip(order.items, devices, strict=True):
+            self._headers.append(header_of(template.request, seeds[0] if seeds else None, device.name))
             if len(self._headers) % _HEADERS_PER_STEP == 0:
                 yield
 

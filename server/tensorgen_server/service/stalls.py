@@ -138,7 +138,9 @@ class Watch:
             return
         unread = self.unread if kind is None else 0  # of a unary answer, which is sent after the handler has returned
         self.end_wait()
-        if self._stalls.leave_unread(unread, self._task, self.reservation.memory):
+        if not unread:
+            self.release()
+        elif self._stalls.leave_unread(unread, self._task, self.reservation.memory):
             self._stalls.loop.call_soon(self.release)  # once the answer is on its way
         else:
             self._task.add_done_callback(lambda _: self.release())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import struct
 from typing import TypeAlias
@@ -18,8 +19,15 @@ _NUMBERS, _WORDS, _CALL = struct.Struct("<3Q"), struct.Struct("<4I"), struct.Str
 
 def key_of(operation: str, seed: int, stream: int, call: int = 0) -> Key:
     """128 bits that set this seed, stream, call and operation apart from every other."""
-    message = b"tensorgen/1/%b%b" % (operation.encode(), _NUMBERS.pack(seed, stream, call))
-    return _WORDS.unpack_from(hashlib.sha256(message).digest())
+    digest = _begun(operation).copy()
+    digest.update(_NUMBERS.pack(seed, stream, call))
+    return _WORDS.unpack_from(digest.digest())
+
+
+@functools.cache
+def _begun(operation: str) -> hashlib._Hash:
+    """To copy a hash is quicker than to start one."""
+    return hashlib.sha256(b"tensorgen/1/" + operation.encode())
 
 
 def state_after(state: bytes) -> bytes:
