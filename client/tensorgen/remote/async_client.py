@@ -155,7 +155,7 @@ async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
 
 async def _receive(transfer: Transfer, attempts: Attempts) -> abc.AsyncGenerator[memoryview, None]:
     while True:
-        call = attempts.call(transfer.begin_attempt())
+        call = attempts.call(transfer.begin_attempt(), transfer.hints)
         try:
             if transfer.is_unary:
                 yield transfer.accept(await call)

@@ -40,13 +40,14 @@ class Attempts:
         self._deadline = None if replicas.timeout is None else time.monotonic() + replicas.timeout
         self._turn = replicas.next_turn()
 
-    def call(self, request: bytes) -> Any:
+    def call(self, request: bytes, hints: Metadata = ()) -> Any:
         """Starts an attempt on the target whose turn it is."""
         targets = (self._tried and self._untried()) or self._replicas.candidates()
         self._link = self._replicas.link(targets[self._turn % len(targets)])
         self._began = time.monotonic()
         timeout = None if self._deadline is None else self._deadline - self._began
-        return self._link.method(self._method)(request, timeout=timeout, metadata=self._metadata(request) or None)
+        metadata = self._metadata(request) + hints
+        return self._link.method(self._method)(request, timeout=timeout, metadata=metadata or None)
 
     def _metadata(self, request: bytes) -> Metadata:
         metadata: Metadata = self._replicas.metadata or ()

@@ -128,7 +128,7 @@ def _receive(
     while True:
         try:
             with fork_gate:
-                answer = attempts.call(transfer.begin_attempt())
+                answer = attempts.call(transfer.begin_attempt(), transfer.hints)
             if transfer.is_unary:
                 yield transfer.accept(answer)
             else:

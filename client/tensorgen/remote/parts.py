@@ -74,8 +74,8 @@ class Part(Attempts):
             return ceiling
         return min(max(self.position - self.start, CHUNK_BYTES) / max(self._heard - self._opened, 1e-6), ceiling)
 
-    def call(self, request: bytes) -> Any:
-        self.answer = super().call(request)
+    def call(self, request: bytes, hints: Metadata = ()) -> Any:
+        self.answer = super().call(request, hints)
         if self.stopped.is_set():
             self.answer.cancel()
         return self.answer

@@ -18,6 +18,7 @@ from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
 from tensorgen.wire.headers import header_of
+from tensorgen.wire.schema import ONE_MESSAGE
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
@@ -62,6 +63,8 @@ class Transfer:
     ) -> None:
         self.method, self._message = method, message
         self.is_unary = method == "Fetch"
+        self.hints = (ONE_MESSAGE,) if method == "Batch" and total <= _UNARY_BYTES else ()
+        """The metadata that goes with its request."""
         self._described = described  # the request that each header must describe
         self.total = self.until = total
         """The bytes of the result, and the offset at which the server may end this transfer."""

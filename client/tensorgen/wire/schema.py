@@ -16,6 +16,9 @@ REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for
 UNARY = ("Fetch", "ListDevices")
 """The methods that answer with one message."""
 
+ONE_MESSAGE = "tensorgen-one-message", "1"
+"""The metadata of a Batch whose result fits one message. That can then leave together with the status, as a Fetch's."""
+
 LARGE_REQUEST, LARGE_REQUEST_BYTES = "tensorgen-large-request", 8 * 2**20
 """The metadata that announces a request of over so many bytes, so that a server can refuse it unread."""
 ANNOUNCING_AGENT = "tensorgen-announces-large-requests"

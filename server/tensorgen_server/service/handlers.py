@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import grpc
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, Unavailable
+from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire import encode
-from tensorgen.wire.schema import AVOID, REQUESTS, SERVICE, UNARY, UNTIL
+from tensorgen.wire.schema import AVOID, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Order
@@ -22,6 +24,22 @@ from tensorgen_server.service.responses import Responses, whole_response
 from tensorgen_server.service.stalls import Watch
 
 _UNPARTED = (*UNARY, "Batch")
+_BATCH = f"/{SERVICE}/Batch"
+
+
+class _Methods(grpc.GenericRpcHandler):
+    """Serves a Batch that promises to be one message as a unary call, which looks the same on the wire.
+
+    grpcio sends a stream's last message and its status apart, which takes a small call an eighth longer.
+    """
+
+    def __init__(self, methods: dict[str, Any], unary_batch: Any) -> None:
+        self._methods, self._unary_batch = methods, unary_batch
+
+    def service(self, details: Any) -> Any:
+        if details.method == _BATCH and ONE_MESSAGE in details.invocation_metadata:
+            return self._unary_batch
+        return self._methods.get(details.method)
 
 
 class TensorService:
@@ -36,18 +54,19 @@ class TensorService:
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
-        methods: dict[str, Any] = {}
-        for name in REQUESTS:
-            kind = grpc.stream_unary_rpc_method_handler if name in UNARY else grpc.stream_stream_rpc_method_handler
-            serve = self._list_devices if name == "ListDevices" else self._answer
-            methods[name] = kind(self._calls.serving(name, serve))
-        return grpc.method_handlers_generic_handler(SERVICE, methods)
+        methods = {f"/{SERVICE}/{name}": self._method(name, is_unary=name in UNARY) for name in REQUESTS}
+        return _Methods(methods, self._method("Batch", is_unary=True))
+
+    def _method(self, name: str, is_unary: bool) -> Any:
+        kind = grpc.stream_unary_rpc_method_handler if is_unary else grpc.stream_stream_rpc_method_handler
+        serve = self._list_devices if name == "ListDevices" else functools.partial(self._answer, is_unary)
+        return kind(self._calls.serving(name, serve))
 
     async def _list_devices(self, call: Call) -> bytes:
         await self._tiny_requests.receive(call)
         return pb.ListDevicesResponse(devices=map(encode.device, self._engine.describe())).SerializeToString()
 
-    async def _answer(self, call: Call) -> bytes | None:
+    async def _answer(self, is_unary: bool, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
         until = None if call.method in _UNPARTED else _end_of_part(call)
         self._streams.check(1)
@@ -57,19 +76,21 @@ class TensorService:
                 raise no_request()
             watch.end_wait()
             order, message = self._first_step(call, raw, is_part=until is not None)
-            if message and call.method in UNARY and watch.let_go(len(message)):  # before another could want its slot
+            if message and is_unary and watch.let_go(len(message)):  # before another could want its slot
                 call.sent = len(message)
                 return message
             watch.reservation.take_slot()
             if order or message:
                 watch.reservation.hold_request(0)  # which was admitted as the largest, if it came late
             if message:
-                return await _send(call, watch, message)
+                return await _send(call, watch, message, is_unary)
             responses = Responses(self._engine, self._workers, watch.reservation)
             watch.release = responses.close
             responses.take_request(order or raw)
             del order, raw
             await responses.plan(call)
+            if is_unary and responses.left > CHUNK_BYTES:
+                raise InvalidArgument.about(*ONE_MESSAGE, f"none for a result of over {CHUNK_BYTES:,} bytes")
             if until is not None:
                 watch.begin_wait(1)  # a message too small to count, and no request
                 await responses.introduce()
@@ -78,9 +99,9 @@ class TensorService:
             while True:  # each message is made while the one before it is on the wire
                 message, is_last = await responses.take(until)
                 if is_last:
-                    return await _send(call, watch, message)
+                    return await _send(call, watch, message, is_unary)
                 responses.begin()
-                await _send(call, watch, message)
+                await _send(call, watch, message, is_unary)
 
     def _first_step(self, call: Call, raw: bytes, is_part: bool) -> tuple[Order | None, bytes | None]:
         """Of a short request, its order; and the whole response, if that too is one step."""
@@ -96,9 +117,9 @@ class TensorService:
         return order, message
 
 
-async def _send(call: Call, watch: Watch, message: bytes) -> bytes | None:
+async def _send(call: Call, watch: Watch, message: bytes, is_unary: bool) -> bytes | None:
     """Writes a stream's message, and returns a unary call's, which gRPC sends once the handler has ended."""
-    if call.method in UNARY:
+    if is_unary:
         watch.unread = call.sent = len(message)
         return message
     watch.begin_wait(len(message))

@@ -124,9 +124,14 @@ class Responses:
         headers, self._headers = self._headers, []
         await self._call.context.write(frames.prefix(headers, self._task.position, 0))
 
+    @property
+    def left(self) -> int:
+        """The bytes of the result that are still to be made."""
+        return self._task.total - self._task.position
+
     def begin(self) -> None:
         """Sets the next message going."""
-        left = self._task.total - self._task.position
+        left = self.left
         if left <= _COPIED_BYTES:
             buffer = self._small = np.empty(left, np.uint8)
         else:
