@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
 from tensorgen.values.profiles import Gpu, Profile
-from tensorgen.values.recipes import RandomRecipe, Recipe
+from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis, Selection
 from tensorgen.wire.recipes import CODECS, packed
@@ -21,21 +21,14 @@ _FETCH, _BATCH, _ITEM = _METHODS["Fetch"], _METHODS["Batch"], Writers(pb.BatchIt
 _SELECTION, _AXIS, _SLICE, _LIST = map(Writers, (pb.Selection, pb.AxisSelection, pb.Slice, pb.IndexList))
 _GPU, _STATE = Writers(pb.Gpu), Writers(pb.GeneratorState)
 
-_unseeded: dict[Hashable, bytes] = {}
-"""Serialised random recipes, by what they have besides a seed."""
-
-_REMEMBERED, _LONGEST_REMEMBERED = 1024, 1024
-
 
 def stream_request(request: Request) -> bytes:
     """The message of its operation's method."""
     recipe, selection, device, state = request
     fields = _METHODS[recipe.rpc]
+    parts = [*CODECS[recipe.operation].write(fields, recipe), _types(fields, recipe.dtype, recipe.profile, recipe.gpu)]
     if isinstance(recipe, RandomRecipe):
-        unseeded = _unseeded.get(family := recipe.family()) or _remember(family, _recipe(fields, recipe))
-        parts = [unseeded, fields.seed(recipe.seed), fields.stream(recipe.stream)]
-    else:
-        parts = [_recipe(fields, recipe)]
+        parts += fields.seed(recipe.seed), fields.stream(recipe.stream)
     if selection.axes or selection.indices is not None:
         parts.append(fields.selection(_selection(selection, recipe.shape)))
     if device:
@@ -55,24 +48,10 @@ def resumed(method: str, message: bytes, offset: int) -> bytes:
     return message + _METHODS[method].offset(offset)
 
 
-def _recipe(fields: Writers, recipe: Recipe) -> bytes:
-    """All but its seed and stream."""
-    own = CODECS[recipe.operation].write(fields, recipe)
-    return b"".join(own) + _types(fields, recipe.dtype, recipe.profile, recipe.gpu)
-
-
 @functools.lru_cache(maxsize=256)
 def _types(fields: Writers, dtype: DType, profile: Profile, gpu: Gpu | None) -> bytes:
     card = b"" if gpu is None else fields.gpu(_GPU.sm_count(gpu.sm_count) + _GPU.threads_per_sm(gpu.threads_per_sm))
     return fields.dtype(dtype.code) + fields.profile(PROFILES[profile]) + card
-
-
-def _remember(family: Hashable, unseeded: bytes) -> bytes:
-    if len(_unseeded) >= _REMEMBERED:
-        _unseeded.clear()
-    if len(unseeded) <= _LONGEST_REMEMBERED:
-        _unseeded[family] = unseeded
-    return unseeded
 
 
 def _selection(selection: Selection, shape: tuple[int, ...]) -> bytes:
