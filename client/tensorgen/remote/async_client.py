@@ -79,12 +79,7 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
 
     async def devices(self) -> list[DeviceInfo]:
         """The devices, and the backends that did not load."""
-        attempts = await self._attempts("ListDevices")
-        while True:
-            try:
-                return decode.devices(await attempts.call(b""))
-            except grpc.RpcError as failure:
-                await asyncio.sleep(attempts.delay_after(failure))
+        return decode.devices(await _ask(await self._attempts("ListDevices"), b""))
 
     async def close(self) -> None:
         """Closes the connections."""
@@ -114,8 +109,12 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return result.finish(), next_state
 
     async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        async for data in _receive(transfer, await self._attempts(transfer.method)):
-            transfer.store(data, buffer)
+        attempts = await self._attempts(transfer.method)
+        if transfer.is_unary:
+            transfer.store(transfer.accept_whole(await _ask(attempts, transfer.begin_attempt())), buffer)
+        else:
+            async for data in _receive(transfer, attempts):
+                transfer.store(data, buffer)
         return transfer.next_state
 
     async def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
@@ -153,15 +152,25 @@ async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
         part.finish(error)
 
 
+async def _ask(attempts: Attempts, request: bytes) -> bytes:
+    """The answer of a unary method."""
+    while True:
+        try:
+            answer: bytes = await attempts.call(request)
+            return answer
+        except grpc.RpcError as failure:
+            await asyncio.sleep(attempts.delay_after(failure))
+
+
 async def _receive(transfer: Transfer, attempts: Attempts) -> abc.AsyncGenerator[memoryview, None]:
+    if transfer.is_unary:
+        yield transfer.accept_whole(await _ask(attempts, transfer.begin_attempt()))
+        return
     while True:
         call = attempts.call(transfer.begin_attempt(), transfer.hints)
         try:
-            if transfer.is_unary:
-                yield transfer.accept(await call)
-            else:
-                async for raw in call:
-                    yield transfer.accept(raw)
+            async for raw in call:
+                yield transfer.accept(raw)
             transfer.check_whole()
             return
         except grpc.RpcError as failure:

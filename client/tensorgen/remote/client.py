@@ -49,13 +49,7 @@ class Client(BaseClient):
         self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=False)
 
     def devices(self) -> list[DeviceInfo]:
-        attempts = self._attempts("ListDevices")
-        while True:
-            try:
-                with fork_gate:
-                    return decode.devices(attempts.call(b""))
-            except grpc.RpcError as failure:
-                time.sleep(attempts.delay_after(failure))
+        return decode.devices(_ask(self._attempts("ListDevices"), b""))
 
     def close(self) -> None:
         for channel in self._replicas.release():
@@ -122,20 +116,31 @@ def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
         part.finish(error)
 
 
+def _ask(attempts: Attempts, request: bytes) -> bytes:
+    """The answer of a unary method."""
+    while True:
+        try:
+            with fork_gate:
+                answer: bytes = attempts.call(request)
+            return answer
+        except grpc.RpcError as failure:
+            time.sleep(attempts.delay_after(failure))
+
+
 def _receive(
     transfer: Transfer, attempts: Attempts, sleep: Callable[[float], object] = time.sleep
 ) -> Generator[memoryview, None, None]:
+    if transfer.is_unary:
+        yield transfer.accept_whole(_ask(attempts, transfer.begin_attempt()))
+        return
     while True:
         try:
             with fork_gate:
                 answer = attempts.call(transfer.begin_attempt(), transfer.hints)
-            if transfer.is_unary:
-                yield transfer.accept(answer)
-            else:
-                try:  # with no variable that would keep a message while its reader is away
-                    yield from map(transfer.accept, iter(functools.partial(_next_message, answer), None))
-                finally:
-                    answer.cancel()
+            try:  # with no variable that would keep a message while its reader is away
+                yield from map(transfer.accept, iter(functools.partial(_next_message, answer), None))
+            finally:
+                answer.cancel()
             return transfer.check_whole()
         except grpc.RpcError as failure:
             sleep(attempts.delay_after(failure, transfer.received))

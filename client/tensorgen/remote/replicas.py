@@ -147,8 +147,11 @@ class Replicas:
         return self._take_channels()
 
     def release_stale(self) -> list[Any]:
-        """Hands over, to be closed, the channels of ended event loops and of retired links that no call uses."""
-        if not (self._asynchronous or self._retired):
+        """Hands over, to be closed, the channels of ended event loops and of retired links that no call uses.
+
+        Every call asks, so it looks for ended loops only once there are more links than one loop can have.
+        """
+        if not self._retired and len(self._links) <= len(self.targets):
             return []
         self._check_process()
         with self._lock:

@@ -95,9 +95,13 @@ class Transfer:
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
         self._device = self.next_state = None
-        if self.is_unary or not self.received:
-            return self._message
-        return encode.resumed(self.method, self._message, self.received)
+        return encode.resumed(self.method, self._message, self.received) if self.received else self._message
+
+    def accept_whole(self, raw: bytes) -> memoryview:
+        """Checks the answer of a unary call, and returns its data."""
+        data = self.accept(raw)
+        self.check_whole()
+        return data
 
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""
