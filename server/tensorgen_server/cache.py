@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 _V = TypeVar("_V")
 
+_MOST_OFFERED = 4096
+
 
 class BoundedCache(Generic[_V]):
     """When it is full it starts afresh. That needs no lock, and no bookkeeping for a hit."""
@@ -14,6 +16,7 @@ class BoundedCache(Generic[_V]):
     def __init__(self, most_bytes: int) -> None:
         self._values: dict[Hashable, _V] = {}
         self._most, self._bytes = most_bytes, 0
+        self._offered: set[int] = set()
         self.get = self._values.get
 
     def put(self, key: Hashable, value: _V, nbytes: int) -> _V:
@@ -24,3 +27,12 @@ class BoundedCache(Generic[_V]):
         self._values[key] = value
         self._bytes += nbytes
         return value
+
+    def offer(self, key: Hashable, value: _V, nbytes: int) -> None:
+        """As `put`, from a key's second offer on. What comes only once would slow its call, and push others out."""
+        if (mark := hash(key)) in self._offered:
+            self.put(key, value, nbytes)
+        elif len(self._offered) < _MOST_OFFERED:
+            self._offered.add(mark)
+        else:
+            self._offered.clear()

@@ -61,7 +61,7 @@ def test_any_layout_and_any_seeds(fetch, local, pieces, pairs):
     for pair in pairs:
         body = written(pieces, *pair)
         request = pb.UniformRequest.FromString(body)
-        for _ in range(3):
+        for _ in range(4):
             answer = fetch(body)
             seed = request.seed if request.HasField("seed") else answer.header.seed
             expected = local.uniform(tuple(request.shape), seed=seed, stream=request.stream)
@@ -69,14 +69,14 @@ def test_any_layout_and_any_seeds(fetch, local, pieces, pairs):
 
 
 def test_what_only_looks_like_the_seed_is_not_taken_for_it(fetch):
-    for _ in range(3):
+    for _ in range(4):
         fetch(SEED + b"\x01" + pb.UniformRequest(shape=[160, 1]).SerializeToString())
     answer = fetch(SEED + b"\x01" + pb.UniformRequest(shape=[160, 2]).SerializeToString())
     assert (answer.header.seed, answer.header.shape, len(answer.data)) == (1, [160, 2], 1280)
 
 
-def test_the_third_call_is_not_read(client, fetch, local):
-    for seed in (1, 2):
+def test_the_fourth_call_is_not_read(client, fetch, local):
+    for seed in (1, 2, 3):
         client.normal(33, seed=seed, stream=seed)
         fetch(pb.UniformRequest(shape=[33], seed=seed, dtype="DTYPE_FLOAT64").SerializeToString())
     with no_reading():
@@ -88,6 +88,6 @@ def test_the_third_call_is_not_read(client, fetch, local):
 def test_a_step_is_not_kept_where_the_device_could_change():
     body = pb.UniformRequest(shape=[3], seed=1, device="auto").SerializeToString()
     with Server(backends="cpu") as server, fetching(server.address) as fetch:
-        assert {fetch(body).header.device for _ in range(3)} == {"cpu"}
+        assert {fetch(body).header.device for _ in range(4)} == {"cpu"}
         with no_reading(), pytest.raises(grpc.RpcError, match="an internal error"):
             fetch(body)

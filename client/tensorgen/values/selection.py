@@ -103,7 +103,7 @@ def _is_whole_axis(part: object) -> bool:
     return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=128)
 def _whole(shape: tuple[int, ...]) -> Selection:
     size = math.prod(shape)
     return Selection(shape, size, 0, ((size or 1, 1),))

@@ -66,15 +66,14 @@ def _state(message: pb.GeneratorState) -> bytes:
 
 def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     """Checks an operation's request message, which has no unknown fields. Where it has no seed, one is drawn."""
-    is_random = issubclass(RECIPES[operation], RandomRecipe)
-    recipe = CODECS[operation].read(
-        message,
-        dtype=_enum("dtype", message.dtype, _DTYPES),
-        profile=_enum("profile", message.profile, _PROFILES),
-        gpu=Gpu(message.gpu.sm_count, message.gpu.threads_per_sm) if message.HasField("gpu") else None,
-        **({"seed": optional(message, "seed"), "stream": message.stream} if is_random else {}),
-        **cut_out,
-    )
+    common: dict[str, Any] = cut_out
+    common["dtype"] = _enum("dtype", message.dtype, _DTYPES)
+    common["profile"] = _enum("profile", message.profile, _PROFILES)
+    if message.HasField("gpu"):
+        common["gpu"] = Gpu(message.gpu.sm_count, message.gpu.threads_per_sm)
+    if is_random := issubclass(RECIPES[operation], RandomRecipe):
+        common["seed"], common["stream"] = optional(message, "seed"), message.stream
+    recipe = CODECS[operation].read(message, **common)
     key = _selection_key(message.selection) if message.HasField("selection") else None
     state = _state(message.generator) if is_random and message.HasField("generator") else None
     return Request(recipe, select(recipe.shape, key), message.device, state)

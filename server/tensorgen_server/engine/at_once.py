@@ -12,6 +12,7 @@ from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.operations.common.keys import key_of
 
 _CHECKS_PER_STEP = 8
+"""How many new items of a batch are checked here. More than that are left to a `Task`, which takes turns."""
 
 
 class AtOnce:

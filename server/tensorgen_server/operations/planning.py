@@ -28,7 +28,12 @@ def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
     if (known := _plans.get(key)) is not None:
         return known
     outcome = operation.plan.reduce(*inputs)
-    return _remember(key, outcome) if isinstance(outcome, Constants) else _remember_later(key, outcome)
+    if not isinstance(outcome, Constants):
+        return _remember_later(key, outcome)
+    if outcome.table_bytes:
+        return _remember(key, outcome)
+    _plans.offer(key, outcome, _ENTRY_BYTES)  # which took one step
+    return outcome
 
 
 def _remember(key: Hashable, constants: Constants) -> Constants:

@@ -123,7 +123,8 @@ class Gate:
 
     def _is_short(self) -> bool:
         """Whether there is no room for all that are arriving, for one more, and for one in the single place."""
-        return (len(self._arrivals) + 2) * self._late_bytes > max(self._memory.most - self._memory.taken, 0)
+        wanted = (len(self._arrivals) + 2) * self._late_bytes
+        return wanted > 0 and self._memory.taken + wanted > self._memory.most
 
     def _note(self, peer: str, is_prompt: bool) -> None:
         if self._was_prompt.get(peer) != is_prompt:

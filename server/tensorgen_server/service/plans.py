@@ -1,4 +1,4 @@
-"""The plan cache: a request that differs from an earlier one only in its seed is not decoded or checked again."""
+"""The plan cache: a request that keeps coming with other seeds is not decoded or checked again."""
 
 from __future__ import annotations
 
@@ -49,5 +49,5 @@ def _decode(operation: str, message: Any, unseeded: bytes, cut_out: CutOut) -> t
     memory = _ITEM_BYTES + _AXIS_BYTES * (len(request.recipe.shape) + len(request.selection.axes)) + len(unseeded)
     known = Template(request), memory
     if len(unseeded) <= _LONGEST_REMEMBERED and not cut_out:
-        _known.put((operation, unseeded), known, memory)
+        _known.offer((operation, unseeded), known, memory)
     return known

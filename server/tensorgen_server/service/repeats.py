@@ -48,10 +48,11 @@ class Repeats:
     def __init__(self, at_once: AtOnce) -> None:
         self._at_once = at_once
         self._known: BoundedCache[_Step] = BoundedCache(4 * 2**20)
+        self._lengths: set[int] = set()  # of requests that have been kept, so that most others need no search
 
     def answer(self, call: Call, raw: bytes) -> bytes | None:
         """The response, if its step is kept."""
-        if call.method == "Batch" or (found := _SEEDED.fullmatch(raw)) is None:
+        if len(raw) not in self._lengths or call.method == "Batch" or (found := _SEEDED.fullmatch(raw)) is None:
             return None
         before, seed, stream, after = found.groups(b"")
         if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
@@ -74,6 +75,7 @@ class Repeats:
         step = _Step(call.operation, template.kernel, template.nbytes, start + header.removesuffix(seed), end)
         memory = _STEP_BYTES + _BYTES_PER_REQUEST_BYTE * len(raw) + template.constants.table_bytes
         self._known.put((call.method, before, len(seed), len(stream), after), step, memory)
+        self._lengths.add(len(raw))
 
 
 def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:

@@ -41,9 +41,7 @@ def largest_request(limits: Limits) -> int:
 
 
 def read_short(method: str, raw: bytes) -> Order | None:
-    """The order of a short request. None if it is compressed or wrong: only a `Reader` refuses anything."""
-    if compression.is_compressed(raw):
-        return None
+    """The order of a short request. None if it does not parse, as when compressed, or is wrong: a `Reader` refuses."""
     try:
         message = parse(REQUESTS[method], raw)
         if method == "Batch":

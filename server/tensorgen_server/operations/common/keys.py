@@ -37,6 +37,8 @@ def state_after(state: bytes) -> bytes:
 
 def calls_made(state: bytes | None) -> int:
     """The call number in a state; 0 for a lone call."""
-    if state and len(state) != _CALL.size:
+    if not state:
+        return 0
+    if len(state) != _CALL.size:
         raise InvalidArgument.about("generator.position", state, "the state of a native generator")
-    return int.from_bytes(state or b"", "little")
+    return int.from_bytes(state, "little")
