@@ -20,7 +20,7 @@ from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
-from tensorgen_server.service.requests import SHORT_BYTES
+from tensorgen_server.service.requests import SHORT_BATCH_BYTES
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
 
@@ -192,7 +192,7 @@ def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
 )
 def test_the_most_that_a_short_request_can_ask_is_short_steps(engine, make):
     batches = (batch(*map(make, range(count))) for count in itertools.count())
-    *_, longest = itertools.takewhile(lambda call: len(call[1]) <= SHORT_BYTES, batches)
+    *_, longest = itertools.takewhile(lambda call: len(call[1]) <= SHORT_BATCH_BYTES, batches)
     for call in (longest, ("Fetch", pb.FetchRequest(**make(1)).SerializeToString())):
         meter = measured(engine, *call)
         check(meter)

@@ -99,7 +99,7 @@ class Meter(Reservation):
             contextlib.suppress(_Enough),
         ):
             self.hold_request(2 * len(raw))
-            order = requests.read_short(method, raw) if len(raw) <= requests.SHORT_BYTES else None
+            order = requests.read_short(method, raw)
             self.has_ended = bool(order and responses.whole_response(at_once, call, order))
             self._end_step()
             if self.has_ended:

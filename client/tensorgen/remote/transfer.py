@@ -106,7 +106,7 @@ class Transfer:
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""
         likely = min(self.total - self.received, CHUNK_BYTES)
-        if self._device is None and (start := self._usual_start(raw, likely)):
+        if self._device is None and self._wanted.state is None and (start := self._usual_start(raw, likely)):
             self._device, self.received = _USUAL_DEVICE, self.received + likely
             return memoryview(raw)[start:]
         if self.method == "Batch":

@@ -17,14 +17,15 @@ class Lock:
     """One that a child gets anew, for `with` blocks. `kind` may be `threading.RLock`."""
 
     def __init__(self, kind: Callable[[], Any] = threading.Lock) -> None:
-        self._kind, self._lock = kind, kind()
+        self._kind, self.current = kind, kind()
+        """This process's own lock, which is quicker to enter."""
         _locks.add(self)
 
     def __enter__(self) -> None:
-        self._lock.acquire()
+        self.current.acquire()
 
     def __exit__(self, *exc_info: object) -> None:
-        self._lock.release()
+        self.current.release()
 
 
 class cached_property(Generic[_T]):
@@ -42,7 +43,7 @@ class cached_property(Generic[_T]):
 
 def _renew() -> None:
     for lock in _locks:
-        lock._lock = lock._kind()
+        lock.current = lock._kind()
 
 
 if hasattr(os, "register_at_fork"):

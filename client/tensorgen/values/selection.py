@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tensorgen.values.arguments import MAX_ELEMENTS, MAX_RANK, Array
 from tensorgen.values.errors import InvalidArgument, InvalidIndex, ResourceExhausted
 from tensorgen.values.locks import cached_property
-from tensorgen.values.steps import Steps, finish, parts
+from tensorgen.values.steps import STEP, Steps, finish, parts
 
 Axis: TypeAlias = int | range | None
 """One position, several, or a new axis of length 1."""
@@ -81,7 +81,7 @@ class Selection:
 
 def _rises(rows: Array, width: int) -> bool:
     """A row that comes twice steps back to its start, unless it is one element."""
-    return bool((np.diff(rows) >= int(width > 1)).all())
+    return bool((rows[1:] > rows[:-1] if width > 1 else rows[1:] >= rows[:-1]).all())
 
 
 def select(shape: tuple[int, ...], key: Any = None) -> Selection:
@@ -95,7 +95,8 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     others = keys[1:]
     if lists[0] is not keys[0] or not all(part is Ellipsis or _is_whole_axis(part) for part in others):
         raise InvalidArgument.about("select", key, _ACCEPTED)
-    _resolve(shape, (slice(None), *others), key)  # which refuses too many axes
+    if others or not shape:
+        _resolve(shape, (slice(None), *others), key)  # which refuses too many axes
     return _ranged(shape, lists[0]) if isinstance(lists[0], range) else _listed(shape, lists[0])
 
 
@@ -103,7 +104,7 @@ def _is_whole_axis(part: object) -> bool:
     return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=1024)
 def _whole(shape: tuple[int, ...]) -> Selection:
     size = math.prod(shape)
     return Selection(shape, size, 0, ((size or 1, 1),))
@@ -204,23 +205,27 @@ def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[
         indices = np.empty(most, np.int64)
     except (MemoryError, ValueError):
         raise ResourceExhausted(f"this process cannot hold {most:,} indices: use a slice", field="select") from None
-    size, greatest, is_rising = 0, 0, True
+    size, greatest, is_rising, is_long = 0, 0, True, most > STEP
     for piece in pieces:
         if piece.size:
-            least, highest = int(piece.min()), int(piece.max())
-            _check_index(least, length)
-            _check_index(highest, length)
-            placed = indices[size : size + piece.size]
-            placed[:] = piece
-            if least < 0:
-                placed[placed < 0] += length
-                least, highest = int(placed.min()), int(placed.max())
-            is_rising = is_rising and _rises(indices[max(size - 1, 0) : size + piece.size], width)
-            size, greatest = size + piece.size, max(greatest, highest)
+            greatest = max(greatest, _place(piece, indices[size : size + piece.size], length))
+            is_rising = is_long and is_rising and _rises(indices[max(size - 1, 0) : size + piece.size], width)
+            size += piece.size
         yield
     if size * width > MAX_ELEMENTS:
         raise InvalidArgument.about("select", f"{size:,} rows", f"a result of at most {MAX_ELEMENTS} elements")
     selection = Selection((size, *shape[1:]), size * width, 0, ((1, 1),), indices=indices[:size], width=width)
-    # So that these are not found later, in one go.
-    vars(selection).update(is_rising=is_rising, greatest=(greatest + 1) * width - 1)
+    if is_long:  # so that these are not found later, in one go
+        vars(selection).update(is_rising=is_rising, greatest=(greatest + 1) * width - 1)
     return selection
+
+
+def _place(piece: Array, placed: Array, length: int) -> int:
+    """Checks indices and copies them, with the negative ones resolved. Returns the greatest."""
+    placed[:] = piece
+    if (greatest := int(np.maximum.reduce(placed.view(np.uint64)))) < length:  # so none is negative
+        return greatest
+    _check_index(int(piece.min()), length)
+    _check_index(int(piece.max()), length)
+    placed[placed < 0] += length
+    return int(placed.max())

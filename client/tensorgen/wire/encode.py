@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
 from tensorgen.values.profiles import Gpu, Profile
-from tensorgen.values.recipes import RandomRecipe
+from tensorgen.values.recipes import RandomRecipe, Recipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis, Selection
 from tensorgen.wire.recipes import CODECS, packed
@@ -21,12 +21,17 @@ _FETCH, _BATCH, _ITEM = _METHODS["Fetch"], _METHODS["Batch"], Writers(pb.BatchIt
 _SELECTION, _AXIS, _SLICE, _LIST = map(Writers, (pb.Selection, pb.AxisSelection, pb.Slice, pb.IndexList))
 _GPU, _STATE = Writers(pb.Gpu), Writers(pb.GeneratorState)
 
+_unseeded: dict[Hashable, bytes] = {}
+"""The serialised recipes of earlier batches, by their family."""
 
-def stream_request(request: Request) -> bytes:
-    """The message of its operation's method."""
+_REMEMBERED, _LONGEST_REMEMBERED = 4096, 256
+
+
+def stream_request(request: Request, unseeded: bytes = b"") -> bytes:
+    """The message of its operation's method. `unseeded` is its recipe's part of that, if known."""
     recipe, selection, device, state = request
     fields = _METHODS[recipe.rpc]
-    parts = [*CODECS[recipe.operation].write(fields, recipe), _types(fields, recipe.dtype, recipe.profile, recipe.gpu)]
+    parts = [unseeded or _recipe(recipe)]
     if isinstance(recipe, RandomRecipe):
         parts += fields.seed(recipe.seed), fields.stream(recipe.stream)
     if selection.axes or selection.indices is not None:
@@ -46,6 +51,13 @@ def fetch_request(request: Request) -> bytes:
 def resumed(method: str, message: bytes, offset: int) -> bytes:
     """A streaming method's message, for the result from this offset on."""
     return message + _METHODS[method].offset(offset)
+
+
+def _recipe(recipe: Recipe) -> bytes:
+    """All but its seed and stream."""
+    fields = _METHODS[recipe.rpc]
+    own = CODECS[recipe.operation].write(fields, recipe)
+    return b"".join(own) + _types(fields, recipe.dtype, recipe.profile, recipe.gpu)
 
 
 @functools.lru_cache(maxsize=256)
@@ -84,21 +96,32 @@ def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
 
     Neighbours that differ only in seed and stream share an item, which the server checks once.
     """
-    items: list[tuple[Request, list[RandomRecipe]]] = []
-    last_unseeded: object = None
+    items: list[tuple[Request, Hashable, list[RandomRecipe]]] = []
+    last_family: Hashable = None
     for request in requests:
         recipe = request.recipe
-        unseeded = recipe.family() if isinstance(recipe, RandomRecipe) else object()
-        if unseeded != last_unseeded:
-            items.append((request, []))
-            last_unseeded = unseeded
-        if isinstance(recipe, RandomRecipe):
-            items[-1][1].append(recipe)
-    return b"".join([_BATCH.items(_item(*item)) for item in items]), [request for request, _ in items]
+        family = recipe.family()
+        if not isinstance(recipe, RandomRecipe):
+            items.append((request, family, []))
+        elif family == last_family:
+            items[-1][2].append(recipe)
+        else:
+            items.append((request, family, [recipe]))
+        last_family = family
+    return b"".join([_BATCH.items(_item(*item)) for item in items]), [request for request, _, _ in items]
 
 
-def _item(request: Request, members: Sequence[RandomRecipe]) -> bytes:
-    held = _ITEM.named[request.recipe.operation](stream_request(request))
+def _remembered(family: Hashable, unseeded: bytes) -> bytes:
+    if len(_unseeded) >= _REMEMBERED:
+        _unseeded.clear()
+    if len(unseeded) <= _LONGEST_REMEMBERED:
+        _unseeded[family] = unseeded
+    return unseeded
+
+
+def _item(request: Request, family: Hashable, members: Sequence[RandomRecipe]) -> bytes:
+    unseeded = _unseeded.get(family) or _remembered(family, _recipe(request.recipe))
+    held = _ITEM.named[request.recipe.operation](stream_request(request, unseeded))
     if len(members) <= 1:
         return held
     seeds, streams = [member.seed for member in members], [member.stream for member in members]

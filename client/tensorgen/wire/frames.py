@@ -29,7 +29,7 @@ def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
     return head + _tail(len(head) % 8, offset, nbytes)
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=1024)
 def _tail(start: int, offset: int, nbytes: int) -> bytes:
     tail = b"%c%b%c%b" % (_OFFSET, varint(offset), _DATA, varint(nbytes))
     # The last of several offset fields counts, so a first one, a zero of 1 to 8 groups, serves as padding.

@@ -19,7 +19,7 @@ def header_of(request: Request, seed: int | None, device: str) -> bytes:
     return unseeded if seed is None else unseeded + _HEADER.seed(seed)
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=1024)
 def _unseeded(dtype: DType, shape: tuple[int, ...], size: int, device: str, inverse: bool) -> bytes:
     return _kind(dtype, device, inverse) + _HEADER.shape(shape) + _HEADER.total_bytes(size * dtype.itemsize)
 

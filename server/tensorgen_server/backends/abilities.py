@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.profiles import Profile
@@ -42,5 +43,5 @@ def can_compute(device: Device, request: Request) -> bool:
 def usable_kernels(device: Device) -> Kernels:
     """Its `kernels`, less what it will never be sent."""
     lacking = ADDITIONS.difference(device.opts_in)
-    usable = {key: tuple(each for each in dtypes if each not in lacking) for key, dtypes in device.kernels.items()}
+    usable = {key: tuple(filterfalse(lacking.__contains__, dtypes)) for key, dtypes in device.kernels.items()}
     return {key: dtypes for key, dtypes in usable.items() if dtypes and key[0] not in lacking}

@@ -16,6 +16,9 @@ RETRY_AFTER = 1.0
 SLOT_REQUEST_BYTES = 2**20
 """A request that needs no more memory than this is covered by its call's slot."""
 
+_SLOT_CURSOR_BYTES = 2**16
+"""And so is a cursor of up to this."""
+
 
 def exceeded(limit: str, most: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
     """The error that names a limit."""
@@ -54,7 +57,7 @@ class Budget:
     def take(self, amount: int, own: int = 0) -> None:
         """Reserves a share at once, or raises as `check` does."""
         while True:
-            with self._lock:
+            with self._lock.current:
                 if fits := self.taken + amount <= self.most:
                     self._shares[self._process] += amount
             if fits:
@@ -65,7 +68,7 @@ class Budget:
 
     def adjust(self, change: int) -> None:
         """Gives a share back, or counts what is already in use."""
-        with self._lock:
+        with self._lock.current:
             self._shares[self._process] += change
 
     def relieve(self, least: int) -> None:
@@ -133,7 +136,7 @@ class Reservation:
 
     def hold_cursor(self, nbytes: int) -> None:
         """Makes room for a cursor and its tables. A call fills one at a time, so it needs the largest's memory."""
-        if nbytes > self._for_cursor:
+        if nbytes > max(self._for_cursor, _SLOT_CURSOR_BYTES):
             self._change(nbytes - self._for_cursor)
             self._for_cursor = nbytes
 

@@ -164,8 +164,8 @@ class Task:
         """The one fill loop. Only one tensor at a time has an open cursor that is being filled."""
         try:
             for planned in self._planned:
-                item, device, room = planned.item, planned.device, planned.room
-                template, constants = item.template, item.template.constants
+                template, device, room = planned.item.template, planned.device, planned.room
+                constants = template.constants
                 if planned.start + room * planned.tensors <= self.position and template.request.state is None:
                     continue
                 if template.is_native and constants is None:
@@ -173,7 +173,8 @@ class Task:
                     constants = yield from kept_constants(template.request.recipe, self._engine.spare)
                     template.keep(constants)
                 self._device, is_small = device, template.kernel is not None and device is self._engine.host
-                member = min((self.position - planned.start) // room, planned.tensors - 1) if room else 0
+                done = self.position - planned.start
+                member = min(done // room, planned.tensors - 1) if done and room else 0
                 while member < planned.tensors:
                     yield device
                     written = self._fill_small(planned, member) if is_small else 0

@@ -9,7 +9,7 @@ import grpc
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, Unavailable
-from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo
 from tensorgen.wire import encode
 from tensorgen.wire.schema import AVOID, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.at_once import AtOnce
@@ -19,7 +19,7 @@ from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.repeats import Repeats
-from tensorgen_server.service.requests import SHORT_BYTES, read_short
+from tensorgen_server.service.requests import read_short
 from tensorgen_server.service.responses import Responses, whole_response
 from tensorgen_server.service.stalls import Watch
 
@@ -50,7 +50,8 @@ class TensorService:
         self._requests, self._tiny_requests = requests, tiny
         self._at_once, self._streams = AtOnce(engine), engine.limits.streams
         self._repeats = Repeats(self._at_once)
-        self._short_bytes = min(SHORT_BYTES, engine.limits.settings.max_request_bytes)
+        self._listed, self._listing = list[DeviceInfo](), b""
+        self._most_request_bytes = engine.limits.settings.max_request_bytes
 
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
@@ -64,7 +65,10 @@ class TensorService:
 
     async def _list_devices(self, call: Call) -> bytes:
         await self._tiny_requests.receive(call)
-        return pb.ListDevicesResponse(devices=map(encode.device, self._engine.describe())).SerializeToString()
+        if (devices := self._engine.describe()) != self._listed:
+            self._listed = devices
+            self._listing = pb.ListDevicesResponse(devices=map(encode.device, devices)).SerializeToString()
+        return self._listing
 
     async def _answer(self, is_unary: bool, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""
@@ -105,7 +109,7 @@ class TensorService:
 
     def _first_step(self, call: Call, raw: bytes, is_part: bool) -> tuple[Order | None, bytes | None]:
         """Of a short request, its order; and the whole response, if that too is one step."""
-        if len(raw) > self._short_bytes:
+        if len(raw) > self._most_request_bytes:
             return None, None
         if not is_part and (message := self._repeats.answer(call, raw)):
             return None, message

@@ -28,8 +28,8 @@ COPIES = 3
 _PARSED_WHOLE = 8 * 2**10
 """Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
 
-SHORT_BYTES = 512
-"""A request of up to this size is one step to read, and its call's slot covers what it becomes."""
+SHORT_BATCH_BYTES = 512
+"""A batch of up to this size has so few items that they are one step to read."""
 
 _SEED_BYTES = 96
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
@@ -41,7 +41,12 @@ def largest_request(limits: Limits) -> int:
 
 
 def read_short(method: str, raw: bytes) -> Order | None:
-    """The order of a short request. None if it does not parse, as when compressed, or is wrong: a `Reader` refuses."""
+    """The order of a request that is one step to read, and so small that its call's slot covers what it becomes.
+
+    None for any other, and for one that is compressed or wrong: only a `Reader` refuses anything.
+    """
+    if len(raw) > (SHORT_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE):
+        return None
     try:
         message = parse(REQUESTS[method], raw)
         if method == "Batch":
@@ -60,7 +65,6 @@ class Reader:
     def __init__(self, raw: bytes, reservation: Reservation) -> None:
         self._raw: bytes | bytearray = raw
         self._reservation = reservation
-        self._tensors = 0
         self.memory = 0
         """What the order takes, once the request's bytes are dropped."""
         self._admit_bytes(len(raw))
@@ -94,31 +98,28 @@ class Reader:
         return _lone_order(method, item, message.offset)
 
     def _batch(self) -> Steps[Order]:
-        sources: Sequence[pb.BatchItem | memoryview]
-        if len(self._raw) <= _PARSED_WHOLE:
+        sources: Sequence[Any]
+        if is_split := len(self._raw) > _PARSED_WHOLE:
+            message, sources = yield from self._split_batch()
+        else:
             message = parse(pb.BatchRequest, bytes(self._raw))
             sources = message.items
-        else:
-            message, sources = yield from self._split_batch()
         _check_count(len(sources))
-        items, is_resumed = [], message.offset != 0
+        items, is_resumed, before = [], message.offset != 0, 0
         for count, source in enumerate(sources, 1):
-            holder, lists = source, None
-            if isinstance(holder, memoryview):
-                holder, lists = yield from _parse_large(pb.BatchItem, holder)
-            assert isinstance(holder, pb.BatchItem)
-            tensors = len(holder.seeds) or 1
-            _check_count(self._tensors + tensors)
+            holder: Any
+            holder, lists = (yield from _parse_large(pb.BatchItem, source)) if is_split else (source, None)
             try:
                 if lists:
                     item = yield from self._with_lists(functools.partial(_batch_item, holder, is_resumed), lists)
                 else:
-                    item = self._admitted(*_batch_item(holder, is_resumed))
-                items.append(item)
+                    item, memory = _batch_item(holder, is_resumed)
+                    self._admit(memory)
             except TensorgenError as error:
                 is_about_item = not isinstance(error, ResourceExhausted)
-                raise (error.in_batch(self._tensors) if is_about_item else error) from None
-            self._tensors += tensors
+                raise (error.in_batch(before) if is_about_item else error) from None
+            items.append(item)
+            _check_count(before := before + (tensors := len(item.seeds) or 1))
             if tensors > 1 or not item.template.is_checked or count % KNOWN_PER_STEP == 0:
                 yield
         return Order(items, message.offset, is_batch=True)
