@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.errors import ResourceExhausted
 from tensorgen.values.locks import Lock
 from tensorgen.values.selection import Selection
-from tensorgen.values.steps import STEP, Steps
+from tensorgen.values.steps import STEP, Steps, finish
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.walk import indices_of
 
@@ -17,6 +18,7 @@ MAX_HELD = 2**31 - 1
 """The most items in a shuffle or selection that is held whole."""
 
 _LONGEST_COPY = 2**20  # in one step
+_SHORT_SHUFFLE = 4096  # which is built in one
 
 Built: TypeAlias = tuple[Array, bytes]
 """An array, and a generator's next state."""
@@ -87,7 +89,15 @@ class HeldCursor(Cursor):
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
     """For a framework's shuffle. A `build` starts from the beginning each time that it is called."""
-    cursor = HeldCursor(build, job.recipe.size, bytes_each, job.selection, job.offset)
-    if job.recipe.size > STEP:  # a shorter one is not worth the place of another
+    n = job.recipe.size
+    if n <= _SHORT_SHUFFLE:
+        build = functools.partial(_in_one_step, build)
+    cursor = HeldCursor(build, n, bytes_each, job.selection, job.offset)
+    if n > STEP:  # a shorter one is not worth the place of another
         cursor.key = job.recipe, job.state or b""
     return cursor
+
+
+def _in_one_step(build: Callable[[], Steps[Built]]) -> Steps[Built]:
+    yield from ()
+    return finish(build())

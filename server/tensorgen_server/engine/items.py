@@ -37,7 +37,7 @@ class Template:
         self.kernel: NativeKernel | None = None
         """For a small native result, which the host writes in one step, with no cursor."""
         self.per_step = 1
-        """How many results of that kernel make a step."""
+        """How many results of that kernel make a step. It is more than 1 only once there is a kernel."""
 
     def check(self) -> None:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""
@@ -59,8 +59,8 @@ class Template:
             recipe, selection, _, _ = self.request
             self.constants = constants
             if selection.size and is_one_step(selection, recipe.dtype, constants.parameters):
-                self.per_step = min(SMALL // selection.size or 1, _TENSORS_PER_STEP)
                 self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
+                self.per_step = min(SMALL // selection.size or 1, _TENSORS_PER_STEP)
 
 
 class Item(NamedTuple):

@@ -162,29 +162,42 @@ class Task:
 
     def _fill_all(self) -> _Filling:
         """The one fill loop. Only one tensor at a time has an open cursor that is being filled."""
+        host, step = self._engine.host, 1.0
         try:
             for planned in self._planned:
-                template, device, room = planned.item.template, planned.device, planned.room
-                constants = template.constants
-                if planned.start + room * planned.tensors <= self.position and template.request.state is None:
-                    continue
-                if template.is_native and constants is None:
-                    yield None
-                    constants = yield from kept_constants(template.request.recipe, self._engine.spare)
-                    template.keep(constants)
-                self._device, is_small = device, template.kernel is not None and device is self._engine.host
-                done = self.position - planned.start
-                member = min(done // room, planned.tensors - 1) if done and room else 0
-                while member < planned.tensors:
-                    yield device
-                    written = self._fill_small(planned, member) if is_small else 0
-                    if not written:
-                        yield from self._fill_by_cursor(planned, member, constants)
-                    member += written or 1
-                    if self._used == self._buffer.size and self.position < self.total:
-                        yield _Pause.BUFFER_FULL
+                item, tensors, room = planned.item, planned.tensors, planned.room
+                share, size = tensors / item.template.per_step, tensors * room
+                is_small = share < 1 and planned.device is host and item.template.request.state is None
+                if is_small and planned.start == self.position and self._used + size < self._buffer.size:
+                    if (step := step + share) > 1:  # small neighbours share a step
+                        self._device, step = host, share
+                        yield host
+                    self._used = item.write(0, tensors, self._buffer, self._used, room)
+                    self.position += size
+                elif planned.start + size > self.position or item.template.request.state is not None:
+                    step = 1.0
+                    yield from self._fill_item(planned)
         except Exception as error:
             raise self._failure(error) from None
+
+    def _fill_item(self, planned: _Planned) -> _Filling:
+        template, device, room = planned.item.template, planned.device, planned.room
+        constants = template.constants
+        if template.is_native and constants is None:
+            yield None
+            constants = yield from kept_constants(template.request.recipe, self._engine.spare)
+            template.keep(constants)
+        self._device, is_small = device, template.kernel is not None and device is self._engine.host
+        done = self.position - planned.start
+        member = min(done // room, planned.tensors - 1) if done and room else 0
+        while member < planned.tensors:
+            yield device
+            written = self._fill_small(planned, member) if is_small else 0
+            if not written:
+                yield from self._fill_by_cursor(planned, member, constants)
+            member += written or 1
+            if self._used == self._buffer.size and self.position < self.total:
+                yield _Pause.BUFFER_FULL
 
     def _fill_small(self, planned: _Planned, first: int) -> int:
         """Writes as many whole tensors as make one step and fit the buffer, and returns how many."""
