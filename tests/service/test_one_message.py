@@ -44,7 +44,7 @@ def test_the_answer_is_the_same(server, message):
 
 def test_a_longer_result_is_refused_before_any_of_it_is_sent(server):
     with raw_stub(server.address) as stub:
-        with pytest.raises(grpc.RpcError, match="tensorgen-one-message.*over 2,097,152 bytes") as caught:
+        with pytest.raises(grpc.RpcError, match=r"tensorgen-one-message.*over 2,097,152 bytes") as caught:
             next(stub.Batch(batch(2**18 + 1), metadata=PROMISE))
         assert caught.value.code() is grpc.StatusCode.INVALID_ARGUMENT
         assert len(list(stub.Uniform(pb.UniformRequest(shape=[2**20]), metadata=PROMISE))) == 2

@@ -176,8 +176,10 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         self.seed, self._position, self._is_seeded = seed, position, True
 
     def _source(self, dtype: object, out: Any) -> dict[str, Any]:
-        check_seeded(self.seed if self._is_seeded else None, out)
-        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu, "dtype": dtype_for(out, dtype)}
+        if out is not None:
+            check_seeded(self.seed if self._is_seeded else None, out)
+            dtype = dtype_for(out, dtype)
+        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu, "dtype": dtype}
 
     @abc.abstractmethod
     def _draw(self, request: Request, out: Any) -> _ResultT:

@@ -75,8 +75,6 @@ def as_uint64(field: str, value: object) -> int:
 
 def as_stream(value: object) -> int:
     """A stream's number, or a name, which stands for the number that docs/streams.md gives it."""
-    if type(value) is int and 0 <= value < 2**64:
-        return value
     if not isinstance(value, str):
         return as_uint64("stream", value)
     try:

@@ -124,8 +124,6 @@ def check_has_sequence(profile: Profile) -> None:
 def as_seed(value: object, profile: Profile) -> int:
     """Checks a seed against the profile's range, or draws one for None."""
     conventions = CONVENTIONS[profile]
-    if type(value) is int and value in conventions.seeds:
-        return value
     if value is None:
         drawn = conventions.drawn_seeds
         return drawn.start + secrets.randbelow(drawn.stop - drawn.start)

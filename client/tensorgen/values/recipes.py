@@ -121,7 +121,8 @@ class RandomRecipe(BaseRecipe):
         return twin
 
     def _set_seed(self, seed: object, stream: object) -> None:
-        if self.profile is Profile.NATIVE and type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64:
+        is_plain = type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64
+        if is_plain and (self.profile is Profile.NATIVE or (not stream and seed in CONVENTIONS[self.profile].seeds)):
             vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
             return
         if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:

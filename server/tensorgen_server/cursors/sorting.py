@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorgen.values.steps import Steps, parts
+from tensorgen.values.steps import STEP, Steps, parts
 from tensorgen_server.compiler.jit import kernel
 from tensorgen_server.compiler.types import Integers, LongWords, Words
 
@@ -18,6 +18,8 @@ _DIGITS = 1 << _DIGIT_BITS
 
 def identity(n: int) -> Steps[Words]:
     """0..n-1."""
+    if n <= STEP:
+        return np.arange(n, dtype=np.uint32)
     items = np.empty(n, np.uint32)
     for part in parts(n):
         items[part] = np.arange(part.start, part.stop, dtype=np.uint32)
