@@ -104,17 +104,17 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         if is_distributed(out):
             return out, (await self._fetch(*local_part(request, out)))[1]
         result, transfer = Result(request, out), Transfer.of(request)
+        if transfer.is_unary:
+            raw = await _ask(await self._attempts(transfer.method), transfer.begin_attempt())
+            transfer.store(transfer.accept_whole(raw), result.buffer)
+            return result.finish(), transfer.next_state
         fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
         next_state = await fill(transfer, result.buffer)
         return result.finish(), next_state
 
     async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        attempts = await self._attempts(transfer.method)
-        if transfer.is_unary:
-            transfer.store(transfer.accept_whole(await _ask(attempts, transfer.begin_attempt())), buffer)
-        else:
-            async for data in _receive(transfer, attempts):
-                transfer.store(data, buffer)
+        async for data in _receive(transfer, await self._attempts(transfer.method)):
+            transfer.store(data, buffer)
         return transfer.next_state
 
     async def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:

@@ -66,6 +66,10 @@ class Client(BaseClient):
 
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         result, transfer = Result(request, out), Transfer.of(request)
+        if transfer.is_unary:
+            raw = _ask(self._attempts(transfer.method), transfer.begin_attempt())
+            transfer.store(transfer.accept_whole(raw), result.buffer)
+            return result.finish(), transfer.next_state
         fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
         next_state = fill(transfer, result.buffer)
         return result.finish(), next_state

@@ -193,7 +193,8 @@ def _listed(shape: tuple[int, ...], key: Any) -> Selection:
         raise InvalidArgument.about("select", key, _ACCEPTED) from None
     if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
         raise InvalidArgument.about("select", key, _ACCEPTED)
-    return finish(gather(shape, given.size, (given[part] for part in parts(given.size))))
+    pieces = (given,) if given.size <= STEP else (given[part] for part in parts(given.size))
+    return finish(gather(shape, given.size, pieces))
 
 
 def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[Selection]:
