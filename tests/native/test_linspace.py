@@ -49,6 +49,16 @@ def test_the_nearest_misses_on_either_side_of_the_short_kernels_limit(local, dty
             assert_same(got[indices], exact(0, stop, num, dtype, [first + index for index in indices]))
 
 
+@pytest.mark.parametrize("dtype", [DType.INT64, DType.FLOAT32, DType.FLOAT64])
+@pytest.mark.parametrize("steps", [2**power + step for power in (11, 12, 13, 32) for step in (-1, 0, 1)])
+def test_the_nearest_misses_on_either_side_of_a_small_denominator(local, dtype, steps):
+    scale = 2**20 if steps < 2**20 else 1  # so that the denominator is near 2^32
+    for start, stop in ((0, steps - 1), (-1 / scale, steps + 1 - 1 / scale), (2**23 + 1 / scale, 2**23 + steps / 2)):
+        indices = np.concatenate([np.arange(1000) + first for first in (0, steps // 2 - 500, steps - 999)])
+        got = [local.linspace(start, stop, steps + 1, dtype=dtype, select=slice(k, k + 1000)) for k in indices[::1000]]
+        assert_same(np.concatenate(got), exact(start, stop, steps + 1, dtype, indices.tolist()))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_the_exact_rounding_agrees_with_numpys_casts(dtype):
     singles = np.random.default_rng(0).standard_normal(2000, np.float32) * np.float32(2.0) ** np.arange(-30, 10).repeat(

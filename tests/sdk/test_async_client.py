@@ -76,8 +76,9 @@ def test_cancelling_a_task_or_closing_a_stream_ends_the_call(process):
 
 def test_a_client_serves_one_event_loop_after_another(process):
     client = AsyncClient(process.address)
-    for _ in range(3):
+    for _ in range(6):
         assert asyncio.run(client.linspace(0, 2, 3)).tolist() == [0, 1, 2]
+        assert len(client._replicas._links) <= 2
 
     async def open_stream():
         return await client.stream(Uniform(10**9))

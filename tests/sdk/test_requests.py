@@ -1,12 +1,16 @@
-"""The requests that the SDK writes, as protobuf reads them."""
+"""The requests and headers that are written by hand, as protobuf reads them."""
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tensorgen import Bernoulli, Choice, Mixture, Normal, Randperm, Uniform
+from tensorgen import Bernoulli, Choice, Diagonal, Gpu, Linspace, Mixture, Normal, Randperm, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.requests import Request
 from tensorgen.wire import decode, encode
+from tensorgen.wire.headers import header_of
+from tests.support.strategies import native_recipes, selections
 
 RECIPES = [
     Uniform((3, 4), -1, 2**60, dtype="int64"),
@@ -23,13 +27,77 @@ def written(request):
     return getattr(holder, holder.WhichOneof("request"))
 
 
+@given(native_recipes(), st.data(), st.sampled_from(["", "cpu", "é" * 70]), st.none() | st.binary(max_size=200))
+def test_any_request_reads_back_as_itself(recipe, data, device, state):
+    state = None if isinstance(recipe, Linspace) else state
+    request = Request.of(recipe, device, data.draw(st.none() | selections(recipe.shape)), state)
+    message = written(request)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    assert message.ByteSize() == size
+    read = decode.request(recipe.operation, message)
+    assert (read.recipe, read.selection.shape, read.device, read.state) == (
+        recipe,
+        request.selection.shape,
+        device,
+        state,
+    )
+    assert np.array_equal(*(each.selection.flat_indices(0, request.selection.size) for each in (read, request)))
+
+
+@given(native_recipes(), st.sampled_from(["cpu", "cuda:11"]))
+def test_any_header_is_the_one_that_protobuf_builds(recipe, device):
+    seed, inverse = getattr(recipe, "seed", None), getattr(recipe, "inverse", False)
+    assert pb.TensorHeader.FromString(header_of(Request.of(recipe), seed, device)) == pb.TensorHeader(
+        dtype=f"DTYPE_{recipe.dtype.upper()}",
+        shape=recipe.shape,
+        seed=seed,
+        device=device,
+        total_bytes=recipe.size * recipe.dtype.itemsize,
+        inverse=inverse,
+    )
+
+
+def test_a_request_with_every_kind_of_field():
+    common = {"seed": 2**64 - 1, "dtype": "int64", "profile": "torch-cuda", "gpu": Gpu(132, 2048)}
+    recipe = Uniform((2**40, 3), -(2**60), 0, diag=Diagonal(2, 3, -7), **common)
+    message = encode.stream_request(Request.of(recipe, "cuda", np.s_[5::-2, None, 0], b"abc"))
+    axes = [{"slice": {"start": 5, "step": -2}}, {"new_axis": True}, {"index": 0}]
+    assert pb.UniformRequest.FromString(encode.resumed("Uniform", message, 24)) == pb.UniformRequest(
+        shape=[2**40, 3],
+        low_integer="-1152921504606846976",
+        high=0,
+        diag={"num": 2, "step": 3, "value": -7},
+        seed=2**64 - 1,
+        dtype="DTYPE_INT64",
+        profile="PROFILE_TORCH_CUDA",
+        gpu={"sm_count": 132, "threads_per_sm": 2048},
+        device="cuda",
+        selection={"axes": axes},
+        generator={"version": 1, "position": b"abc"},
+        offset=24,
+    )
+
+
+def batched(recipes, device=None):
+    message, _ = encode.batch_request([Request.of(recipe, device) for recipe in recipes])
+    holders = pb.BatchRequest.FromString(message).items
+    return [getattr(holder, holder.WhichOneof("request")) for holder in holders]
+
+
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.operation)
-def test_a_known_recipe_takes_nothing_from_the_call_before(recipe):
-    written(Request.of(recipe.with_seed(5, 6), "cuda", select=(None,), state=b"12345678"))
+def test_a_known_recipe_takes_nothing_from_the_batch_before(recipe):
+    batched([recipe.with_seed(5, 6)], "cuda")
     for seed, stream in ((0, 0), (127, 128), (2**64 - 1, 2**63), (0, 0)):
         reseeded = recipe.with_seed(seed, stream)
-        read = decode.request(recipe.operation, written(Request.of(reseeded)))
-        assert (read.recipe, read.selection.shape, read.device, read.state) == (reseeded, recipe.shape, "", None)
+        read = decode.request(recipe.operation, *batched([reseeded]))
+        assert (read.recipe, read.device) == (reseeded, "")
+
+
+def test_a_batch_keeps_the_sign_of_each_zero():
+    stops = [0.0, -0.0, -0.0, 0.0]
+    messages = batched([Linspace(1, stop, 2, profile="numpy") for stop in stops])
+    assert [str(message.stop) for message in messages] == ["0.0", "-0.0", "-0.0", "0.0"]
 
 
 @pytest.mark.parametrize(

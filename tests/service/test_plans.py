@@ -1,4 +1,4 @@
-"""A small call is one step with no task, and one that comes again with other seeds is not decoded again."""
+"""A small call is one step with no task, and one that has come twice is not decoded again for other seeds."""
 
 import contextlib
 import zlib
@@ -14,11 +14,12 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire import decode, frames
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
+from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.task import Task
 from tensorgen_server.service import requests
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
-from tests.support.raw import NARROW_WINDOW
+from tests.support.raw import NARROW_WINDOW, joined, raw_stub
 from tests.support.strategies import assert_same
 
 SEEDS = [(5, 0), (0, 0), (5, 7), (2**64 - 1, 2**64 - 1)]
@@ -58,7 +59,8 @@ def test_other_seeds_get_their_own_bytes_without_planning(client, recipe, select
     recipes = [recipe.with_seed(*seed) for seed in SEEDS]
     expected = [client.fetch(each, select=select, device="numpy") for each in recipes]
     with no_planning():
-        client.fetch(recipe, select=select)
+        for _ in range(2):
+            client.fetch(recipe, select=select)
     with no_planning(), mock.patch.object(decode, "request", side_effect=AssertionError):
         for each, tensor in zip(recipes, expected, strict=True):
             assert_same(client.fetch(each, select=select), tensor)
@@ -103,7 +105,8 @@ def test_a_batch_has_a_plan_if_all_of_it_is_one_step(client, recipes, has_plan):
             for k, each in enumerate(recipes)
         ]
 
-    client.batch(seeded(0))
+    for first in (0, 100):
+        client.batch(seeded(first))
     expected = client.batch(seeded(2**31), device="numpy")
     with planning() as plan:
         for got, tensor in zip(client.batch(seeded(2**31)), expected, strict=True):
@@ -174,13 +177,43 @@ def test_a_compressed_request_that_protobuf_could_parse_is_not_taken_for_another
         lambda client, **options: client.normal((7, 11, 13), 0.125, seed=1, **options),
         lambda client, **options: client.uniform((10**9, 64), seed=1, select=123_456_789, **options),
         lambda client, **options: client.linspace(-0.3, 71, 100, **options),
+        lambda client, **options: client.randperm(10**9, seed=1, select=np.arange(1000) ** 2, **options),
+        lambda client, **options: client.batch([Normal(1237, seed=1), Randperm(1238, seed=2)], **options)[1],
     ],
-    ids=["shape", "row", "linspace"],
+    ids=["shape", "row", "linspace", "indices", "batch"],
 )
 def test_a_small_call_that_is_new_needs_no_task(client, ask):
     with no_planning():
         tensor = ask(client)
     assert_same(tensor, ask(client, device="numpy"))
+
+
+def test_a_request_is_kept_from_its_second_coming(client):
+    with mock.patch.object(decode, "request", side_effect=decode.request) as decoding:
+        counts = [client.uniform((3, 1, 1, 59), seed=seed).size and decoding.call_count for seed in range(5)]
+    assert counts == [1, 2, 2, 2, 2]
+
+
+def test_requests_that_come_once_push_no_other_out():
+    cache = BoundedCache(100)
+    for key in ("often", "often", *range(10_000)):
+        cache.offer(key, True, 60)
+    assert [key for key in ("often", *range(10_000)) if cache.get(key)] == ["often"]
+
+
+@pytest.mark.parametrize("offset", [0, 64, 2**20 + 64])
+def test_small_items_that_share_steps_lie_in_their_places(server, local, offset):
+    """Among items that take a cursor, and across the end of a message."""
+    sizes = [0 if k % 97 == 0 else 50_001 if k % 301 == 0 else 7 * k % 1500 for k in range(900)]
+    recipes = [Uniform(size, seed=k, profile="native" if k % 50 else "torch") for k, size in enumerate(sizes)]
+    expected = b"".join(local.fetch(each).tobytes() + bytes(-4 * each.size % 64) for each in recipes)
+    items = [
+        {"uniform": {"shape": each.shape, "seed": each.seed, "profile": f"PROFILE_{each.profile.upper()}"}}
+        for each in recipes
+    ]
+    with raw_stub(server.address) as stub:
+        assert len(expected) > 2**21
+        assert joined(stub.Batch(pb.BatchRequest(items=items, offset=offset))) == expected[offset:]
 
 
 def test_a_stock_stream_gets_its_one_message_with_no_task(local):

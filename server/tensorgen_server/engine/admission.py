@@ -16,9 +16,6 @@ RETRY_AFTER = 1.0
 SLOT_REQUEST_BYTES = 2**20
 """A request that needs no more memory than this is covered by its call's slot."""
 
-_SLOT_CURSOR_BYTES = 2**16
-"""And so is a cursor of up to this."""
-
 
 def exceeded(limit: str, most: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
     """The error that names a limit."""
@@ -136,7 +133,7 @@ class Reservation:
 
     def hold_cursor(self, nbytes: int) -> None:
         """Makes room for a cursor and its tables. A call fills one at a time, so it needs the largest's memory."""
-        if nbytes > max(self._for_cursor, _SLOT_CURSOR_BYTES):
+        if nbytes > self._for_cursor:
             self._change(nbytes - self._for_cursor)
             self._for_cursor = nbytes
 

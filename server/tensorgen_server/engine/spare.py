@@ -41,6 +41,8 @@ class Spare:
         self._trim()
 
     def _trim(self) -> None:
+        if not self._kept:
+            return
         with self._lock:
             room = (self._memory.most - self._memory.taken) // self._processes
             while len(self._kept) > _MOST or self.nbytes > max(room, 0):

@@ -45,7 +45,7 @@ def read_short(method: str, raw: bytes) -> Order | None:
 
     None for any other, and for one that is compressed or wrong: only a `Reader` refuses anything.
     """
-    if len(raw) > (SHORT_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE):
+    if len(raw) > (SHORT_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE) or compression.is_compressed(raw):
         return None
     try:
         message = parse(REQUESTS[method], raw)
