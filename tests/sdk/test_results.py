@@ -63,6 +63,16 @@ def test_a_range_selects_what_a_list_of_it_does(either, key):
     assert_same(either.uniform(9, seed=1, select=key), either.uniform(9, seed=1)[list(key)])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", ">i4", "int64", "uint64"])
+def test_indices_of_any_integer_type_are_checked_and_resolved(either, dtype):
+    limits = np.iinfo(dtype)
+    inside = np.array([8, 0, max(limits.min, -9), 3], dtype)
+    assert_same(either.uniform(9, seed=1, select=inside), either.uniform(9, seed=1)[inside])
+    for outside in {9, limits.max, max(limits.min, -10), limits.min} - {0}:
+        with pytest.raises(IndexError, match=f"select={outside}"):
+            either.uniform(9, select=np.array([0, outside], dtype))
+
+
 def test_a_huge_range_costs_what_a_slice_does(either):
     recipe = Uniform(10**12, seed=1, dtype="int8", high=100)
     with pytest.raises(tensorgen.ResourceExhausted, match="stream"):

@@ -92,6 +92,7 @@ def test_a_larger_result_has_a_plan_only_if_it_is_quick_work(client, recipe, sel
         ([Uniform(1024, dtype="float64")] * 16, True),
         ([Uniform(3), Uniform(3), Linspace(0, 1, 5), Randperm(9), Uniform(3), Bernoulli(77, 0.3)], True),
         ([Uniform(2**16, dtype="float64")], True),
+        ([Uniform(100 + k) for k in range(40)], True),
         ([Uniform(1024)] * 17, False),
         ([Uniform(2**16), Normal(3)], False),
         ([Uniform(3), Uniform(0)], False),

@@ -25,7 +25,7 @@ from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.operations.planning import table_bytes
 
 Work: TypeAlias = Iterator[Device | None]
-"""Each `next` takes one short step, and gives the device of the following one; or None if that one is planning."""
+"""Each `next` takes one short step, and gives the device of the following one; or None if that one is Python's."""
 
 _LONGEST_FILL = 256 * 2**20
 """The most bytes that a cursor is offered, so that Ctrl-C is noticed while a huge array is filled."""
@@ -171,7 +171,7 @@ class Task:
                 if is_small and planned.start == self.position and self._used + size < self._buffer.size:
                     if (step := step + share) > 1:  # small neighbours share a step
                         self._device, step = host, share
-                        yield host
+                        yield None  # it is mostly Python, which on a thread would only fight for the GIL
                     self._used = item.write(0, tensors, self._buffer, self._used, room)
                     self.position += size
                 elif planned.start + size > self.position or item.template.request.state is not None:

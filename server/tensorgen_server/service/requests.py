@@ -28,8 +28,8 @@ COPIES = 3
 _PARSED_WHOLE = 8 * 2**10
 """Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
 
-SHORT_BATCH_BYTES = 512
-"""A batch of up to this size has so few items that they are one step to read."""
+SHORT_BATCH_BYTES, KNOWN_BATCH_BYTES = 512, 2048
+"""A batch of up to this size is one step to read; or of up to the second, if earlier calls have checked its items."""
 
 _SEED_BYTES = 96
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
@@ -45,18 +45,27 @@ def read_short(method: str, raw: bytes) -> Order | None:
 
     None for any other, and for one that is compressed or wrong: only a `Reader` refuses anything.
     """
-    if len(raw) > (SHORT_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE) or compression.is_compressed(raw):
+    if len(raw) > (KNOWN_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE) or compression.is_compressed(raw):
         return None
     try:
         message = parse(REQUESTS[method], raw)
         if method == "Batch":
-            items = [_batch_item(holder, message.offset != 0)[0] for holder in message.items]
-            return Order(items, message.offset, is_batch=True)
+            return _short_batch(message, may_be_new=len(raw) <= SHORT_BATCH_BYTES)
         operation, message = _held(message) if method == "Fetch" else (_OPERATIONS[method], message)
         item, _ = item_of(operation, message, message.offset != 0)
         return _lone_order(method, item, message.offset)
     except (TensorgenError, DecodeError, UnicodeDecodeError):
         return None
+
+
+def _short_batch(message: pb.BatchRequest, may_be_new: bool) -> Order | None:
+    items, offset = [], message.offset
+    for holder in message.items:
+        item, _ = _batch_item(holder, offset != 0)
+        if not (may_be_new or item.template.is_checked):
+            return None
+        items.append(item)
+    return Order(items, offset, is_batch=True)
 
 
 class Reader:
