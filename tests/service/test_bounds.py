@@ -1,8 +1,10 @@
 """Whatever the shape of a request, each step is short, and memory is admitted before it is taken."""
 
 import contextlib
+import cProfile
 import gzip
 import itertools
+import pstats
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
-from tensorgen_server.service.requests import SHORT_BATCH_BYTES
+from tensorgen_server.service.requests import KNOWN_BATCH_BYTES, SHORT_BATCH_BYTES, read_short
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
 
@@ -197,6 +199,16 @@ def test_the_most_that_a_short_request_can_ask_is_short_steps(engine, make):
         meter = measured(engine, *call)
         check(meter)
         assert meter.steps or meter.has_ended
+
+
+def test_the_longest_batch_of_known_items_is_read_in_a_short_step():
+    batches = (batch(*[{"uniform": {}}] * count) for count in itertools.count())
+    *_, (method, raw) = itertools.takewhile(lambda call: len(call[1]) <= KNOWN_BATCH_BYTES, batches)
+    for _ in range(2):
+        read_short(*batch({"uniform": {}})).items[0].template.check()
+    with cProfile.Profile() as profile:
+        assert len(read_short(method, raw).items) > 500
+    assert pstats.Stats(profile).total_calls < MOST_CALLS
 
 
 def test_the_longest_batch_is_short_steps_to_its_end(engine):

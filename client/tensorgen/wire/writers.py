@@ -1,4 +1,4 @@
-"""Writes a message's fields as bytes, to be joined. To build a message with protobuf costs a small call a twentieth.
+"""Writes a message's fields as bytes, to be joined. That is quicker than to build a small message with protobuf.
 
 The numbers and types come from the generated descriptors.
 """
@@ -14,7 +14,9 @@ from google.protobuf.descriptor import FieldDescriptor
 
 _Writer: TypeAlias = Callable[[Any], bytes]
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+"""The wire types."""
+
 _BITS = 2**64 - 1
 _BYTES = [bytes([value]) for value in range(256)]
 
@@ -37,7 +39,7 @@ def length_delimited(tag: int, payload: bytes) -> bytes:
 
 
 def _whole(field: Any) -> _Writer:
-    tag, keeps_zero = varint(field.number << 3 | _VARINT), field.has_presence
+    tag, keeps_zero = varint(field.number << 3 | VARINT), field.has_presence
     return lambda value: tag + varint(value & _BITS) if value or keeps_zero else b""
 
 
@@ -47,7 +49,7 @@ def _fixed(code: str, wire_type: int, field: Any) -> _Writer:
 
 
 def _bytes(field: Any) -> _Writer:
-    return functools.partial(length_delimited, field.number << 3 | _DELIMITED)
+    return functools.partial(length_delimited, field.number << 3 | DELIMITED)
 
 
 def _text(field: Any) -> _Writer:
@@ -61,8 +63,8 @@ def _wholes(field: Any) -> _Writer:
 
 
 _SINGLE: dict[int, Callable[[Any], _Writer]] = {
-    FieldDescriptor.TYPE_DOUBLE: functools.partial(_fixed, "d", _FIXED64),
-    FieldDescriptor.TYPE_FIXED32: functools.partial(_fixed, "I", _FIXED32),
+    FieldDescriptor.TYPE_DOUBLE: functools.partial(_fixed, "d", FIXED64),
+    FieldDescriptor.TYPE_FIXED32: functools.partial(_fixed, "I", FIXED32),
     FieldDescriptor.TYPE_STRING: _text,
     FieldDescriptor.TYPE_BYTES: _bytes,
     FieldDescriptor.TYPE_MESSAGE: _bytes,

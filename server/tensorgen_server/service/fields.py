@@ -18,7 +18,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.numbers import KINDS
 from tensorgen.values.steps import STEP, Steps, parts
-from tensorgen.wire.writers import length_delimited
+from tensorgen.wire.writers import DELIMITED, FIXED32, FIXED64, VARINT, length_delimited
 from tensorgen_server.service.unknown_fields import unknown_field
 
 MOST_BESIDE_INDICES = 96 * 2**10
@@ -32,11 +32,10 @@ Lists: TypeAlias = dict[str, list[memoryview | bytearray]]
 
 _LEAST_VIEW = 4096
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
-_FIXED_WIDTHS = {_FIXED64: 8, _FIXED32: 4}
+_FIXED_WIDTHS = {FIXED64: 8, FIXED32: 4}
 _TOWARDS_INDICES = ("selection", "indices")
 _UNPACKED = np.dtype([("tag", "u1"), ("value", "<i8")])
-_UNPACKED_TAG = (pb.IndexList.VALUES_FIELD_NUMBER << 3) | _FIXED64
+_UNPACKED_TAG = (pb.IndexList.VALUES_FIELD_NUMBER << 3) | FIXED64
 
 
 class Field(NamedTuple):
@@ -50,7 +49,7 @@ class Field(NamedTuple):
     @property
     def is_delimited(self) -> bool:
         """Whether it is a message, a string or packed numbers."""
-        return self.wire_type == _DELIMITED
+        return self.wire_type == DELIMITED
 
 
 def read_varint(raw: bytes | memoryview, at: int, bits: int = 63) -> tuple[int, int]:
@@ -72,10 +71,10 @@ def fields(raw: memoryview) -> Iterator[Field]:
         try:
             tag, start = read_varint(raw, at)
             number, wire_type = divmod(tag, 8)
-            if wire_type == _DELIMITED:
+            if wire_type == DELIMITED:
                 length, start = read_varint(raw, start)
                 end = start + length
-            elif wire_type == _VARINT:
+            elif wire_type == VARINT:
                 _, end = read_varint(raw, start, bits=64)
             else:
                 end = start + _FIXED_WIDTHS[wire_type]
@@ -101,7 +100,7 @@ def cut_out_lists(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes
     for count, field in enumerate(fields(raw), 1):
         declared = descriptor.fields_by_number.get(field.number)
         is_message = declared and declared.message_type and field.is_delimited
-        if declared and declared.name in KINDS and field.wire_type in (_FIXED64, _DELIMITED):
+        if declared and declared.name in KINDS and field.wire_type in (FIXED64, DELIMITED):
             _add_numbers(lists.setdefault(declared.name, []), field.payload)
         elif is_message and (declared.containing_oneof or declared.name in _TOWARDS_INDICES):
             if declared.containing_oneof and chosen != field.number:  # of a oneof's members only the last counts
@@ -112,7 +111,7 @@ def cut_out_lists(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes
                 lists.setdefault(INDICES, []).append(field.payload)
             else:
                 inner = yield from cut_out_lists(field.payload, declared.message_type, lists)
-            append_small(kept, length_delimited((field.number << 3) | _DELIMITED, inner))
+            append_small(kept, length_delimited((field.number << 3) | DELIMITED, inner))
             yield
         else:
             append_small(kept, field.whole)
@@ -152,7 +151,7 @@ def index_pieces(lists: Iterable[memoryview | bytearray]) -> Iterator[Array]:
             raw = raw[records.nbytes :]
         yield np.empty(0, np.int64)
         for field in fields(raw):
-            if field.number != pb.IndexList.VALUES_FIELD_NUMBER or field.wire_type not in (_FIXED64, _DELIMITED):
+            if field.number != pb.IndexList.VALUES_FIELD_NUMBER or field.wire_type not in (FIXED64, DELIMITED):
                 raise unknown_field(pb.IndexList.DESCRIPTOR, field.number)
             if len(field.payload) % 8:
                 raise DecodeError
