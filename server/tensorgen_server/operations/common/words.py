@@ -9,15 +9,17 @@ import numpy as np
 from tensorgen_server.bits.philox import philox
 from tensorgen_server.compiler.jit import helper, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.target import lanes_of
+from tensorgen_server.compiler.target import HAS_AVX512, lanes_of
 from tensorgen_server.compiler.types import Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
 
-_LANES = lanes_of(8, 8)
+PHILOX_LANES = lanes_of(8 if HAS_AVX512 else 4, 8)
+"""Enough not to wait on its own results. With AVX2's 16 registers more would spill, which a shared core makes slow."""
+
 _BLOCK_BYTES = 16
-_BLOCKS = TILE + 2 * _LANES
+_BLOCKS = TILE + 2 * PHILOX_LANES
 WORDS = 4 * _BLOCKS
 """Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
 
@@ -29,13 +31,13 @@ def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vect
     return a.joined(b), c.joined(d)
 
 
-@vector_loop(lanes=_LANES)
+@vector_loop(lanes=PHILOX_LANES)
 def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
     counter = counters.load(np.uint64)
     words.store(*block_halves(counter, counter >> 32, key))
 
 
-@vector_loop(lanes=_LANES)
+@vector_loop(lanes=PHILOX_LANES)
 def _successive_blocks(first: Vector, key: Sequence[Vector], words: Column) -> None:
     """For counters that share their upper half, which makes a part of the first three rounds the same for all."""
     words.store(*block_halves(words.ramp(first), first >> 32, key))
@@ -49,7 +51,7 @@ def _copy(source: Column, target: Column) -> None:
 @helper
 def encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
     """Writes the blocks with these counters. It reads and writes whole vectors, so both arrays need a tile's room."""
-    _blocks(whole_vectors(count, _LANES), counters, key, words)
+    _blocks(whole_vectors(count, PHILOX_LANES), counters, key, words)
 
 
 @helper
@@ -58,7 +60,7 @@ def first_words(key: Key, count: int, words: Words) -> None:
     blocks = scratch(WORDS, np.uint32)
     for done in range(0, count, TILE):
         taken = min(TILE, count - done)
-        _successive_blocks(whole_vectors(taken, 4 * _LANES) // 4, done // 4, key, blocks)
+        _successive_blocks(whole_vectors(taken, 4 * PHILOX_LANES) // 4, done // 4, key, blocks)
         _copy(taken, blocks, words[done:])
 
 
@@ -72,7 +74,7 @@ def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, w
         first = starts[run] >> shift
         needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
         if runs == 1 and first >> 32 == (first + needed) >> 32:
-            _successive_blocks(whole_vectors(needed, _LANES), first, key, words)
+            _successive_blocks(whole_vectors(needed, PHILOX_LANES), first, key, words)
             return int(starts[0] - (first << shift)) * each
         count_up(counters[blocks:], first, needed)
         starts[run] = _BLOCK_BYTES * blocks + (starts[run] - (first << shift)) * each  # from here on, its first byte

@@ -17,7 +17,7 @@ from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, contiguous_start
-from tensorgen_server.operations.common.words import WORDS, block_halves, tile_words
+from tensorgen_server.operations.common.words import PHILOX_LANES, WORDS, block_halves, tile_words
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
@@ -77,7 +77,7 @@ def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: 
     out.store(_plain_round_down(_points(_bits(dtype, words), grid, shift), grid.exponent, dtype))
 
 
-@vector_loop(lanes=lanes_of(8, 8), variants=(0, 1))
+@vector_loop(lanes=PHILOX_LANES, variants=(0, 1))
 def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
     """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
     halves = block_halves(out.ramp(first), first >> 32, key)
