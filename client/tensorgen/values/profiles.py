@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import os
+import secrets
 from dataclasses import dataclass, replace
 
 from tensorgen.values.arguments import as_uint64, as_whole
@@ -126,7 +126,7 @@ def as_seed(value: object, profile: Profile) -> int:
     conventions = CONVENTIONS[profile]
     if value is None:
         drawn = conventions.drawn_seeds
-        return drawn.start + int.from_bytes(os.urandom(16), "little") % (drawn.stop - drawn.start)
+        return drawn.start + secrets.randbelow(drawn.stop - drawn.start)
     if key_of(value) is not None:
         raise InvalidArgument.about("seed", value, f"an integer in profile {profile}: a key needs profile='jax'")
     seed, seeds = as_uint64("seed", value), conventions.seeds

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorgen.values.arithmetic import round_up
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import CONVENTIONS, Profile
@@ -30,7 +31,7 @@ ALIGNMENT = 64
 
 def padded(nbytes: int) -> int:
     """The room that a result takes in a batch."""
-    return nbytes + (-nbytes % ALIGNMENT)
+    return round_up(nbytes, ALIGNMENT)
 
 
 class Request(NamedTuple):

@@ -6,6 +6,7 @@ position, and the next 227 (156) words depend only on known ones, so they are ma
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -214,8 +215,8 @@ class Twister:
 
     def copy(self: _T) -> _T:
         """One that goes on from here by itself."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), window=self.window.copy())
+        twin = copy.copy(self)
+        twin.window = self.window.copy()
         return twin
 
     def state(self) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable
 from typing import TypeAlias
 
@@ -18,7 +17,9 @@ MAX_HELD = 2**31 - 1
 """The most items in a shuffle or selection that is held whole."""
 
 _LONGEST_COPY = 2**20  # in one step
-_SHORT_SHUFFLE = 4096  # which is built in one
+
+SHORT_SHUFFLE = 4096
+"""One of up to this many items is built in one step, and only once."""
 
 Built: TypeAlias = tuple[Array, bytes]
 """An array, and a generator's next state."""
@@ -46,15 +47,24 @@ class Holding:
         return self.built
 
 
+class _ShortHolding(Holding):
+    """For one cursor alone, which needs no lock."""
+
+    def __init__(self, build: Callable[[], Steps[Built]]) -> None:
+        self._build = build
+
+    def step(self) -> Built:
+        self.built = self.built or finish(self._build())
+        return self.built
+
+
 class HeldCursor(Cursor):
     """Has an array built, and then serves a selection of it."""
 
     key: Hashable | None = None
     """If set, cursors with the same one may share their `holding`."""
 
-    def __init__(
-        self, build: Callable[[], Steps[Built]], items: int, bytes_each: int, selection: Selection, offset: int
-    ) -> None:
+    def __init__(self, holding: Holding, items: int, bytes_each: int, selection: Selection, offset: int) -> None:
         self.memory = items * bytes_each
         if items > MAX_HELD:
             raise ResourceExhausted(
@@ -62,7 +72,7 @@ class HeldCursor(Cursor):
                 "items, within --max-memory. The native profile has no such limit",
                 field="max_memory",
             )
-        self.holding = Holding(build)
+        self.holding = holding
         self.is_part = selection.size < items
         self._selection = selection
         self._position = offset
@@ -88,16 +98,10 @@ class HeldCursor(Cursor):
 
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
-    """For a framework's shuffle. A `build` starts from the beginning each time that it is called."""
+    """For a framework's shuffle. Unless that is short, `build` must start from the beginning at each call."""
     n = job.recipe.size
-    if n <= _SHORT_SHUFFLE:
-        build = functools.partial(_in_one_step, build)
-    cursor = HeldCursor(build, n, bytes_each, job.selection, job.offset)
+    holding = _ShortHolding(build) if n <= SHORT_SHUFFLE else Holding(build)
+    cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
     if n > STEP:  # a shorter one is not worth the place of another
         cursor.key = job.recipe, job.state or b""
     return cursor
-
-
-def _in_one_step(build: Callable[[], Steps[Built]]) -> Steps[Built]:
-    yield from ()
-    return finish(build())

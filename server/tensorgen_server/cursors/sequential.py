@@ -10,7 +10,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.selection import Selection, select
 from tensorgen.values.steps import Steps, parts
-from tensorgen_server.cursors.held import HeldCursor
+from tensorgen_server.cursors.held import HeldCursor, Holding
 from tensorgen_server.cursors.mapped import BLOCK
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
 from tensorgen_server.cursors.sources import Source
@@ -40,7 +40,7 @@ def sequential_cursor(job: Job, source: Source[Any], overlay: Overlay | None = N
         cursor = RisingCursor(reader, selection, job.offset)
     else:
         each, whole = SORT_BYTES + 2 * job.recipe.dtype.itemsize, select((selection.size,))
-        cursor = HeldCursor(lambda: _reordered(job, reader), selection.size, each, whole, job.offset)
+        cursor = HeldCursor(Holding(lambda: _reordered(job, reader)), selection.size, each, whole, job.offset)
     cursor.memory += source.memory
     if not source.can_jump:
         wanted = selection.size - job.offset

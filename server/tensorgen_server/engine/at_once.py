@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from tensorgen.values.errors import TensorgenError
-from tensorgen.values.requests import padded
 from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.operations.common.keys import key_of
 
-_CHECKS_PER_STEP = 8
-"""How many new items of a batch are checked here. More than that are left to a `Task`, which takes turns."""
+_CHECK_SHARE = 1 / 8
+"""The part of a step that it takes to check a new item. A batch of more than one step is left to a `Task`."""
 
 
 class AtOnce:
@@ -47,18 +46,17 @@ class AtOnce:
         return nbytes
 
     def _fill_batch(self, order: Order) -> int:
-        rooms, total, steps = [], 0, 0.0
+        total, steps = 0, 0.0
         for template, seeds, _ in order.items:
-            tensors, room = len(seeds) or 1, padded(template.nbytes)
-            total, steps = total + tensors * room, steps + (0 if template.is_checked else 1 / _CHECKS_PER_STEP)
+            tensors = len(seeds) or 1
+            total, steps = total + tensors * template.room, steps + (0 if template.is_checked else _CHECK_SHARE)
             if total > self._most or self._kernel(template) is None:
                 return 0
             if (steps := steps + tensors / template.per_step) > 1:
                 return 0
-            rooms.append(room)
         used = 0
-        for item, room in zip(order.items, rooms, strict=True):
-            used = item.write(0, len(item.seeds) or 1, self._buffer, used, room)
+        for item in order.items:
+            used = item.write(0, len(item.seeds) or 1, self._buffer, used, item.template.room)
         return used
 
     def _kernel(self, template: Template) -> NativeKernel | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorgen.values.profiles import Profile, check_has_sequence
 from tensorgen.values.recipes import RandomRecipe
-from tensorgen.values.requests import Request
+from tensorgen.values.requests import Request, padded
 from tensorgen_server.backends.cpu import SMALL, NativeKernel, is_one_step
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.operations.common.constants import Constants
@@ -25,10 +25,12 @@ _TENSORS_PER_STEP = 64
 class Template:
     """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
 
-    __slots__ = "call", "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request"
+    __slots__ = "call", "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request", "room"
 
     def __init__(self, request: Request) -> None:
         self.request, self.nbytes = request, request.nbytes
+        self.room = padded(self.nbytes)
+        """In a batch."""
         self.is_native, self.is_checked = request.recipe.profile is Profile.NATIVE, False
         self.call = 0
         """Its number among a native generator's calls."""

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
-from tensorgen.values.requests import ALIGNMENT, padded
+from tensorgen.values.requests import ALIGNMENT
 from tensorgen.values.steps import Steps
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.compiler.types import Bytes
@@ -89,7 +89,7 @@ class Task:
         items, self.position, is_batch = order
         host, total = self._engine.host, 0
         for item in items:
-            tensors, room = len(item.seeds) or 1, padded(item.template.nbytes) if is_batch else item.template.nbytes
+            tensors, room = len(item.seeds) or 1, item.template.room if is_batch else item.template.nbytes
             self._planned.append(_Planned(item, host, tensors, total, room))
             total += room * tensors
         self.total = total

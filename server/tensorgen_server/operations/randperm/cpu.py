@@ -108,9 +108,8 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
 @vector_loop(lanes=8)
 def _partners(words: Column, first: Vector, out: Column) -> None:
     """The upper half of each 64-bit draw's product with its position plus 1."""
-    draw = words.load(np.uint64)
     choices = out.ramp(first.to(np.uint64)) & LOW
-    out.store((((draw >> 32) * choices + (((draw & LOW) * choices) >> 32)) >> 32).to(np.uint16))
+    out.store(words.load(np.uint64).multiply_high(choices).to(np.uint16))
 
 
 @helper

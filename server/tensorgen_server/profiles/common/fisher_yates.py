@@ -14,7 +14,7 @@ import numpy as np
 from tensorgen.values.steps import STEP, Steps
 from tensorgen_server.compiler.jit import kernel, prefetch
 from tensorgen_server.compiler.types import Words
-from tensorgen_server.cursors.held import Built, shuffle_cursor
+from tensorgen_server.cursors.held import SHORT_SHUFFLE, Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import identity
 from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
@@ -38,7 +38,7 @@ def fisher_yates_cursor(job: Job, rule: Rule, bits: BitsT, state: Callable[[Bits
 
 
 def _shuffle(n: int, rule: Rule, start: BitsT, state: Callable[[BitsT], bytes]) -> Steps[Built]:
-    bits = cast(BitsT, start.copy())
+    bits = start if n <= SHORT_SHUFFLE else cast(BitsT, start.copy())
     items = yield from identity(n)
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
