@@ -1,5 +1,7 @@
 """Whatever a caller sends, the answer is a whole tensor or an error that blames the request."""
 
+import functools
+
 import grpc
 import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
@@ -52,18 +54,19 @@ OFTEN = {
 }
 
 
-@st.composite
-def fields_of(draw, descriptor):
+LISTS = {"shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes"}
+DIGITS = st.integers(0, 9)
+
+
+@functools.cache
+def fields_of(descriptor):
     """Mostly few fields, so that many requests get past the first checks and into the kernels."""
-    fields = {}
+    rows = []
     for field in descriptor.fields:
-        if draw(st.integers(0, 9)) >= (
-            4 if field.name in OFTEN else 7 if field.containing_oneof and field.message_type else 9
-        ):
-            value = fields_of(field.message_type) if field.message_type else SCALARS[field.type]
-            is_list = field.name in ("shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes")
-            fields[field.name] = draw(st.lists(value, max_size=3) if is_list else value)
-    return fields
+        least = 4 if field.name in OFTEN else 7 if field.containing_oneof and field.message_type else 9
+        value = fields_of(field.message_type) if field.message_type else SCALARS[field.type]
+        rows.append((field.name, least, st.lists(value, max_size=3) if field.name in LISTS else value))
+    return st.composite(lambda draw: {name: draw(value) for name, least, value in rows if draw(DIGITS) >= least})()
 
 
 @pytest.fixture(scope="module")
