@@ -78,6 +78,15 @@ def test_integers_have_no_modulo_bias(client):
     assert stats.chisquare(np.bincount(wide % 3)).pvalue > 1e-4
 
 
+@pytest.mark.parametrize(
+    ("span", "dtype"), [(2**32 - 1, "int32"), (2**32, "int32"), *((2**32 + more, "int64") for more in (-1, 0, 1))]
+)
+def test_spans_on_either_side_of_a_word_follow_the_specification(local, span, dtype):
+    low = -(2**31)
+    element = specification.uniform(specification.bit_source("uniform", 3), low, low + span, dtype)
+    assert local.uniform(99, low, low + span, seed=3, dtype=dtype).tolist() == list(map(element, range(99)))
+
+
 @pytest.mark.parametrize("dtype", [dtype for dtype in NUMERIC if not dtype.is_float])
 def test_integers_can_cover_their_whole_dtype(either, dtype):
     got = either.uniform(10**6, dtype.min, dtype.max + 1, seed=6, dtype=dtype)

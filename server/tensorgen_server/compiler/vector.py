@@ -15,6 +15,7 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from tensorgen_server.compiler.internals import llvm_call
+from tensorgen_server.compiler.target import HAS_AVX512
 
 Operand: TypeAlias = "Vector | int | float"
 
@@ -146,6 +147,9 @@ class Vector:
     def sqrt(self) -> Vector:
         return self._call("sqrt")
 
+    def floor(self) -> Vector:
+        return self._call("floor")
+
     def scaled(self, factor: Vector, fraction: Vector | None = None) -> Vector:
         """For uint32 lanes: floor(self * (factor + fraction / 2**32) / 2**32), the same factor in every lane.
 
@@ -171,6 +175,11 @@ class Vector:
         cross = a * d + ((b * d) >> 32)
         return a * c + (cross >> 32) + ((b * c + (cross & low)) >> 32)
 
+    def multiply_high_narrow(self, factor: Vector) -> Vector:
+        """`multiply_high` by the lower half of `factor`, in half the multiplications."""
+        low = 0xFFFFFFFF
+        return ((self >> 32) * (factor & low) + (((self & low) * (factor & low)) >> 32)) >> 32
+
     def divided(self, divisor: Vector, reciprocal: Vector) -> tuple[Vector, Vector]:
         """For unsigned lanes: the quotient and remainder. `reciprocal` is the type's greatest value // `divisor`."""
         quotient = self.scaled(reciprocal) if self.dtype == np.uint32 else self.multiply_high(reciprocal)
@@ -184,6 +193,8 @@ class Vector:
 
     def joined(self, upper: Vector) -> Vector:
         """For uint64 lanes: the lower half of each, under the lower half of another's."""
+        if not HAS_AVX512:  # which has one instruction for the shuffle below
+            return (self & 0xFFFFFFFF) | (upper << 32)
         words, lanes = self.view(np.uint32), 2 * self.lanes
         picks = [lane // 2 * 2 + lane % 2 * lanes for lane in range(lanes)]
         return words._with(shuffle(self.builder, words.value, upper.view(np.uint32).value, picks)).view(np.uint64)

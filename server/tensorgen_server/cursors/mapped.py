@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from tensorgen.values.arguments import Array
 from tensorgen_server.compiler.types import Integers
 from tensorgen_server.interface import IndexedCursor, Job
-from tensorgen_server.operations.common.walk import indices_of
+from tensorgen_server.operations.common.walk import walk_of, write_indices
 
 BLOCK = 2**14
 """Elements passed from one kernel to the next at a time: few enough to stay in the second-level cache."""
@@ -25,9 +27,12 @@ class MappedCursor(IndexedCursor):
         self._state = state
 
     def compute(self, position: int, out: Array) -> None:
+        walk, start = walk_of(self.job.selection, position, out.size)
+        room = np.empty(min(out.size, BLOCK), np.int64)
         for done in range(0, out.size, BLOCK):
-            part = out[done : done + BLOCK]
-            self._function(indices_of(self.job.selection, position + done, part.size), part)
+            part, indices = out[done : done + BLOCK], room[: out.size - done]
+            write_indices(walk, start + done, indices)
+            self._function(indices, part)
 
     def next_state(self) -> bytes:
         return self._state

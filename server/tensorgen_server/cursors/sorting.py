@@ -20,9 +20,9 @@ def identity(n: int) -> Steps[Words]:
     """0..n-1."""
     if n <= STEP:
         return np.arange(n, dtype=np.uint32)
-    items = np.empty(n, np.uint32)
+    items, first = np.empty(n, np.uint32), np.arange(STEP, dtype=np.uint32)
     for part in parts(n):
-        items[part] = np.arange(part.start, part.stop, dtype=np.uint32)
+        np.add(first[: part.stop - part.start], np.uint32(part.start), out=items[part])  # twice as quick as arange
         yield
     return items
 

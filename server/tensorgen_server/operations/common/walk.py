@@ -51,7 +51,7 @@ def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, 
 def indices_of(selection: Selection, position: int, count: int) -> Integers:
     """`selection.flat_indices`, in a time that does not grow with the number of axes."""
     indices = np.empty(count, np.int64)
-    _flat_indices(*walk_of(selection, position, count), indices)
+    write_indices(*walk_of(selection, position, count), indices)
     return indices
 
 
@@ -126,8 +126,12 @@ def count_up(out: Integers, first: int, count: int) -> None:
 def tile_indices(walk: Integers, position: int, count: int, out: Integers) -> None:
     """The flat index of each position of a tile."""
     starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
-    at = 0
-    for run in range(find_runs(walk, position, count, starts, lengths)):
+    runs, at = find_runs(walk, position, count, starts, lengths), 0
+    if runs == count:
+        for run in range(runs):
+            out[run] = starts[run]
+        return
+    for run in range(runs):
         if lengths[run] == 1:
             out[at] = starts[run]
         else:
@@ -136,7 +140,12 @@ def tile_indices(walk: Integers, position: int, count: int, out: Integers) -> No
 
 
 @kernel
-def _flat_indices(walk: Integers, position: int, out: Integers) -> None:
+def write_indices(walk: Integers, position: int, out: Integers) -> None:
+    """The flat index of each position."""
+    start = contiguous_start(walk)
+    if start >= 0:
+        _count_up(out.size, out, start + position)
+        return
     for done in range(0, out.size, TILE):
         tile_indices(walk, position + done, min(TILE, out.size - done), out[done:])
 

@@ -76,7 +76,10 @@ def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, w
         if runs == 1 and first >> 32 == (first + needed) >> 32:
             _successive_blocks(whole_vectors(needed, PHILOX_LANES), first, key, words)
             return int(starts[0] - (first << shift)) * each
-        count_up(counters[blocks:], first, needed)
+        if needed == 1:
+            counters[blocks] = first
+        else:
+            count_up(counters[blocks:], first, needed)
         starts[run] = _BLOCK_BYTES * blocks + (starts[run] - (first << shift)) * each  # from here on, its first byte
         blocks += needed
     scattered, at = scratch(WORDS, np.uint32), 0

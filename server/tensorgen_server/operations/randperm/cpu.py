@@ -8,7 +8,6 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
-from tensorgen_server.bits.philox import LOW
 from tensorgen_server.compiler.floats import narrow
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
@@ -108,8 +107,7 @@ def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, 
 @vector_loop(lanes=8)
 def _partners(words: Column, first: Vector, out: Column) -> None:
     """The upper half of each 64-bit draw's product with its position plus 1."""
-    choices = out.ramp(first.to(np.uint64)) & LOW
-    out.store(words.load(np.uint64).multiply_high(choices).to(np.uint16))
+    out.store(words.load(np.uint64).multiply_high_narrow(out.ramp(first.to(np.uint64))).to(np.uint16))
 
 
 @helper

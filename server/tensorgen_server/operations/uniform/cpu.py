@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.bits.philox import LOW
 from tensorgen_server.compiler.floats import float_below, narrow_below
 from tensorgen_server.compiler.jit import kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
@@ -109,10 +108,15 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
 
 @vector_loop(lanes=16, variants=(1, 2, 4, 8))
 def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
-    """For a span of up to 2**32, from 64 bits."""
-    bits, span = words.load(np.uint64), bounds.span.view(np.uint64)
-    offset = (span >> 32).equals(0).pick(bits.multiply_high(span & LOW), bits >> 32)
+    """For a span of under 2**32, from 64 bits."""
+    offset = words.load(np.uint64).multiply_high_narrow(bounds.span.view(np.uint64))
     out.store((offset.view(np.int64) + bounds.base).to(f"i{itemsize}"))
+
+
+@vector_loop(lanes=16, variants=(4, 8))
+def _word_integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
+    """For a span of 2**32."""
+    out.store(((words.load(np.uint64) >> 32).view(np.int64) + bounds.base).to(f"i{itemsize}"))
 
 
 @vector_loop(lanes=8)
@@ -130,7 +134,9 @@ def integers(walk: Integers, position: int, key: Key, bounds: IntegerRange, _: i
     for done in range(0, size, TILE):
         count, target = min(TILE, size - done), out[done * itemsize :]
         tile = words[tile_words(walk, position + done, count, key, bounds.words, words) :]
-        if bounds.words == 2:
+        if bounds.span == 2**32:
+            _word_integers(count, itemsize, tile, bounds, target)
+        elif bounds.words == 2:
             _integers(count, itemsize, tile, bounds, target)
         else:
             _wide_integers(count, tile, bounds, target)

@@ -74,13 +74,14 @@ def _linspace(recipe: Linspace, job: Job) -> Cursor:
     span, steps = span_of("stop", start, stop, DType.FLOAT64), recipe.num - recipe.endpoint
 
     def values(indices: Integers) -> Array:
-        counts = indices.astype(np.float64)
-        if steps <= 0:
-            line = counts * span + start
-        else:
-            with np.errstate(over="ignore"):  # only at the end point, which is replaced
-                line = (counts * (span / steps) if span / steps else counts / float(steps) * span) + start
-            line[indices == (steps if recipe.endpoint else -1)] = stop
+        line = indices.astype(np.float64)
+        with np.errstate(over="ignore"):  # only at the end point, which is replaced
+            if steps > 0 and not span / steps:
+                line /= float(steps)
+            line *= (steps > 0 and span / steps) or span
+            line += start
+        if steps > 0 and recipe.endpoint:
+            line[indices == steps] = stop
         return line if dtype.is_float else np.floor(line)
 
     ends = values(np.array([0, max(recipe.num - 1, 0)])).tolist()

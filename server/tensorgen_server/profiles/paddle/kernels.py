@@ -46,6 +46,7 @@ def partners(words: LongWords, position: int, n: int, out: Words) -> int:
         choices = np.uint64((here + 1) * (here + 2))
         if word * choices < choices and word * choices < (np.uint64(0) - choices) % choices:
             continue
-        out[found], out[found + 1] = divmod(multiply_high(word, choices), np.uint64(here + 2))
+        first = multiply_high(word, here + 1)  # the pair's number // (here + 2), with no division
+        out[found], out[found + 1] = first, multiply_high(word, choices) - first * np.uint64(here + 2)
         found += 2
     return found

@@ -104,11 +104,18 @@ def integers(words: Words, rule: Remainders, itemsize: int, out: Bytes) -> None:
         _wide_remainders(count, itemsize, words, rule, out)
 
 
+@vector_loop(lanes=8)
+def _partners(words: Column, position: Vector, n: Vector, out: Column) -> None:
+    """Only floats can be divided in vectors. In float64, no quotient of 32-bit numbers rounds up to a whole one."""
+    here = out.ramp(position.to(np.int32))
+    word, choices = words.load().to(np.float64), (n.to(np.int32) - here).to(np.float64)
+    out.store(here + (word - (word / choices).floor() * choices).to(np.int32))
+
+
 @kernel
 def narrow_partners(words: Words, position: int, n: int, partners: Words) -> int:
     """Upwards from 0: a place at or after the position."""
-    for step in range(words.size):
-        partners[step] = position + step + np.uint32(words[step] % np.uint32(n - position - step))
+    _partners(words.size, words, position, n, partners)
     return words.size
 
 
