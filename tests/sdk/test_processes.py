@@ -217,7 +217,7 @@ def run_script(tmp_path, source, *arguments, env=None):
     return run(sys.executable, tmp_path / "script.py", *arguments, env=env).stdout.splitlines()
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_remote", [True, False])
 def test_a_used_client_works_in_workers_and_still_in_the_parent(server, tmp_path, method, is_remote):
     lines = run_script(tmp_path, IN_WORKERS.format(first_import=""), server.address * is_remote, method)
@@ -254,6 +254,7 @@ def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):
     assert float(mebibytes) < 17
 
 
+@pytest.mark.slow
 def test_a_fork_never_meets_grpc_shutting_down(server, tmp_path):
     assert run_script(tmp_path, STRAIGHT_AFTER_A_CALL, server.address) == ["done"]
 

@@ -78,6 +78,7 @@ def test_it_serves_and_drains_without_the_calls_that_windows_lacks():
         ("--colour", {}, "unrecognized"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_start_is_one_line(server, flag, env, complaint):
     result = run(
         *TENSORGEN, "serve", "--listen=127.0.0.1:0", flag.replace("BUSY", server.address), env=env, check=False

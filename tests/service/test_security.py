@@ -143,6 +143,7 @@ def test_a_file_that_is_being_written_is_not_taken(tmp_path):
         ("--token-file=/dev/null", "one token on each line"),
     ],
 )
+@pytest.mark.slow
 def test_bad_credentials_stop_the_start_with_one_line(files, flags, complaint):
     result = run(*TENSORGEN, "serve", "--listen=127.0.0.1:0", *flags.split(), cwd=files, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
