@@ -126,7 +126,7 @@ class RisingCursor(Cursor):
         if selection.is_contiguous:
             if not self._reader.seek(selection.first + self._position):
                 return 0
-            is_shared = threads is not None and source.can_jump and out.size >= 2 * source.step
+            is_shared = threads is not None and source.can_jump and out.size > 2 * source.step
             count = min(out.size, source.step * (_STEPS_PER_JUMP * threads.size if threads and is_shared else 1))
             self._reader.read(out[:count], threads if is_shared else None)
         else:

@@ -28,7 +28,7 @@ class Source(abc.ABC, Generic[BitsT]):
     block = 2**16
     """The most elements to produce at once: few enough that their words stay in the second-level cache."""
     step = 2**17
-    """The most elements in one thread's step, and the fewest that are worth a thread."""
+    """The most elements in one thread's step, and what each must have more than to be worth a thread."""
     memory = 0
     """The bytes that `prepare` takes."""
 
