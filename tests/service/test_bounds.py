@@ -20,9 +20,12 @@ from tensorgen.wire.writers import length_delimited
 from tensorgen_server.bits import twisters
 from tensorgen_server.engine import task
 from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
-from tensorgen_server.service.requests import KNOWN_BATCH_BYTES, SHORT_BATCH_BYTES, read_short
+from tensorgen_server.service.calls import Call
+from tensorgen_server.service.requests import KNOWN_BATCH_ITEMS, SHORT_BATCH_BYTES, read_short
+from tensorgen_server.service.responses import whole_response
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
 
@@ -201,14 +204,15 @@ def test_the_most_that_a_short_request_can_ask_is_short_steps(engine, make):
         assert meter.steps or meter.has_ended
 
 
-def test_the_longest_batch_of_known_items_is_read_in_a_short_step():
-    batches = (batch(*[{"uniform": {}}] * count) for count in itertools.count())
-    *_, (method, raw) = itertools.takewhile(lambda call: len(call[1]) <= KNOWN_BATCH_BYTES, batches)
+def test_the_longest_batch_of_known_items_is_answered_in_a_short_step(engine):
+    at_once, item = AtOnce(engine), {"uniform": {"shape": [3]}}
     for _ in range(2):
-        read_short(*batch({"uniform": {}})).items[0].template.check()
+        read_short(*batch(item)).items[0].template.check()
+    method, raw = batch(*[item] * KNOWN_BATCH_ITEMS)
     with cProfile.Profile() as profile:
-        assert len(read_short(method, raw).items) > 500
+        assert whole_response(at_once, Call(method, "", None), read_short(method, raw))
     assert pstats.Stats(profile).total_calls < MOST_CALLS
+    assert read_short(*batch(*[item] * (KNOWN_BATCH_ITEMS + 1))) is None
 
 
 def test_the_longest_batch_is_short_steps_to_its_end(engine):

@@ -10,8 +10,11 @@ from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.operations.common.keys import key_of
 
-_CHECK_SHARE = 1 / 8
-"""The part of a step that it takes to check a new item. A batch of more than one step is left to a `Task`."""
+_MOST_STEPS = 4
+"""A batch of up to so many of a `Task`'s smallest steps is filled here. They make about one turn."""
+
+_CHECK_SHARE = 1 / 2
+"""The part of such a step that it takes to check a new item."""
 
 
 class AtOnce:
@@ -52,7 +55,7 @@ class AtOnce:
             total, steps = total + tensors * template.room, steps + (0 if template.is_checked else _CHECK_SHARE)
             if total > self._most or self._kernel(template) is None:
                 return 0
-            if (steps := steps + tensors / template.per_step) > 1:
+            if (steps := steps + tensors / template.per_step) > _MOST_STEPS:
                 return 0
         used = 0
         for item in order.items:
