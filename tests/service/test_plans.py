@@ -93,13 +93,17 @@ def test_a_larger_result_has_a_plan_only_if_it_is_quick_work(client, recipe, sel
         ([Uniform(3), Uniform(3), Linspace(0, 1, 5), Randperm(9), Uniform(3), Bernoulli(77, 0.3)], True),
         ([Uniform(2**16, dtype="float64")], True),
         ([Uniform(100 + k) for k in range(40)], True),
-        ([Uniform(1024)] * 17, False),
-        ([Uniform(2**16), Normal(3)], False),
+        ([Uniform(1 + k % 100) for k in range(256)], True),
+        ([Uniform(1 + k % 100) for k in range(257)], False),
+        ([Uniform(1024)] * 64, True),
+        ([Uniform(1024)] * 65, False),
+        ([Uniform(2**16), Normal(3)], True),
+        ([Uniform(2**14 + k) for k in range(4)] + [Normal(3)], False),
         ([Uniform(3), Uniform(0)], False),
         ([Uniform(3), Uniform(3, profile="torch")], False),
     ],
 )
-def test_a_batch_has_a_plan_if_all_of_it_is_one_step(client, recipes, has_plan):
+def test_a_batch_has_a_plan_if_all_of_it_is_a_few_steps(client, recipes, has_plan):
     def seeded(first):
         return [
             each if isinstance(each, Linspace) else each.with_seed(first + k, k * (each.profile == "native"))
