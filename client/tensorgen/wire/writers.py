@@ -19,10 +19,18 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
 _BITS = 2**64 - 1
 _BYTES = [bytes([value]) for value in range(256)]
+_CONTINUED = [int.from_bytes(b"\x80" * (length - 1), "little") for length in range(11)]
+"""By a varint's length, the bits that say that another byte follows."""
 
 
 def varint(value: int) -> bytes:
-    """A number that is not negative, as protobuf writes it."""
+    """A number from 0 to 2**64 - 1, as protobuf writes it."""
+    if value >> 28:  # as most seeds are. To open gaps after every 28, 14 and 7 bits takes half the time of the loop.
+        spread = (value & 0xFFFFFFF) | ((value & 0xFFFFFFF0000000) << 4) | ((value >> 56) << 64)
+        spread += (spread & 0xFFFC0000FFFC000) * 3
+        spread += spread & 0x3F803F803F803F803F80
+        length = (value.bit_length() + 6) // 7
+        return (spread | _CONTINUED[length]).to_bytes(length, "little")
     groups = b""
     while value > 0x7F:
         groups += _BYTES[(value & 0x7F) | 0x80]
