@@ -76,9 +76,11 @@ def _linspace(recipe: Linspace, job: Job) -> Cursor:
     def values(indices: Integers) -> Array:
         line = indices.astype(np.float64)
         with np.errstate(over="ignore"):  # only at the end point, which is replaced
-            if steps > 0 and not span / steps:
-                line /= float(steps)
-            line *= (steps > 0 and span / steps) or span
+            if steps > 0 and span / steps:
+                line *= span / steps
+            else:
+                line /= float(max(steps, 1))
+                line *= span
             line += start
         if steps > 0 and recipe.endpoint:
             line[indices == steps] = stop
