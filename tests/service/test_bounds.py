@@ -24,7 +24,7 @@ from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.service import fields
 from tensorgen_server.service.calls import Call
-from tensorgen_server.service.requests import KNOWN_BATCH_ITEMS, SHORT_BATCH_BYTES, read_short
+from tensorgen_server.service.requests import KNOWN_BATCH_BYTES, KNOWN_BATCH_ITEMS, SHORT_BATCH_BYTES, read_short
 from tensorgen_server.service.responses import whole_response
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
@@ -213,6 +213,14 @@ def test_the_longest_batch_of_known_items_is_answered_in_a_short_step(engine):
         assert whole_response(at_once, Call(method, "", None), read_short(method, raw))
     assert pstats.Stats(profile).total_calls < MOST_CALLS
     assert read_short(*batch(*[item] * (KNOWN_BATCH_ITEMS + 1))) is None
+
+
+@pytest.mark.parametrize("last", [b"\x0a\x00", b"\x0a\x03\xf8\x07\x01"], ids=["empty", "unknown field"])
+def test_what_only_looks_like_a_batch_of_known_items_is_given_up_in_a_short_step(last):
+    raw = b"\x0a\x00" * ((KNOWN_BATCH_BYTES - len(last)) // 2) + last
+    with cProfile.Profile() as profile:
+        assert read_short("Batch", raw) is None
+    assert pstats.Stats(profile).total_calls < MOST_CALLS
 
 
 def test_the_longest_batch_is_short_steps_to_its_end(engine):

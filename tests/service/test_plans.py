@@ -93,8 +93,8 @@ def test_a_larger_result_has_a_plan_only_if_it_is_quick_work(client, recipe, sel
         ([Uniform(3), Uniform(3), Linspace(0, 1, 5), Randperm(9), Uniform(3), Bernoulli(77, 0.3)], True),
         ([Uniform(2**16, dtype="float64")], True),
         ([Uniform(100 + k) for k in range(40)], True),
-        ([Uniform(1 + k % 100) for k in range(200)], True),
-        ([Uniform(1 + k % 100) for k in range(256)], False),  # which takes over 8 KiB to ask for
+        ([Uniform(1 + k % 100) for k in range(256)], True),
+        ([Uniform(1 + k % 100) for k in range(257)], False),
         ([Uniform(1024)] * 64, True),
         ([Uniform(1024)] * 65, False),
         ([Uniform(2**16), Normal(3)], True),

@@ -28,8 +28,11 @@ COPIES = 3
 _PARSED_WHOLE = 8 * 2**10
 """Up to this size a message goes straight to protobuf, which can make it a hundred times larger."""
 
-SHORT_BATCH_BYTES, KNOWN_BATCH_ITEMS = 512, 256
-"""A batch of up to this size is one step to read; or of so many items, if earlier calls have checked them."""
+SHORT_BATCH_BYTES = 512
+"""A batch of up to this size is one step to read."""
+
+KNOWN_BATCH_ITEMS, KNOWN_BATCH_BYTES = 256, 12 * 2**10
+"""So is one within both of these, if earlier calls have checked its items. There is room for 64-bit seeds."""
 
 _SEED_BYTES = 96
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
@@ -45,7 +48,7 @@ def read_short(method: str, raw: bytes) -> Order | None:
 
     None for any other, and for one that is compressed or wrong: only a `Reader` refuses anything.
     """
-    if len(raw) > _PARSED_WHOLE or compression.is_compressed(raw):
+    if len(raw) > (KNOWN_BATCH_BYTES if method == "Batch" else _PARSED_WHOLE) or compression.is_compressed(raw):
         return None
     try:
         message = parse(REQUESTS[method], raw)

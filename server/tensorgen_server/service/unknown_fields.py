@@ -22,24 +22,18 @@ def parse(kind: Any, raw: bytes) -> Any:
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
-        raise unknown_field(*_first_unknown(kind.FromString(raw)))
+        raise unknown_field(*_first_unknown(kind.FromString(raw), message))
     return message
 
 
-def _first_unknown(message: Any) -> tuple[Any, int]:
+def _first_unknown(message: Any, cleaned: Any) -> tuple[Any, int]:
     """The type of a message that has an unknown field, at or inside this one, and the field's number."""
     while not (unknown := UnknownFieldSet(message)):
-        members = (
-            member
-            for field, value in message.ListFields()
-            if field.message_type
-            for member in (value if isinstance(value, Sequence) else (value,))
-        )
-        message = next(member for member in members if _has_unknown(member))
+        pairs = zip(_members(message), _members(cleaned), strict=True)
+        message, cleaned = next(pair for pair in pairs if pair[0].ByteSize() != pair[1].ByteSize())
     return message.DESCRIPTOR, unknown[0].field_number
 
 
-def _has_unknown(message: Any) -> bool:
-    copy = type(message).FromString(message.SerializeToString())
-    copy.DiscardUnknownFields()
-    return bool(copy.ByteSize() != message.ByteSize())
+def _members(message: Any) -> list[Any]:
+    values = [value for field, value in message.ListFields() if field.message_type]
+    return [member for value in values for member in (value if isinstance(value, Sequence) else (value,))]
