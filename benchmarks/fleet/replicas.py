@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from multiprocessing.process import BaseProcess
 
-from benchmarks.fleet.sockets import free_port, wait_for_port
+from benchmarks.fleet.sockets import reserved_port, wait_for_port
 from tensorgen_server.cli.main import main
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -25,9 +25,9 @@ class Replica:
 
     process: BaseProcess | None = None
 
-    def __init__(self, host: str, port: int, flags: Sequence[str]) -> None:
+    def __init__(self, host: str, port: int, metrics_port: int, flags: Sequence[str]) -> None:
         self.host, self.port, self.address, self._flags = host, port, f"{host}:{port}", flags
-        self._metrics_port = free_port()
+        self._metrics_port = metrics_port
         self.metrics_address = f"{host}:{self._metrics_port}"
 
     @property
@@ -65,12 +65,12 @@ class Replica:
 @contextlib.contextmanager
 def fleet(count: int, *flags: str, started: int | None = None) -> Iterator[list[Replica]]:
     """Replicas, of which the first are started, or all. They are killed at the end of the block."""
-    port = free_port()
-    replicas = [Replica(f"127.0.0.{2 + number}", port, flags) for number in range(count)]
-    try:
-        for replica in replicas[:started]:
-            replica.start()
-        yield replicas
-    finally:
-        for replica in replicas:
-            replica.kill()
+    with reserved_port() as port, reserved_port() as metrics_port:
+        replicas = [Replica(f"127.0.0.{2 + number}", port, metrics_port, flags) for number in range(count)]
+        try:
+            for replica in replicas[:started]:
+                replica.start()
+            yield replicas
+        finally:
+            for replica in replicas:
+                replica.kill()

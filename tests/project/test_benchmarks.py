@@ -1,9 +1,12 @@
 """What the benchmarks compare. Nothing here is timed."""
 
+import socket
+
 import numpy as np
 import pytest
 
 from benchmarks import measure
+from benchmarks.fleet.sockets import reserved_port
 from benchmarks.sections import profiles
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
@@ -17,6 +20,13 @@ def test_a_row_faces_its_fastest_peer(monkeypatch):
 
     row = measure.compare("case", taking(4), {"slow": taking(30), "fast": taking(2), "near": taking(3)})
     assert row == ("case", "4 s", "fast", "2 s", 0.5)
+
+
+def test_a_reserved_port_is_taken_yet_open_to_a_server():
+    with reserved_port() as port, socket.socket() as other:
+        with pytest.raises(OSError, match="in use"):
+            other.bind(("127.0.0.1", port))
+        socket.create_server(("127.0.0.1", port)).close()
 
 
 @pytest.mark.frameworks
