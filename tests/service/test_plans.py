@@ -16,7 +16,7 @@ from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.task import Task
-from tensorgen_server.service import requests
+from tensorgen_server.service import plans, requests
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import NARROW_WINDOW, joined, raw_stub
@@ -197,6 +197,14 @@ def test_a_request_is_kept_from_its_second_coming(client):
     with mock.patch.object(decode, "request", side_effect=decode.request) as decoding:
         counts = [client.uniform((3, 1, 1, 59), seed=seed).size and decoding.call_count for seed in range(5)]
     assert counts == [1, 2, 2, 2, 2]
+
+
+def test_four_thousand_shapes_that_take_turns_are_all_kept():
+    raws = [uniform((rows, 3), seed=1) for rows in range(4000)]
+    with mock.patch.object(plans, "_known", BoundedCache(plans.KEPT_BYTES)):
+        assert all(requests.read_short("Fetch", raw) for raw in raws * 2)
+        with mock.patch.object(decode, "request", side_effect=AssertionError):
+            assert all(requests.read_short("Fetch", raw) for raw in raws)
 
 
 def test_requests_that_come_once_push_no_other_out():

@@ -20,10 +20,13 @@ RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, R
 # What a decoded and planned item takes beside its lists, measured and rounded up.
 _ITEM_BYTES, _AXIS_BYTES = 2560 + KEPT_TABLE_BYTES, 320
 
+KEPT_BYTES = 20 * 2**20
+"""Room for some 4,000 plans, as of the lengths of sequences."""
+
 _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
 
-_known: BoundedCache[tuple[Template, int]] = BoundedCache(8 * 2**20)
+_known: BoundedCache[tuple[Template, int]] = BoundedCache(KEPT_BYTES)
 """Templates and their memory, by the bytes of a request without its seed and stream."""
 
 

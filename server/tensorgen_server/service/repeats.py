@@ -47,7 +47,7 @@ class Repeats:
 
     def __init__(self, at_once: AtOnce) -> None:
         self._at_once = at_once
-        self._known: BoundedCache[_Step] = BoundedCache(4 * 2**20)
+        self._known: BoundedCache[_Step] = BoundedCache(6 * 2**20)
         self._lengths: set[int] = set()  # of requests that have been kept, so that most others need no search
 
     def answer(self, call: Call, raw: bytes) -> bytes | None:
