@@ -21,7 +21,7 @@ RANDOM = {operation for operation, kind in RECIPES.items() if issubclass(kind, R
 _ITEM_BYTES, _AXIS_BYTES = 2560 + KEPT_TABLE_BYTES, 320
 
 KEPT_BYTES = 20 * 2**20
-"""Room for some 4,000 plans, as of the lengths of sequences."""
+"""Room for some 4,000 plans, such as one for each length that a sequence can have."""
 
 _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
