@@ -105,9 +105,11 @@ class CpuDevice(Device):
         cursor = (
             _NativeCursor(job) if plan else FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
         )
+        if job.selection.size <= SMALL:
+            return cursor
         if isinstance(cursor, RisingCursor) and self._team.size > 1:
             cursor.threads = self._team
-        if job.selection.size <= SMALL or not isinstance(cursor, _NativeCursor | MappedCursor):
+        if not isinstance(cursor, _NativeCursor | MappedCursor):
             return cursor
         is_scattered = _is_scattered(job.selection)
         if plan and _KERNELS[type(plan.parameters)].is_quick and not is_scattered:

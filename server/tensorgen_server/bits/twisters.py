@@ -232,9 +232,10 @@ class SpareTwister(Twister):
     @classmethod
     def of(cls, seed: int, state: bytes | None) -> SpareTwister:
         """At a saved state, or else seeded."""
-        window, rest = (state or b"")[:WINDOW_BYTES], (state or b"")[WINDOW_BYTES:]
-        twister = cls.mt32(seed, window)
-        if rest:
+        if not state:
+            return cls.mt32(seed)
+        twister = cls.mt32(seed, state[:WINDOW_BYTES])
+        if rest := state[WINDOW_BYTES:]:
             if len(rest) != SPARE_NORMAL.size or not abs(SPARE_NORMAL.unpack(rest)[0]) < _GREATEST_SPARE:
                 raise bad_state(rest)
             (twister.spare,) = SPARE_NORMAL.unpack(rest)

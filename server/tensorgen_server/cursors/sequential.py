@@ -19,6 +19,7 @@ from tensorgen_server.operations.common import walk
 from tensorgen_server.operations.common.constants import Overlay
 
 _WHOLE = select((2**63 - 1,))
+_EMPTY = np.empty(0, np.int64)
 _STEPS_PER_JUMP = 64
 """The longest part of a thread, where a caller in this process offers the room. A server's messages never do."""
 
@@ -56,7 +57,7 @@ class _Reader:
         self.source, self._size, self._overlay = source, size, overlay
         self._preparing = source.prepare()
         self._index = 0
-        self._stretch: Array = np.empty(0)
+        self._stretch: Array = _EMPTY
 
     def seek(self, index: int) -> bool:
         """Takes one step towards an index, and says whether it is there."""
@@ -119,7 +120,7 @@ class RisingCursor(Cursor):
 
     def __init__(self, reader: _Reader, selection: Selection, offset: int) -> None:
         self._reader, self._selection, self._position = reader, selection, offset
-        self._pending: Array = np.empty(0, np.int64)  # the flat indices of the next positions
+        self._pending: Array = _EMPTY  # the flat indices of the next positions
 
     def fill(self, out: Array) -> int:
         selection, source, threads = self._selection, self._reader.source, self.threads

@@ -18,7 +18,6 @@ from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Choice, Mixture, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
-from tensorgen.values.steps import finish
 from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.cpu import SMALL
 from tensorgen_server.backends.jobs import job_of
@@ -71,8 +70,9 @@ class LocalClient(BaseClient):
 
     def _item(self, request: Request) -> Item:
         """A small native tensor's checks and kernel serve again for other seeds."""
-        recipe, family = request.recipe, request.family()
-        if family is None or recipe.profile is not Profile.NATIVE or not isinstance(recipe, RandomRecipe):
+        recipe = request.recipe
+        family = request.family() if recipe.profile is Profile.NATIVE else None
+        if family is None or not isinstance(recipe, RandomRecipe):
             return Item(Template(request))
         template = self._templates.get(family)
         if template is None:
@@ -84,7 +84,7 @@ class LocalClient(BaseClient):
     def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> Task:
         task = Task(self._engine, Reservation(self._engine.limits))
         try:
-            finish(task.plan(Order([*map(self._item, requests)], 0, is_batch)))
+            _run(task.plan(Order([*map(self._item, requests)], 0, is_batch)))
         except BaseException:
             task.close()
             raise
@@ -95,7 +95,7 @@ class LocalClient(BaseClient):
             return out, self._fill_on_device(request, out)
         result = Result(request, out)
         with self._planned((request,)) as task:
-            _fill(task, result.buffer)
+            _run(task.fill(result.buffer))
             return result.finish(), task.next_state
 
     def _stream(self, request: Request) -> Stream:
@@ -109,7 +109,7 @@ class LocalClient(BaseClient):
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
         with self._planned(requests, is_batch=True) as task:
-            _fill(task, result.buffer)
+            _run(task.fill(result.buffer))
 
     def _fill_on_device(self, request: Request, out: Any) -> bytes | None:
         registry = self._engine.registry
@@ -140,8 +140,8 @@ class LocalClient(BaseClient):
             return task.next_state
 
 
-def _fill(task: Task, buffer: Bytes) -> None:
-    for _ in task.fill(buffer):
+def _run(steps: Iterator[object]) -> None:
+    for _ in steps:
         pass
 
 
@@ -149,7 +149,7 @@ def _chunks_of(task: Task) -> Iterator[Bytes]:
     """At least one chunk, which is empty for an empty result."""
     while True:
         chunk = np.empty(min(CHUNK_BYTES, task.total - task.position), np.uint8)
-        _fill(task, chunk)
+        _run(task.fill(chunk))
         yield chunk
         if task.position == task.total:
             return

@@ -132,7 +132,7 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
-        if isinstance(cursor, HeldCursor) and cursor.key is not None and tensors == 1 == len(self._planned):
+        if cursor.memory and isinstance(cursor, HeldCursor) and cursor.key and tensors == 1 == len(self._planned):
             self._leave_shuffle = self._engine.shuffles.join(cursor, self._reservation)
         done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)
@@ -144,8 +144,10 @@ class Task:
         return needs
 
     def _admit(self, memory: int, skip: int) -> None:
-        self._skip += skip
-        self._engine.limits.check("max_skip", self._skip, "this profile would have to draw and discard {:,} numbers")
+        if skip:
+            self._skip += skip
+            problem = "this profile would have to draw and discard {:,} numbers"
+            self._engine.limits.check("max_skip", self._skip, problem)
         self._reservation.hold_cursor(memory)
 
     def _open(self, planned: _Planned, member: int, constants: Constants | None, is_sample: bool = False) -> Cursor:

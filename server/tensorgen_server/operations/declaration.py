@@ -55,7 +55,10 @@ class Option(NamedTuple):
 
     def asked_by(self, recipe: object) -> str | None:
         """The first field with which the recipe asks for it, if any."""
-        return next((field for field, default in self.defaults.items() if getattr(recipe, field) != default), None)
+        for field, default in self.defaults.items():
+            if getattr(recipe, field) != default:
+                return field
+        return None
 
 
 class CpuKernel(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from tensorgen.values.steps import STEP, Steps
-from tensorgen_server.compiler.jit import kernel, prefetch
+from tensorgen_server.compiler.jit import kernel, prefetch, unchecked
 from tensorgen_server.compiler.types import Words
 from tensorgen_server.cursors.held import SHORT_SHUFFLE, Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import identity
@@ -43,7 +43,7 @@ def _shuffle(n: int, rule: Rule, start: BitsT, state: Callable[[BitsT], bytes]) 
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
         found = rule.partners(bits.draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
-        _swap(items, left.start, left.step, partners[:found])
+        unchecked(_swap)(items, left.start, left.step, partners[:found])
         left = left[found:]
         yield
     return items, state(bits)
