@@ -139,7 +139,7 @@ def seed_64(seed: int, window: LongWords) -> None:
 @kernel
 def seed_sequence(value: int, b: Words) -> None:
     """The 624 words that std::seed_seq{value} generates."""
-    n = b.size
+    n = WINDOW_BYTES // 4  # a constant, so that the remainders take no division
     for k in range(n):
         b[k] = 0x8B8B8B8B
     for k in range(n):

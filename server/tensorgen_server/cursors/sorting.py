@@ -30,9 +30,10 @@ def identity(n: int) -> Steps[Words]:
 def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWords, Words]]:
     """Keys of that many bits in rising order, and their items. The arguments are overwritten."""
     spare_keys, spare_items = np.empty_like(keys), np.empty_like(items)
-    for part in parts(keys.size):  # or the first scatter, which writes all over, would fault in every page at once
-        spare_keys[part][::_PAGE_ITEMS] = spare_items[part][::_PAGE_ITEMS] = 0
-        yield
+    if keys.size > STEP:  # the first scatter, which writes all over, would fault in every page at once
+        for part in parts(keys.size):
+            spare_keys[part][::_PAGE_ITEMS] = spare_items[part][::_PAGE_ITEMS] = 0
+            yield
     for shift in range(0, bits, _DIGIT_BITS):
         counts = np.zeros(_DIGITS, np.int64)
         for part in parts(keys.size):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from tensorgen.values.arguments import Array
@@ -24,15 +26,22 @@ from tensorgen_server.profiles.common.uniform import Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.jax import kernels
 
-
-def _key(recipe: RandomRecipe) -> JaxKey:
-    return JaxKey(recipe.seed, x64=recipe.profile is Profile.JAX_KEY or recipe.dtype.itemsize == 8)
+_Key: TypeAlias = tuple[int, int]
 
 
-def _words(key: JaxKey, indices: Integers) -> LongWords:
+def _key(recipe: RandomRecipe) -> _Key:
+    return JaxKey(recipe.seed, x64=recipe.profile is Profile.JAX_KEY or recipe.dtype.itemsize == 8).data
+
+
+def _words(key: _Key, indices: Integers) -> LongWords:
     words = np.empty(indices.size, np.uint64)
-    threefry(indices, key.data, words)
+    threefry(indices, key, words)
     return words
+
+
+def _split(key: _Key) -> list[_Key]:
+    """As `JaxKey.split`, which has no kernel and would take as long as a small fill."""
+    return [divmod(pair, 2**32) for pair in _words(key, np.arange(2, dtype=np.int64)).tolist()]
 
 
 def _bounds(low: float, high: float, dtype: DType) -> Bounds:
@@ -51,7 +60,7 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
 
 
 def _randint(recipe: Uniform, job: Job) -> Cursor:
-    (least, span), keys = integer_bounds(recipe.low, recipe.high, recipe.dtype), _key(recipe).split()
+    (least, span), keys = integer_bounds(recipe.low, recipe.high, recipe.dtype), _split(_key(recipe))
     width = 64 if recipe.dtype is DType.INT64 else 32
     multiplier = (2 ** (width // 2) % span) ** 2 % 2**width % span
     rule = kernels.Remainders(least, signed(span), signed((2**width - 1) // span), signed(multiplier))
@@ -74,12 +83,12 @@ def _normal(recipe: Normal, job: Job) -> Cursor:
     return MappedCursor(job, compute)
 
 
-def _permutation(n: int, key: JaxKey) -> Steps[Built]:
+def _permutation(n: int, key: _Key) -> Steps[Built]:
     """Sorts by fresh 32-bit keys, in as many rounds as give n**3 combinations."""
     items, keys = (yield from identity(n)), np.empty(n, np.uint64)
     combinations = 1
     while combinations < n**3:
-        key, round_key = key.split()
+        key, round_key = _split(key)
         for part in parts(n):
             halves = _words(round_key, np.arange(part.start, part.stop, dtype=np.int64)).view(np.uint32)
             keys[part] = halves[::2] ^ halves[1::2]
