@@ -9,14 +9,11 @@ import numpy as np
 from tensorgen_server.bits.philox import philox
 from tensorgen_server.compiler.jit import helper, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.target import HAS_AVX512, lanes_of
+from tensorgen_server.compiler.target import PHILOX_LANES
 from tensorgen_server.compiler.types import Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
-
-PHILOX_LANES = lanes_of(8 if HAS_AVX512 else 4, 8)
-"""Enough not to wait on its own results. With AVX2's 16 registers more would spill, which a shared core makes slow."""
 
 _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * PHILOX_LANES

@@ -11,12 +11,12 @@ from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen_server.compiler.floats import float_below, narrow_below
 from tensorgen_server.compiler.jit import kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.target import lanes_of
+from tensorgen_server.compiler.target import PHILOX_LANES, lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE, contiguous_start
-from tensorgen_server.operations.common.words import PHILOX_LANES, WORDS, block_halves, tile_words
+from tensorgen_server.operations.common.words import WORDS, block_halves, tile_words
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 

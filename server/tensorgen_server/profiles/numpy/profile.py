@@ -34,9 +34,7 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
     if not recipe.dtype.is_float:
         return sequential_cursor(job, sources.BoundedIntegers(recipe, pcg, is_masked=False))
     check_ordered(low, high)
-    if (low, high) == (0, 1):
-        return sequential_cursor(job, sources.PcgFloats(pcg, recipe.dtype))
-    if recipe.dtype is DType.FLOAT32:
+    if recipe.dtype is DType.FLOAT32 and (low, high) != (0, 1):
         field, value = ("low", low) if low else ("high", high)
         raise Unsupported.about(field, value, "0 to 1 for float32 in profile numpy; float64 takes any bounds")
     return sequential_cursor(job, sources.PcgFloats(pcg, recipe.dtype, low, span_of("high", low, high, DType.FLOAT64)))
