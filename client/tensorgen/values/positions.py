@@ -27,8 +27,8 @@ def bad_state(position: bytes) -> InvalidArgument:
     return InvalidArgument.about("generator.position", position, "a state that a call in this profile returned")
 
 
-def pcg_at(seed: int, position: bytes) -> np.random.PCG64:
-    """A PCG64 at a position. That ends in the increment, unless it is the seed's."""
+def pcg_at(seed: Any, position: bytes) -> np.random.PCG64:
+    """A PCG64, of a seed or a seed sequence, at a position. That ends in the increment, unless it is the seed's."""
     bits = np.random.PCG64(seed)
     if position:
         increment = position[PCG_STATE.size :]

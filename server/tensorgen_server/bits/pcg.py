@@ -3,20 +3,63 @@
 from __future__ import annotations
 
 import copy
+from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.positions import PCG_STATE, pcg_at, pcg_position
+from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked
+from tensorgen_server.compiler.types import Words, signed
 
-_FEW = 1024  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
+_LOW = 0xFFFFFFFF
+_POOL = 4
+
+_FEW = 8192  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
+
+
+@helper
+def _hashed(value: int, constant: int, multiplier: int) -> tuple[int, int]:
+    """A word of the hash, and the next constant."""
+    following = constant * multiplier & _LOW
+    value = (value ^ constant) * following & _LOW
+    return value ^ (value >> 16), following
+
+
+@kernel
+def _expand(seed: int, out: Words) -> None:
+    pool, constant = scratch(_POOL, np.int64), 0x43B0D7E5
+    for at, word in enumerate((seed & _LOW, (seed >> 32) & _LOW, 0, 0)):
+        pool[at], constant = _hashed(word, constant, 0x931E8875)
+    for source in range(_POOL):
+        for target in range(_POOL):
+            if source != target:
+                word, constant = _hashed(pool[source], constant, 0x931E8875)
+                word = (0xCA01F9DD * pool[target] - 0x4973F715 * word) & _LOW
+                pool[target] = word ^ (word >> 16)
+    constant = 0x8B51F9DD
+    for at in range(out.size):
+        out[at], constant = _hashed(pool[at % _POOL], constant, 0x58F38DED)
+
+
+class QuickSeed(ISeedSequence):
+    """The words of `np.random.SeedSequence` for a 64-bit seed. NumPy's own takes longer than to draw 4,096 floats."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = signed(seed)
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+        state = np.empty(n_words, dtype)
+        unchecked(_expand)(self._seed, state.view(np.uint32))
+        return state
 
 
 class Pcg:
     """PCG64. Its state is 128 bits, the unused half of the last 32-bit draw, and any increment but the seed's."""
 
     def __init__(self, seed: int, state: bytes | None) -> None:
-        self._bits = pcg_at(seed, state or b"")
+        self._bits = pcg_at(QuickSeed(seed), state or b"")
         self.generator = np.random.Generator(self._bits)
         self._has_increment = len(state or b"") > PCG_STATE.size
 
@@ -49,7 +92,7 @@ class Pcg:
     def copy(self) -> Pcg:
         """One that goes on from here by itself."""
         twin = copy.copy(self)
-        twin._bits = np.random.PCG64(0)
+        twin._bits = pcg_at(QuickSeed(0), b"")
         twin._bits.state, twin.generator = self._bits.state, np.random.Generator(twin._bits)
         return twin
 

@@ -1,0 +1,27 @@
+"""The quick ways to seed PCG64 and to draw from it, beside NumPy's own."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+
+from tensorgen_server.bits.pcg import _FEW, Pcg, QuickSeed
+from tests.support.strategies import assert_same, seeds
+
+
+@given(seed=seeds)
+@example(seed=2**32 - 1)
+@example(seed=2**32)
+@example(seed=2**63)
+@example(seed=2**64 - 1)
+@pytest.mark.parametrize(("words", "dtype"), [(4, np.uint64), (11, np.uint32)])
+def test_a_seed_expands_as_in_a_seed_sequence(seed, words, dtype):
+    seed %= 2**64
+    assert_same(QuickSeed(seed).generate_state(words, dtype), np.random.SeedSequence(seed).generate_state(words, dtype))
+
+
+@pytest.mark.parametrize("before", [0, 1])
+@pytest.mark.parametrize("count", [_FEW, _FEW + 1, _FEW + 2])
+def test_draws_in_pairs_take_and_leave_an_unused_half(before, count):
+    ours, theirs = Pcg(5, None), np.random.default_rng(5)
+    for size in (before, count, 3):
+        assert_same(ours.draw(size), theirs.integers(2**32, size=size, dtype=np.uint32))
