@@ -65,19 +65,18 @@ class Task:
     Only one thread at a time may use a task, and `close` must be the last thing done.
     """
 
-    position = total = 0
-    """The bytes of the result that are made, and all of them."""
-    next_state: bytes | None = None
-    """For a generator's call, known once the last buffer is full."""
-    _buffer: Bytes = _NO_BUFFER
-    _used = _skip = _open_cursors = 0
-    _cursor: Cursor | None = None
-    _leave_shuffle: Callable[[], None] | None = None
-
     def __init__(self, engine: Engine, reservation: Reservation) -> None:
+        self.position = self.total = 0
+        """The bytes of the result that are made, and all of them."""
+        self.next_state: bytes | None = None
+        """For a generator's call, known once the last buffer is full."""
         self._engine, self._reservation, self._device = engine, reservation, engine.host
         self._planned: list[_Planned] = []
         self._filling: _Filling | None = None
+        self._buffer: Bytes = _NO_BUFFER
+        self._used = self._skip = self._open_cursors = 0
+        self._cursor: Cursor | None = None
+        self._leave_shuffle: Callable[[], None] | None = None
 
     @property
     def devices(self) -> list[Device]:
@@ -132,7 +131,7 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
-        if isinstance(cursor, HeldCursor) and cursor.key is not None and tensors == 1 == len(self._planned):
+        if type(cursor) is HeldCursor and cursor.key is not None and tensors == 1 == len(self._planned):
             self._leave_shuffle = self._engine.shuffles.join(cursor, self._reservation)
         done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)
