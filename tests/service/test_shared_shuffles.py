@@ -2,13 +2,15 @@
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from tensorgen import Randperm, ResourceExhausted, Retry, Sampler
 from tensorgen_server import LocalClient, Server
-from tensorgen_server.cursors.held import Holding
+from tensorgen_server.bits.pcg import Pcg
+from tensorgen_server.cursors.held import HeldCursor, Holding
 from tensorgen_server.profiles.common import fisher_yates
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.strategies import assert_same
@@ -104,3 +106,18 @@ def test_a_step_that_is_interrupted_does_not_spoil_the_shuffle_for_others():
     with pytest.raises(KeyboardInterrupt):
         holding.step()
     assert [holding.step(), holding.step()] == [None, ("items", b"")]
+
+
+@pytest.mark.parametrize("n", [100, 10**5])
+def test_a_shuffle_that_is_interrupted_at_its_end_is_begun_again_from_the_seed(local, monkeypatch, made, n):
+    fill = HeldCursor.fill
+
+    def fill_after_an_interruption(cursor, out):
+        monkeypatch.setattr(HeldCursor, "fill", fill)
+        with mock.patch.object(Pcg, "state", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+            any(cursor.holding.step() for _ in range(n))
+        return fill(cursor, out)
+
+    monkeypatch.setattr(HeldCursor, "fill", fill_after_an_interruption)
+    assert_same(local.randperm(n, seed=77, profile="numpy"), np.random.default_rng(77).permutation(n))
+    assert made.count(n) == 2

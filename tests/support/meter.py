@@ -5,7 +5,6 @@ import sys
 import tracemalloc
 from unittest import mock
 
-from tensorgen_server.backends import cpu
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.jit import KERNELS
 from tensorgen_server.engine.admission import Reservation
@@ -78,7 +77,9 @@ class Meter(Reservation):
     def _watching(self):
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch.object(_Kernel, "__call__", lambda *given: self._count_kernel(*given)))
-            stack.enter_context(mock.patch.object(cpu, "unchecked", lambda kernel: kernel))
+            for name, module in list(sys.modules.items()):
+                if name.startswith("tensorgen_server.") and hasattr(module, "unchecked"):
+                    stack.enter_context(mock.patch.object(module, "unchecked", lambda kernel: kernel))
             # The caches have bounds of their own, and would hide the work of planning.
             stack.enter_context(mock.patch.object(plans, "_known", BoundedCache(0)))
             stack.enter_context(mock.patch.object(planning, "_plans", BoundedCache(0)))

@@ -15,7 +15,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES, bad_state
 from tensorgen_server.bits import jumps
-from tensorgen_server.compiler.jit import helper, kernel, scratch
+from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, LongWords, Words, signed
 from tensorgen_server.compiler.vector import Vector
@@ -174,14 +174,14 @@ class Twister:
         """MT19937 at a saved state, or else seeded with the low 32 bits."""
         twister = cls(np.uint32, state)
         if not state:
-            seed_32(seed % 2**32, twister.window.view(np.uint32))
+            unchecked(seed_32)(seed % 2**32, twister.window.view(np.uint32))
         return twister
 
     @classmethod
     def mt64_direct(cls, seed: int) -> Twister:
         """MT19937-64 seeded with all 64 bits."""
         twister = cls(np.uint64)
-        seed_64(signed(seed), twister.window.view(np.uint64))
+        unchecked(seed_64)(signed(seed), twister.window.view(np.uint64))
         return twister
 
     @classmethod
@@ -189,13 +189,13 @@ class Twister:
         """MT19937-64 at a saved state, or else seeded through a seed_seq of the low 32 bits."""
         twister = cls(np.uint64, state)
         if not state:
-            seed_sequence(seed % 2**32, twister.window.view(np.uint32))
+            unchecked(seed_sequence)(seed % 2**32, twister.window.view(np.uint32))
         return twister
 
     def draw(self, count: int) -> Array:
         """The next words."""
         words = np.empty(count, self._word)
-        draw(self.window, self._word.itemsize, words.view(np.uint8))
+        unchecked(draw)(self.window, self._word.itemsize, words.view(np.uint8))
         return words
 
     def draw_long(self, count: int) -> Array:

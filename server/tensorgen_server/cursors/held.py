@@ -18,8 +18,8 @@ MAX_HELD = 2**31 - 1
 
 _LONGEST_COPY = 2**20  # in one step
 
-SHORT_SHUFFLE = 4096
-"""One of up to this many items is built in one step, and only once."""
+_SHORT_SHUFFLE = 4096
+"""One of up to this many items is built in one step."""
 
 Built: TypeAlias = tuple[Array, bytes]
 """An array, and a generator's next state."""
@@ -98,9 +98,9 @@ class HeldCursor(Cursor):
 
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
-    """For a framework's shuffle. Unless that is short, `build` must start from the beginning at each call."""
+    """For a framework's shuffle. `build` must start from the beginning at each call."""
     n = job.recipe.size
-    holding = _ShortHolding(build) if n <= SHORT_SHUFFLE else Holding(build)
+    holding = _ShortHolding(build) if n <= _SHORT_SHUFFLE else Holding(build)
     cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
     if n > STEP:  # a shorter one is not worth the place of another
         cursor.key = job.recipe, job.state or b""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.steps import STEP, Steps, parts
 from tensorgen_server.compiler.jit import kernel
-from tensorgen_server.compiler.types import Integers, LongWords, Words
+from tensorgen_server.compiler.types import Integers, LongWords, Table, Words
 
 SORT_BYTES = 24
 """Memory that `stable_sort` holds for each item, its arguments included."""
@@ -34,23 +35,34 @@ def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWor
         for part in parts(keys.size):
             spare_keys[part][::_PAGE_ITEMS] = spare_items[part][::_PAGE_ITEMS] = 0
             yield
-    for shift in range(0, bits, _DIGIT_BITS):
-        counts = np.zeros(_DIGITS, np.int64)
+    counts = np.zeros((ceil_div(bits, _DIGIT_BITS), _DIGITS), np.int64)
+    for part in parts(keys.size):
+        _count_digits(keys[part], counts)
+        yield
+    _accumulate(counts)
+    for row, places in enumerate(counts):
         for part in parts(keys.size):
-            _count_digits(keys[part], shift, counts)
-            yield
-        places = np.cumsum(counts) - counts
-        for part in parts(keys.size):
-            _scatter(keys[part], items[part], shift, places, spare_keys, spare_items)
+            _scatter(keys[part], items[part], row * _DIGIT_BITS, places, spare_keys, spare_items)
             yield
         keys, items, spare_keys, spare_items = spare_keys, spare_items, keys, items
     return keys, items
 
 
 @kernel
-def _count_digits(keys: LongWords, shift: int, counts: Integers) -> None:
-    for key in keys:
-        counts[(key >> np.uint64(shift)) & np.uint64(_DIGITS - 1)] += 1
+def _count_digits(keys: LongWords, counts: Table) -> None:
+    """Into a row for each digit of a key, lowest first."""
+    for row in range(len(counts)):
+        for key in keys:
+            counts[row, (key >> np.uint64(row * _DIGIT_BITS)) & np.uint64(_DIGITS - 1)] += 1
+
+
+@kernel
+def _accumulate(counts: Table) -> None:
+    """Replaces each count with the sum of those before it in its row."""
+    for row in range(len(counts)):
+        total = 0
+        for digit in range(_DIGITS):
+            counts[row, digit], total = total, total + counts[row, digit]
 
 
 @kernel

@@ -7,14 +7,14 @@ lets `_swap` fetch their cache lines early, which is most of a large shuffle's t
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorgen.values.steps import STEP, Steps
 from tensorgen_server.compiler.jit import kernel, prefetch, unchecked
 from tensorgen_server.compiler.types import Words
-from tensorgen_server.cursors.held import SHORT_SHUFFLE, Built, shuffle_cursor
+from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import identity
 from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
@@ -31,18 +31,17 @@ class Rule(NamedTuple):
     """The fewest words that so many swaps can take. Rejections make the rule find fewer, never more."""
 
 
-def fisher_yates_cursor(job: Job, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes]) -> Cursor:
-    """A cursor on the shuffle. `state` is asked when it is done."""
-    n = job.recipe.size
-    return shuffle_cursor(job, lambda: _shuffle(n, rule, bits, state), 4)
+def fisher_yates_cursor(job: Job, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]) -> Cursor:
+    """A cursor on the shuffle. `start` makes its generator, and `state` is asked when it is done."""
+    n, unused = job.recipe.size, [start()]  # at once, since that checks the job's state
+    return shuffle_cursor(job, lambda: _shuffle(n, rule, unused.pop() if unused else start(), state), 4)
 
 
-def _shuffle(n: int, rule: Rule, start: BitsT, state: Callable[[BitsT], bytes]) -> Steps[Built]:
-    bits = start if n <= SHORT_SHUFFLE else cast(BitsT, start.copy())
+def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes]) -> Steps[Built]:
     items = yield from identity(n)
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
-        found = rule.partners(bits.draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
+        found = unchecked(rule.partners)(bits.draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
         unchecked(_swap)(items, left.start, left.step, partners[:found])
         left = left[found:]
         yield

@@ -10,6 +10,7 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen_server.compiler.floats import working_type
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.vector import Vector
 
 Bounds: TypeAlias = tuple[float, float, float, float]
@@ -28,4 +29,4 @@ def fraction_of(upper: Vector, lower: Vector, lower_bits: int) -> Vector:
 
 def converter(function: Callable[..., None], bounds: Bounds, dtype: DType) -> Callable[[Array, Array], None]:
     """One of the uniform kernels, as `convert(words, out)`."""
-    return lambda words, out: function(words, bounds, dtype.code, out.size, out.view(np.uint8))
+    return lambda words, out: unchecked(function)(words, bounds, dtype.code, out.size, out.view(np.uint8))

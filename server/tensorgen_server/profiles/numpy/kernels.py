@@ -1,4 +1,4 @@
-"""NumPy's ways from random words to values and to a shuffle's partners."""
+"""NumPy's ways from random words to values and to a shuffle's partners, and its linspace."""
 
 from __future__ import annotations
 
@@ -39,6 +39,18 @@ def stretch(values: Doubles, start: float, span: float) -> None:
     _stretch(values.size, values, start, span)
 
 
+@vector_loop(lanes=8)
+def _linspace(indices: Column, end_point: Vector, line: Sequence[Vector], out: Column) -> None:
+    index, (start, stop, divisor, factor) = indices.load(), line
+    out.store(index.equals(end_point).pick(stop, index.to(np.float64) / divisor * factor + start))
+
+
+@kernel
+def linspace(indices: Integers, end_point: int, line: tuple[float, float, float, float], out: Doubles) -> None:
+    """The elements for a (start, stop, divisor, factor), unfused. That at the index `end_point` is the stop itself."""
+    _linspace(indices.size, indices, end_point, line, out)
+
+
 @kernel
 def partners(words: Words, position: int, _: int, out: Words) -> int:
     """Downwards from n-1: masked words, with those beyond the position rejected."""
@@ -46,7 +58,7 @@ def partners(words: Words, position: int, _: int, out: Words) -> int:
     for word in words:
         while position - found <= (mask >> 1):
             mask >>= 1
-        out[found] = word & mask
+        out[np.uint64(found)] = word & mask
         found += (word & mask) <= position - found
     return found
 

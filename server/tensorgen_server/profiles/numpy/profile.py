@@ -15,6 +15,7 @@ from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Choice, Linspace, Normal, Randperm, Uniform
 from tensorgen_server.bits.pcg import Pcg
 from tensorgen_server.bits.twisters import SpareTwister, Twister
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers
 from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.cursors.sequential import sequential_cursor
@@ -66,27 +67,22 @@ def _legacy_choice(recipe: Choice, job: Job) -> Cursor:
 
 def _permutation(bits_of: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
     rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners)
-    return fisher_yates_cursor(job, rule, bits_of(recipe.seed, job.state), lambda used: used.state())
+    return fisher_yates_cursor(job, rule, lambda: bits_of(recipe.seed, job.state), lambda used: used.state())
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:
     dtype, start, stop = recipe.dtype, float(recipe.start), float(recipe.stop)
     span, steps = span_of("stop", start, stop, DType.FLOAT64), recipe.num - recipe.endpoint
+    # NumPy multiplies by the step, unless that underflows.
+    divisor, factor = (1.0, span / steps) if steps > 0 and span / steps else (float(max(steps, 1)), span)
+    end_point = steps if steps > 0 and recipe.endpoint else -1
 
     def values(indices: Integers) -> Array:
-        line = indices.astype(np.float64)
-        with np.errstate(over="ignore"):  # only at the end point, which is replaced
-            if steps > 0 and span / steps:
-                line *= span / steps
-            else:
-                line /= float(max(steps, 1))
-                line *= span
-            line += start
-        if steps > 0 and recipe.endpoint:
-            line[indices == steps] = stop
+        line = np.empty(indices.size)
+        unchecked(kernels.linspace)(indices, end_point, (start, stop, divisor, factor), line)
         return line if dtype.is_float else np.floor(line)
 
-    ends = values(np.array([0, max(recipe.num - 1, 0)])).tolist()
+    ends = values(np.array([0, max(recipe.num - 1, 0)], np.int64)).tolist()
     for field, given, end in zip(("start", "stop"), (recipe.start, recipe.stop), ends, strict=True):
         if math.isinf(end):
             raise InvalidArgument.about(field, given, f"one whose elements fit {dtype}")

@@ -37,16 +37,15 @@ def uniform(words: LongWords, bounds: Bounds, dtype: int, count: int, out: Bytes
 @kernel
 def partners(words: LongWords, position: int, n: int, out: Words) -> int:
     """Upwards from 1, as libstdc++ does: two partners from one draw by Lemire's method, but one first if n is even."""
-    found = 0
-    for word in words:
-        here = position + found
-        if here == 1 and n % 2 == 0:
-            out[0], found = word >> np.uint64(63), 1
+    found = int(position == 1 and n % 2 == 0)
+    if found:
+        out[0] = words[0] >> np.uint64(63)
+    for word in words[found:]:
+        # The pair's number is the upper half of word * first * second. Each product in turn gives one of its digits.
+        first, second = np.uint64(position + found + 1), np.uint64(position + found + 2)
+        rest, choices = word * first, first * second
+        if rest * second < choices and rest * second < (np.uint64(0) - choices) % choices:
             continue
-        choices = np.uint64((here + 1) * (here + 2))
-        if word * choices < choices and word * choices < (np.uint64(0) - choices) % choices:
-            continue
-        first = multiply_high(word, here + 1)  # the pair's number // (here + 2), with no division
-        out[found], out[found + 1] = first, multiply_high(word, choices) - first * np.uint64(here + 2)
+        out[np.uint64(found)], out[np.uint64(found + 1)] = multiply_high(word, first), multiply_high(rest, second)
         found += 2
     return found

@@ -51,17 +51,16 @@ def _operator_uniform(recipe: Uniform, job: Job) -> Cursor:
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
-    twister = Twister.mt64_sequence(recipe.seed, job.state)
     rule = Rule(range(1, recipe.n), kernels.partners, lambda swaps: ceil_div(swaps, 2))
-    return fisher_yates_cursor(job, rule, twister, Twister.state)
+    return fisher_yates_cursor(job, rule, lambda: Twister.mt64_sequence(recipe.seed, job.state), Twister.state)
 
 
 def _accuracy_randperm(recipe: Randperm, job: Job) -> Cursor:
     """The state is the seed of the next call: the first word that this one leaves unused."""
     if job.state and len(job.state) != 4:
         raise bad_state(job.state)
-    twister = Twister.mt32(int.from_bytes(job.state, "little") if job.state else recipe.seed)
-    return fisher_yates_cursor(job, shuffle_rule(recipe.n), twister, lambda used: used.draw(1).tobytes())
+    seed, rule = int.from_bytes(job.state, "little") if job.state else recipe.seed, shuffle_rule(recipe.n)
+    return fisher_yates_cursor(job, rule, lambda: Twister.mt32(seed), lambda used: used.draw(1).tobytes())
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:

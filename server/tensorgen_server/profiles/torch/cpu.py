@@ -80,8 +80,8 @@ def shuffle_rule(n: int) -> Rule:
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
-    twister = SpareTwister.of(recipe.seed, job.state)
-    return fisher_yates_cursor(job, shuffle_rule(recipe.n), twister, SpareTwister.state)
+    rule = shuffle_rule(recipe.n)
+    return fisher_yates_cursor(job, rule, lambda: SpareTwister.of(recipe.seed, job.state), SpareTwister.state)
 
 
 def linspace_cursor(recipe: Linspace, job: Job, integers_in: DType = DType.FLOAT64) -> Cursor:

@@ -13,7 +13,7 @@ from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.recipes import Normal, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.philox import LOW, philox
-from tensorgen_server.compiler.types import Integers, Words
+from tensorgen_server.compiler.types import Integers, Words, signed
 from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
 from tensorgen_server.interface import Cursor, Job
@@ -66,14 +66,15 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
     bits = min(64, (math.ceil(n - (6.0 * n * n + 1) / (12 * _LOG_NO_REPEATS)) - 1).bit_length())
     width = 32 if bits <= 32 else 64
     launch = Launch(recipe, job.state, 2, width // 8)
+    rule = kernels.Remainders(0, signed(2**width - 1), (2**64 - 1) // (2**width - 1))
 
     def build() -> Steps[Built]:
         keys = np.empty(n, np.uint64)
         for part in parts(n):
             # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
             words = launch.words_at(np.arange(part.start, part.stop, dtype=np.int64), 2)
-            drawn = (words[::2].astype(np.uint64) << np.uint64(32)) | words[1::2]
-            keys[part] = (drawn % np.uint64(2**width - 1)) & np.uint64(2**bits - 1)
+            kernels.integers(words, rule, 8, keys[part].view(np.uint8))
+            keys[part] &= np.uint64(2**bits - 1)
             yield
         keys, items = yield from stable_sort(keys, (yield from identity(n)), bits)
         for part in parts(n):
