@@ -18,11 +18,11 @@ MAX_HELD = 2**31 - 1
 
 _LONGEST_COPY = 2**20  # in one step
 
-_SHORT_SHUFFLE = 4096
+_SHORT_SHUFFLE = 2**14
 """One of up to this many items is built in one step."""
 
 Built: TypeAlias = tuple[Array, bytes]
-"""An array, and a generator's next state."""
+"""An array, and the next state if it is for a generator."""
 
 
 class Holding:
@@ -94,7 +94,7 @@ class HeldCursor(Cursor):
         return None if (built := self.holding.step()) is None else built[1]
 
     def close(self) -> None:
-        vars(self).pop("holding", None)
+        del self.holding
 
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
@@ -103,5 +103,5 @@ def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int)
     holding = _ShortHolding(build) if n <= _SHORT_SHUFFLE else Holding(build)
     cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
     if n > STEP:  # a shorter one is not worth the place of another
-        cursor.key = job.recipe, job.state or b""
+        cursor.key = job.recipe, job.state
     return cursor

@@ -32,6 +32,10 @@ from tensorgen_server.settings import Settings
 
 _TEMPLATE_BYTES = 2048
 
+_HEAP_BYTES = 2**24
+"""glibc keeps free pages up to twice the largest block that the process has freed. In a program that has freed none
+this large, a call's scratch arrays would go back to the system, and take longer to fault in again than to fill."""
+
 
 class LocalClient(BaseClient):
     """Generates in this process, straight into the result. It is thread-safe, and a pickled copy has its settings.
@@ -57,6 +61,7 @@ class LocalClient(BaseClient):
             "max_skip": max_skip,
         }
         self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options), is_embedded=True)
+        np.empty(_HEAP_BYTES, np.uint8)  # freed at once, and never touched
         self._templates: BoundedCache[Template] = BoundedCache(1024 * _TEMPLATE_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -112,7 +112,7 @@ class Task:
                     memory, skip = self._needs(planned)
                 elif template.constants is None:
                     memory = table_bytes(template.request.recipe)
-                if not template.is_native:  # which takes any seed and stream
+                if planned.tensors > 1 and not template.is_native:  # which takes any seed and stream
                     for member in range(1, planned.tensors):
                         planned.item.member(member)
                         if member % _SEEDS_PER_STEP == 0:

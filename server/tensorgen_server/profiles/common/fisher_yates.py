@@ -20,6 +20,7 @@ from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
 
 _AHEAD = 64
+_CACHED = 2**15  # items, so few that fetching them early would only add work
 
 
 class Rule(NamedTuple):
@@ -28,16 +29,17 @@ class Rule(NamedTuple):
     positions: range
     partners: Callable[..., int]
     words_for: Callable[[int], int] = int
-    """The fewest words that so many swaps can take. Rejections make the rule find fewer, never more."""
+    """The words to draw for so many swaps. For a generator, whose next call takes the rest, the fewest that can do."""
 
 
 def fisher_yates_cursor(job: Job, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]) -> Cursor:
-    """A cursor on the shuffle. `start` makes its generator, and `state` is asked when it is done."""
+    """A cursor on the shuffle. `start` makes its generator, and a job with a state asks `state` at the end."""
     n, unused = job.recipe.size, [start()]  # at once, since that checks the job's state
-    return shuffle_cursor(job, lambda: _shuffle(n, rule, unused.pop() if unused else start(), state), 4)
+    wanted = None if job.state is None else state
+    return shuffle_cursor(job, lambda: _shuffle(n, rule, unused.pop() if unused else start(), wanted), 4)
 
 
-def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes]) -> Steps[Built]:
+def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | None) -> Steps[Built]:
     items = yield from identity(n)
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
@@ -45,14 +47,15 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes]) -
         unchecked(_swap)(items, left.start, left.step, partners[:found])
         left = left[found:]
         yield
-    return items, state(bits)
+    return items, state(bits) if state else b""
 
 
 @kernel
 def _swap(items: Words, position: int, direction: int, partners: Words) -> None:
     """Swaps position, position + direction, and so on, with their partners."""
-    last = partners.size - 1
+    last, is_large = partners.size - 1, items.size > _CACHED
     for step in range(partners.size):
-        prefetch(items, np.int64(partners[min(step + _AHEAD, last)]))
+        if is_large:
+            prefetch(items, np.int64(partners[min(step + _AHEAD, last)]))
         here, there = np.uint64(position + direction * step), partners[step]
         items[here], items[there] = items[there], items[here]

@@ -53,10 +53,12 @@ def linspace(indices: Integers, end_point: int, line: tuple[float, float, float,
 
 @kernel
 def partners(words: Words, position: int, _: int, out: Words) -> int:
-    """Downwards from n-1: masked words, with those beyond the position rejected."""
+    """Downwards from n-1: masked words, with those beyond the position rejected. It stops at position 0."""
     mask, found = 0xFFFFFFFF, 0
     for word in words:
         while position - found <= (mask >> 1):
+            if not mask:
+                return found
             mask >>= 1
         out[np.uint64(found)] = word & mask
         found += (word & mask) <= position - found

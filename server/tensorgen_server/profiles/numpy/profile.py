@@ -13,6 +13,7 @@ from tensorgen.values.dtypes import INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument, Unsupported
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Choice, Linspace, Normal, Randperm, Uniform
+from tensorgen.values.steps import STEP
 from tensorgen_server.bits.pcg import Pcg
 from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.jit import unchecked
@@ -65,8 +66,13 @@ def _legacy_choice(recipe: Choice, job: Job) -> Cursor:
     return sequential_cursor(job, sources.Choices(recipe, fractions))
 
 
+def _ample_words(swaps: int) -> int:
+    """Nearly always enough to finish at one go: a whole shuffle takes under 1.5 words for a swap, on average."""
+    return min(3 * swaps // 2 + 16, STEP)
+
+
 def _permutation(bits_of: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
-    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners)
+    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners, _ample_words if job.state is None else int)
     return fisher_yates_cursor(job, rule, lambda: bits_of(recipe.seed, job.state), lambda used: used.state())
 
 
