@@ -9,23 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen_server.compiler.jit import helper, kernel, multiply_high
+from tensorgen_server.bits.twisters import STRETCH, draw
+from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, Doubles, Integers, Words
 from tensorgen_server.compiler.vector import Vector
-from tensorgen_server.profiles.common.uniform import Bounds, fraction_of
+from tensorgen_server.profiles.common.uniform import fraction_of
 
 
 @vector_loop(lanes=8)
-def _legacy_uniform(words: Column, bounds: Sequence[Vector], out: Column) -> None:
+def _legacy_uniform(words: Column, start: Vector, span: Vector, out: Column) -> None:
     upper, lower = words.load_fields(2)
-    out.store(fraction_of(upper >> 5, lower >> 6, 26) * bounds[1] + bounds[0])
+    out.store(fraction_of(upper >> 5, lower >> 6, 26) * span + start)
 
 
 @kernel
-def legacy_uniform(words: Words, bounds: Bounds, _: int, count: int, out: Bytes) -> None:
-    """float64, from two words each."""
-    _legacy_uniform(count, words, bounds, out)
+def legacy_uniform(window: Bytes, start: float, span: float, out: Doubles) -> None:
+    """From two words each, which stay in the first-level cache."""
+    words = scratch(STRETCH, np.uint8)
+    for done in range(0, out.size, STRETCH // 8):
+        count = min(STRETCH // 8, out.size - done)
+        draw(window, 4, words[: 8 * count])
+        _legacy_uniform(count, words.view(np.uint32), start, span, out[done:])
 
 
 @vector_loop(lanes=8)

@@ -46,7 +46,7 @@ def _legacy_uniform(recipe: Uniform, job: Job) -> Cursor:
     twister, low, high = SpareTwister.of(recipe.seed, job.state), float(recipe.low), float(recipe.high)
     if not recipe.dtype.is_float:
         return sequential_cursor(job, sources.BoundedIntegers(recipe, twister, is_masked=True))
-    return sequential_cursor(job, sources.legacy_floats(twister, low, span_of("high", low, high, recipe.dtype)))
+    return sequential_cursor(job, sources.LegacyFloats(twister, low, span_of("high", low, high, recipe.dtype)))
 
 
 def _normal(recipe: Normal, job: Job) -> Cursor:
@@ -62,7 +62,7 @@ def _choice(recipe: Choice, job: Job) -> Cursor:
 
 
 def _legacy_choice(recipe: Choice, job: Job) -> Cursor:
-    fractions = sources.legacy_floats(SpareTwister.of(recipe.seed, job.state))
+    fractions = sources.LegacyFloats(SpareTwister.of(recipe.seed, job.state))
     return sequential_cursor(job, sources.Choices(recipe, fractions))
 
 

@@ -21,7 +21,6 @@ from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sources import Source
 from tensorgen_server.operations.common.bounds import integer_bounds
 from tensorgen_server.profiles.common.twister import TwisterSource
-from tensorgen_server.profiles.common.uniform import converter
 from tensorgen_server.profiles.numpy import kernels
 
 
@@ -42,9 +41,14 @@ class PcgFloats(Source[Pcg]):
         (self.bits.jump if self._dtype is DType.FLOAT64 else self.bits.jump_halves)(count)
 
 
-def legacy_floats(twister: Twister, low: float = 0.0, span: float = 1.0) -> TwisterSource:
+class LegacyFloats(TwisterSource):
     """`RandomState.random` and `uniform`."""
-    return TwisterSource(twister, 2, converter(kernels.legacy_uniform, (low, span, low, low), DType.FLOAT64))
+
+    def __init__(self, twister: Twister, low: float = 0.0, span: float = 1.0) -> None:
+        self.bits, self._words_each, self._low, self._span = twister, 2, low, span
+
+    def produce(self, out: Array) -> None:
+        kernels.legacy_uniform(self.bits.window, self._low, self._span, out)
 
 
 class Ziggurat(Source[Pcg]):
@@ -69,7 +73,7 @@ class Polar(Source[SpareTwister]):
 
     def __init__(self, recipe: Normal, twister: SpareTwister) -> None:
         self.bits, self.dtype, self._mean, self._std = twister, recipe.dtype.dtype, recipe.mean, recipe.std
-        self._fractions = legacy_floats(twister)
+        self._fractions = LegacyFloats(twister)
 
     def produce(self, out: Array) -> None:
         values, done = np.empty(out.size + 1), 0

@@ -17,7 +17,7 @@ from tensorgen.values.errors import Unsupported
 from tensorgen.values.positions import bad_state
 from tensorgen.values.recipes import RandomRecipe, Randperm
 from tensorgen_server.bits.philox import philox
-from tensorgen_server.compiler.jit import kernel, whole_vectors
+from tensorgen_server.compiler.jit import kernel, unchecked, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Integers, Words, signed
@@ -102,7 +102,7 @@ class Launch:
         padded = np.zeros(round_up(indices.size, _LANES), np.int64)
         padded[: indices.size] = indices
         words = np.empty(padded.size * width, np.uint32)
-        _words_at(padded, self._layout, width, words)
+        unchecked(_words_at)(padded, self._layout, width, words)
         return words[: indices.size * width]
 
     def words_of_band(self, band: int, threads: range, width: int) -> Array:
