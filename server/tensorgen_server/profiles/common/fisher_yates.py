@@ -20,7 +20,6 @@ from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
 
 _AHEAD = 64
-_CACHED = 2**15  # items, so few that fetching them early would only add work
 
 
 class Rule(NamedTuple):
@@ -53,9 +52,9 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | 
 @kernel
 def _swap(items: Words, position: int, direction: int, partners: Words) -> None:
     """Swaps position, position + direction, and so on, with their partners."""
-    last, is_large = partners.size - 1, items.size > _CACHED
+    ahead = partners[_AHEAD:]
     for step in range(partners.size):
-        if is_large:
-            prefetch(items, np.int64(partners[min(step + _AHEAD, last)]))
+        if step < ahead.size:
+            prefetch(items, np.int64(ahead[step]))
         here, there = np.uint64(position + direction * step), partners[step]
         items[here], items[there] = items[there], items[here]

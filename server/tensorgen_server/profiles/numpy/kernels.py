@@ -59,15 +59,16 @@ def linspace(indices: Integers, end_point: int, line: tuple[float, float, float,
 @kernel
 def partners(words: Words, position: int, _: int, out: Words) -> int:
     """Downwards from n-1: masked words, with those beyond the position rejected. It stops at position 0."""
-    mask, found = 0xFFFFFFFF, 0
-    for word in words:
-        while position - found <= (mask >> 1):
-            if not mask:
-                return found
+    mask, here, used = 0xFFFFFFFF, position, 0
+    while here and used < words.size:
+        while here <= (mask >> 1):
             mask >>= 1
-        out[np.uint64(found)] = word & mask
-        found += (word & mask) <= position - found
-    return found
+        run = words[used : used + here - (mask >> 1)]  # too few to change the mask
+        for word in run:
+            out[np.uint64(position - here)] = word & mask
+            here -= (word & mask) <= here
+        used += run.size
+    return position - here
 
 
 @kernel
