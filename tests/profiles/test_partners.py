@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tensorgen_server.cursors.held import MAX_HELD
+from tensorgen_server.profiles.numpy import kernels as numpy
 from tensorgen_server.profiles.paddle import kernels as paddle
 from tensorgen_server.profiles.torch import kernels as torch
 
@@ -33,3 +34,14 @@ def test_paddles_pairs_are_the_quotient_and_remainder_of_one_draw(position):
     got = np.empty(len(expected), np.uint32)
     assert paddle.partners(np.array(words, np.uint64), position, MAX_HELD, got) == len(expected)
     assert got.tolist() == expected
+
+
+@pytest.mark.parametrize("position", [1, 2, 255, 256, 2**20 + 300, MAX_HELD - 1])
+def test_numpys_mask_narrows_with_the_position_and_words_beyond_the_last_swap_are_left(position):
+    words, expected = np.random.default_rng(position).integers(2**32, size=999, dtype=np.uint32), []
+    for word in words.tolist():
+        here = position - len(expected)
+        if here and (partner := word % 2 ** here.bit_length()) <= here:
+            expected.append(partner)
+    got = np.empty(words.size, np.uint32)
+    assert got[: numpy.partners(words, position, position + 1, got)].tolist() == expected

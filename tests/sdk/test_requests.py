@@ -36,7 +36,8 @@ def test_any_request_reads_back_as_itself(recipe, data, device, state):
     message.DiscardUnknownFields()
     assert message.ByteSize() == size
     read = decode.request(recipe.operation, message)
-    assert (read.recipe, read.selection.shape, read.device, read.state) == (
+    position = next((decode.state(value) for field, value in message.ListFields() if field.name == "generator"), None)
+    assert (read.recipe, read.selection.shape, read.device, position) == (
         recipe,
         request.selection.shape,
         device,

@@ -15,7 +15,9 @@ from tensorgen.wire import decode, frames
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
 from tensorgen_server.cache import BoundedCache
+from tensorgen_server.engine.items import KEPT_TABLE_BYTES
 from tensorgen_server.engine.task import Task
+from tensorgen_server.operations.planning import constants_of
 from tensorgen_server.service import plans, requests
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
@@ -191,6 +193,25 @@ def test_a_small_call_that_is_new_needs_no_task(client, ask):
     with no_planning():
         tensor = ask(client)
     assert_same(tensor, ask(client, device="numpy"))
+
+
+@pytest.mark.parametrize("recipe", [Linspace(-1, 3, 2**16), Choice(50, range(1, 500), seed=1)], ids=["line", "choice"])
+def test_nor_does_one_whose_table_is_too_large_for_its_plan(client, recipe):
+    expected = client.fetch(recipe, device="numpy")
+    assert constants_of(recipe).table_bytes > KEPT_TABLE_BYTES
+    with no_planning():
+        assert_same(client.fetch(recipe), expected)
+
+
+@pytest.mark.parametrize("profile", ["native", "torch", "numpy"])
+def test_a_generators_calls_share_a_plan_with_lone_ones_and_keep_their_own_positions(client, local, profile):
+    ours, theirs = (each.generator(8, profile=profile) for each in (client, local))
+    for _ in range(2):
+        lone = client.randperm(61, seed=8, profile=profile)
+    with mock.patch.object(decode, "request", side_effect=AssertionError):
+        for _ in range(3):
+            assert_same(ours.randperm(61), theirs.randperm(61))
+            assert_same(client.randperm(61, seed=8, profile=profile), lone)
 
 
 def test_a_request_is_kept_from_its_second_coming(client):

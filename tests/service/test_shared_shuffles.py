@@ -82,6 +82,14 @@ def test_generators_share_a_shuffle_only_from_the_same_position(client):
         assert_same(ours.uniform(3), theirs.random(3))
 
 
+def test_a_generator_does_not_take_the_shuffle_of_a_lone_call_which_draws_too_far(client):
+    ours, theirs = client.generator(2, profile="numpy"), np.random.default_rng(2)
+    expected = theirs.permutation(10**5)[:9]
+    assert_same(client.randperm(10**5, seed=2, profile="numpy", select=np.s_[:9]), expected)
+    assert_same(ours.randperm(10**5, select=np.s_[:9]), expected)
+    assert_same(ours.uniform(3), theirs.random(3))
+
+
 def test_an_embedded_client_keeps_one_shuffle_and_only_for_its_other_parts(made):
     with LocalClient() as client:
         part(client, 1, None)
@@ -119,5 +127,5 @@ def test_a_shuffle_that_is_interrupted_at_its_end_is_begun_again_from_the_seed(l
         return fill(cursor, out)
 
     monkeypatch.setattr(HeldCursor, "fill", fill_after_an_interruption)
-    assert_same(local.randperm(n, seed=77, profile="numpy"), np.random.default_rng(77).permutation(n))
+    assert_same(local.generator(77, profile="numpy").randperm(n), np.random.default_rng(77).permutation(n))
     assert made.count(n) == 2

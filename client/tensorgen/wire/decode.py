@@ -56,7 +56,8 @@ def _selection_key(message: pb.Selection) -> object:
     return tuple(map(_axis, message.axes))
 
 
-def _state(message: pb.GeneratorState) -> bytes:
+def state(message: pb.GeneratorState) -> bytes:
+    """Checks a generator's state, and gives its position."""
     if message.version != STATE_VERSION and (message.version or message.position):
         raise InvalidArgument.about("generator.version", message.version, str(STATE_VERSION))
     if message.position and message.HasField("checksum") and message.checksum != checksum(message.position):
@@ -65,18 +66,17 @@ def _state(message: pb.GeneratorState) -> bytes:
 
 
 def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
-    """Checks an operation's request message, which has no unknown fields. Where it has no seed, one is drawn."""
+    """Checks all but the generator of a request that has no unknown fields. Where it has no seed, one is drawn."""
     common: dict[str, Any] = cut_out
     common["dtype"] = _enum("dtype", message.dtype, _DTYPES)
     common["profile"] = _enum("profile", message.profile, _PROFILES)
     if message.HasField("gpu"):
         common["gpu"] = Gpu(message.gpu.sm_count, message.gpu.threads_per_sm)
-    if is_random := issubclass(RECIPES[operation], RandomRecipe):
+    if issubclass(RECIPES[operation], RandomRecipe):
         common["seed"], common["stream"] = optional(message, "seed"), message.stream
     recipe = CODECS[operation].read(message, **common)
     key = _selection_key(message.selection) if message.HasField("selection") else None
-    state = _state(message.generator) if is_random and message.HasField("generator") else None
-    return Request(recipe, select(recipe.shape, key), message.device, state)
+    return Request(recipe, select(recipe.shape, key), message.device, None)
 
 
 def devices(raw: bytes) -> list[DeviceInfo]:

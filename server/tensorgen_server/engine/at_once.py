@@ -43,7 +43,9 @@ class AtOnce:
 
     def _fill_tensor(self, item: Item) -> int:
         template, nbytes = item.template, item.template.nbytes
-        if nbytes > self._most or template.request.state is not None or (kernel := self._kernel(template)) is None:
+        if nbytes > self._most or template.request.state is not None or not self._is_for_host(template):
+            return 0
+        if (kernel := template.kernel or template.passing_kernel()) is None:
             return 0
         kernel.write(item.key(0), 0, self._buffer[:nbytes])
         return nbytes
@@ -53,7 +55,7 @@ class AtOnce:
         for template, seeds, _ in order.items:
             tensors = len(seeds) or 1
             total, steps = total + tensors * template.room, steps + (0 if template.is_checked else _CHECK_SHARE)
-            if total > self._most or self._kernel(template) is None:
+            if total > self._most or not self._is_for_host(template) or template.kernel is None:
                 return 0
             if (steps := steps + tensors / template.per_step) > _MOST_STEPS:
                 return 0
@@ -62,8 +64,8 @@ class AtOnce:
             used = item.write(0, len(item.seeds) or 1, self._buffer, used, item.template.room)
         return used
 
-    def _kernel(self, template: Template) -> NativeKernel | None:
-        """Checks the template, and gives its kernel if it is for the host."""
+    def _is_for_host(self, template: Template) -> bool:
+        """Checks the template first."""
         if not template.is_checked:
             template.check()
-        return template.kernel if template.kernel and self.engine.device_for(template.request) is self.host else None
+        return template.is_native and self.engine.device_for(template.request) is self.host

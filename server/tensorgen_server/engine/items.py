@@ -58,11 +58,20 @@ class Template:
     def keep(self, constants: Constants) -> None:
         """Holds on to the constants, unless they are large."""
         if constants.table_bytes <= KEPT_TABLE_BYTES:
-            recipe, selection, _, _ = self.request
-            self.constants = constants
-            if selection.size and is_one_step(selection, recipe.dtype, constants.parameters):
-                self.kernel = NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
-                self.per_step = min(SMALL // selection.size or 1, _TENSORS_PER_STEP)
+            self.constants, self.kernel = constants, self._kernel_of(constants)
+            if self.kernel is not None:
+                self.per_step = min(SMALL // self.request.selection.size or 1, _TENSORS_PER_STEP)
+
+    def passing_kernel(self) -> NativeKernel | None:
+        """A kernel for one use, where the constants are too large to keep but are at hand."""
+        outcome = constants_of(self.request.recipe) if self.is_native and self.constants is None else None
+        return self._kernel_of(outcome) if isinstance(outcome, Constants) else None
+
+    def _kernel_of(self, constants: Constants) -> NativeKernel | None:
+        recipe, selection, _, _ = self.request
+        if selection.size and is_one_step(selection, recipe.dtype, constants.parameters):
+            return NativeKernel(selection, recipe.dtype, constants.parameters, constants.overlay)
+        return None
 
 
 class Item(NamedTuple):

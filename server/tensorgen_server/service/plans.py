@@ -1,4 +1,4 @@
-"""The plan cache: a request that keeps coming with other seeds is not decoded or checked again."""
+"""The plan cache: a request that keeps coming with other seeds or states is not decoded or checked again."""
 
 from __future__ import annotations
 
@@ -27,21 +27,27 @@ _LONGEST_REMEMBERED = 512
 _ANY_PROFILES_SEED = 1
 
 _known: BoundedCache[tuple[Template, int]] = BoundedCache(KEPT_BYTES)
-"""Templates and their memory, by the bytes of a request without its seed and stream."""
+"""Templates and their memory, by the bytes of a request without its seed, stream and generator."""
 
 
 def item_of(operation: str, message: Any, is_resumed: bool, cut_out: CutOut = None) -> tuple[Item, int]:
-    """An operation's request as an item, and the memory of that. The message loses its seed and stream."""
+    """An operation's request as an item, and the memory of that. The message loses all that the cache ignores."""
+    state = None
     if is_random := operation in RANDOM:
         seed, stream = message.seed if message.HasField("seed") else None, message.stream
         message.seed, message.stream = _ANY_PROFILES_SEED, 0
+        if message.HasField("generator"):
+            state = decode.state(message.generator)
+            message.ClearField("generator")
     unseeded = message.SerializeToString()
     known = None if cut_out else _known.get((operation, unseeded))
     template, memory = known or _decode(operation, message, unseeded, cut_out)
     if not is_random:
         return Item(template), memory
+    if state is not None:
+        template, memory = Template(template.request._replace(state=state)), memory + len(state)
     if seed is None:
-        if is_resumed or template.request.state:
+        if is_resumed or state:
             raise InvalidArgument.about("seed", None, "the seed that its header gave, since this call continues one")
         seed = as_seed(None, template.request.recipe.profile)
     return Item(template, (seed,), (stream,)), memory

@@ -136,7 +136,7 @@ class Responses:
             buffer = self._small = np.empty(left, np.uint8)
         else:
             buffer = self._new_message(min(CHUNK_BYTES, left))
-        self._runner.start(self._task.fill(buffer), is_small=left <= SMALL_BYTES)
+        self._runner.start(self._task.fill(buffer), is_small=left <= SMALL_BYTES and not self._runner.has_queued)
 
     def _new_message(self, nbytes: int) -> Array:
         prefix, self._headers = frames.prefix(self._headers, self._task.position, nbytes), []

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen_server.bits.twisters import STRETCH, draw
+from tensorgen_server.bits import twisters
+from tensorgen_server.bits.twisters import STRETCH
 from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, Doubles, Integers, Words
@@ -29,7 +30,7 @@ def legacy_uniform(window: Bytes, start: float, span: float, out: Doubles) -> No
     words = scratch(STRETCH, np.uint8)
     for done in range(0, out.size, STRETCH // 8):
         count = min(STRETCH // 8, out.size - done)
-        draw(window, 4, words[: 8 * count])
+        twisters.draw(window, 4, words[: 8 * count])
         _legacy_uniform(count, words.view(np.uint32), start, span, out[done:])
 
 
