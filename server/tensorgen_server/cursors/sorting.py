@@ -6,13 +6,14 @@ import numpy as np
 
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.steps import STEP, Steps, parts
-from tensorgen_server.compiler.jit import kernel
+from tensorgen_server.compiler.jit import kernel, prefetch
 from tensorgen_server.compiler.types import Integers, LongWords, Table, Words
 
 SORT_BYTES = 24
 """Memory that `stable_sort` holds for each item, its arguments included."""
 
 _PAGE_ITEMS = 512
+_CACHED = 2**17  # items, so few that to fetch them early only adds work
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
@@ -71,6 +72,8 @@ def _scatter(
 ) -> None:
     for at in range(keys.size):
         digit = (keys[at] >> np.uint64(shift)) & np.uint64(_DIGITS - 1)
-        place = np.uint64(places[digit])
-        new_keys[place], new_items[place] = keys[at], items[at]
-        places[digit] += 1
+        place = places[digit]
+        new_keys[np.uint64(place)], new_items[np.uint64(place)], places[digit] = keys[at], items[at], place + 1
+        if new_keys.size > _CACHED:  # the next lines: a processor cannot follow so many runs by itself
+            prefetch(new_keys, place + 8)
+            prefetch(new_items, place + 16)
