@@ -91,3 +91,12 @@ def test_a_step_is_not_kept_where_the_device_could_change():
         assert {fetch(body).header.device for _ in range(4)} == {"cpu"}
         with no_reading(), pytest.raises(grpc.RpcError, match="an internal error"):
             fetch(body)
+
+
+@pytest.mark.parametrize(("num", "is_kept"), [(50, True), (160, False)], ids=["plain", "like a seed"])
+def test_a_linspace_is_kept_whole_unless_it_seems_to_have_a_seed(client, num, is_kept):
+    for dtype in 4 * ["int32", "int64"]:
+        assert client.linspace(0, 2 * num - 2, num, dtype=dtype).tolist() == list(range(0, 2 * num, 2))
+    with mock.patch.object(handlers, "read_short", side_effect=handlers.read_short) as reading:
+        assert client.linspace(0, 2 * num - 2, num, dtype="int32").tolist() == list(range(0, 2 * num, 2))
+    assert reading.called != is_kept

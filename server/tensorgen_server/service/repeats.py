@@ -52,9 +52,9 @@ class Repeats:
 
     def answer(self, call: Call, raw: bytes) -> bytes | None:
         """The response, if its step is kept."""
-        if len(raw) not in self._lengths or call.method == "Batch" or (found := _SEEDED.fullmatch(raw)) is None:
+        if len(raw) not in self._lengths or call.method == "Batch":
             return None
-        before, seed, stream, after = found.groups(b"")
+        before, seed, stream, after = _pieces(raw, _SEEDED.fullmatch(raw))
         if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
             return None
         operation, kernel, nbytes, before_seed, after_seed = step
@@ -65,17 +65,22 @@ class Repeats:
     def keep(self, call: Call, raw: bytes, item: Item) -> None:
         """Takes the lone item of a call that was answered at once."""
         template, found = item.template, _SEEDED.fullmatch(raw)
-        if not (found and item.seeds and template.kernel and template.constants):
+        if not (template.kernel and template.constants and self._at_once.engine.names_host(template.request)):
             return
-        if not (self._at_once.engine.names_host(template.request) and _holds_seeds(call.method, found, item)):
+        if bool(found) != bool(item.seeds) or (found and not _holds_seeds(call.method, found, item)):
             return
-        before, seed, stream, after = found.groups(b"")
-        header = header_of(template.request, item.seeds[0], self._at_once.host.name)
+        before, seed, stream, after = _pieces(raw, found)
+        header = header_of(template.request, item.seeds[0] if found else None, self._at_once.host.name)
         start, _, end = frames.prefix([header], 0, template.nbytes).partition(header)
         step = _Step(call.operation, template.kernel, template.nbytes, start + header.removesuffix(seed), end)
         memory = _STEP_BYTES + _BYTES_PER_REQUEST_BYTE * len(raw) + template.constants.table_bytes
         self._known.put((call.method, before, len(seed), len(stream), after), step, memory)
         self._lengths.add(len(raw))
+
+
+def _pieces(raw: bytes, found: re.Match[bytes] | None) -> tuple[bytes, ...]:
+    """What stands before the seed, the seed, the stream, and the rest. A linspace has only the first."""
+    return found.groups(b"") if found else (raw, b"", b"", b"")
 
 
 def _holds_seeds(method: str, found: re.Match[bytes], item: Item) -> bool:
