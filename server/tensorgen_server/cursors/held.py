@@ -94,7 +94,8 @@ class HeldCursor(Cursor):
         return None if (built := self.holding.step()) is None else built[1]
 
     def close(self) -> None:
-        del self.holding
+        if hasattr(self, "holding"):
+            del self.holding
 
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
