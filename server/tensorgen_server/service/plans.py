@@ -1,4 +1,4 @@
-"""The plan cache: a request that keeps coming with other seeds or states is not decoded or checked again."""
+"""The plan cache: a request that keeps coming with other seeds is not decoded or checked again."""
 
 from __future__ import annotations
 
