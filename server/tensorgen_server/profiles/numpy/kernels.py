@@ -27,11 +27,11 @@ def _legacy_uniform(words: Column, start: Vector, span: Vector, out: Column) -> 
 @kernel
 def legacy_uniform(window: Bytes, start: float, span: float, out: Doubles) -> None:
     """From two words each, which stay in the first-level cache."""
-    words = scratch(STRETCH, np.uint8)
+    words = scratch(STRETCH, np.uint8).view(np.uint32)
     for done in range(0, out.size, STRETCH // 8):
         count = min(STRETCH // 8, out.size - done)
-        twisters.draw(window, 4, words[: 8 * count])
-        _legacy_uniform(count, words.view(np.uint32), start, span, out[done:])
+        twisters.draw(window, words.itemsize, words[: 2 * count].view(np.uint8))
+        _legacy_uniform(count, words, start, span, out[done:])
 
 
 @vector_loop(lanes=8)
