@@ -1,5 +1,8 @@
 """Lazy tensors, alone and on a Dask cluster of processes."""
 
+import os
+from unittest import mock
+
 import dask
 import distributed
 import numpy as np
@@ -14,6 +17,7 @@ from tests.support.strategies import assert_same
 def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
+        mock.patch.dict(os.environ),  # where Dask leaves its workers' settings for malloc, threads and hashing
         distributed.LocalCluster(processes=True, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as scheduler,
     ):
