@@ -10,10 +10,10 @@ from numpy.random.bit_generator import ISeedSequence
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.positions import PCG_STATE, pcg_at, pcg_position
+from tensorgen_server.bits.philox import LOW
 from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked
 from tensorgen_server.compiler.types import Words, signed
 
-_LOW = 0xFFFFFFFF
 _POOL = 4
 
 _FEW = 8192  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
@@ -22,21 +22,21 @@ _FEW = 8192  # 32-bit draws, which NumPy makes one by one in less time than it t
 @helper
 def _hashed(value: int, constant: int, multiplier: int) -> tuple[int, int]:
     """A word of the hash, and the next constant."""
-    following = constant * multiplier & _LOW
-    value = (value ^ constant) * following & _LOW
+    following = constant * multiplier & LOW
+    value = (value ^ constant) * following & LOW
     return value ^ (value >> 16), following
 
 
 @kernel
 def _expand(seed: int, out: Words) -> None:
     pool, constant = scratch(_POOL, np.int64), 0x43B0D7E5
-    for at, word in enumerate((seed & _LOW, (seed >> 32) & _LOW, 0, 0)):
+    for at, word in enumerate((seed & LOW, (seed >> 32) & LOW, 0, 0)):
         pool[at], constant = _hashed(word, constant, 0x931E8875)
     for source in range(_POOL):
         for target in range(_POOL):
             if source != target:
                 word, constant = _hashed(pool[source], constant, 0x931E8875)
-                word = (0xCA01F9DD * pool[target] - 0x4973F715 * word) & _LOW
+                word = (0xCA01F9DD * pool[target] - 0x4973F715 * word) & LOW
                 pool[target] = word ^ (word >> 16)
     constant = 0x8B51F9DD
     for at in range(out.size):

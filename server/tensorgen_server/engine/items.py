@@ -63,8 +63,8 @@ class Template:
                 self.per_step = min(SMALL // self.request.selection.size or 1, _TENSORS_PER_STEP)
 
     def passing_kernel(self) -> NativeKernel | None:
-        """A kernel for one use, where the constants are too large to keep but are at hand."""
-        outcome = constants_of(self.request.recipe) if self.is_native and self.constants is None else None
+        """A native kernel for one use, where the constants are too large to keep but are at hand."""
+        outcome = constants_of(self.request.recipe) if self.constants is None else None
         return self._kernel_of(outcome) if isinstance(outcome, Constants) else None
 
     def _kernel_of(self, constants: Constants) -> NativeKernel | None:

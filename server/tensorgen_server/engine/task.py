@@ -112,7 +112,7 @@ class Task:
                     memory, skip = self._needs(planned)
                 elif template.constants is None:
                     memory = table_bytes(template.request.recipe)
-                if planned.tensors > 1 and not template.is_native:  # which takes any seed and stream
+                if not template.is_native:  # which takes any seed and stream
                     for member in range(1, planned.tensors):
                         planned.item.member(member)
                         if member % _SEEDS_PER_STEP == 0:
@@ -131,7 +131,7 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
-        if type(cursor) is HeldCursor and cursor.key is not None and tensors == 1 == len(self._planned):
+        if isinstance(cursor, HeldCursor) and cursor.key is not None and tensors == 1 == len(self._planned):
             self._leave_shuffle = self._engine.shuffles.join(cursor, self._reservation)
         done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)

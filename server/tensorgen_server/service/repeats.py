@@ -64,9 +64,10 @@ class Repeats:
 
     def keep(self, call: Call, raw: bytes, item: Item) -> None:
         """Takes the lone item of a call that was answered at once."""
-        template, found = item.template, _SEEDED.fullmatch(raw)
+        template = item.template
         if not (template.kernel and template.constants and self._at_once.engine.names_host(template.request)):
             return
+        found = _SEEDED.fullmatch(raw)
         if bool(found) != bool(item.seeds) or (found and not _holds_seeds(call.method, found, item)):
             return
         before, seed, stream, after = _pieces(raw, found)

@@ -28,21 +28,30 @@ class Rule(NamedTuple):
     positions: range
     partners: Callable[..., int]
     words_for: Callable[[int], int] = int
-    """The words to draw for so many swaps. For a generator, whose next call takes the rest, the fewest that can do."""
+    """The fewest words that can do for so many swaps, which leaves the rest to a generator's next call."""
+    ample_words_for: Callable[[int], int] | None = None
+    """For a rule that rejects some words: as many as will probably do, where no call follows."""
 
 
 def fisher_yates_cursor(job: Job, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]) -> Cursor:
     """A cursor on the shuffle. `start` makes its generator, and a job with a state asks `state` at the end."""
-    n, unused = job.recipe.size, [start()]  # at once, since that checks the job's state
-    wanted = None if job.state is None else state
-    return shuffle_cursor(job, lambda: _shuffle(n, rule, unused.pop() if unused else start(), wanted), 4)
+    first: BitsT | None = start()  # at once, since that checks the job's state
+    n, wanted = job.recipe.size, None if job.state is None else state
+
+    def build() -> Steps[Built]:
+        nonlocal first
+        bits, first = first or start(), None
+        return _shuffle(n, rule, bits, wanted)
+
+    return shuffle_cursor(job, build, 4)
 
 
 def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | None) -> Steps[Built]:
+    words_for = rule.words_for if state or rule.ample_words_for is None else rule.ample_words_for
     items = yield from identity(n)
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
-        found = unchecked(rule.partners)(bits.draw(rule.words_for(min(len(left), STEP))), left.start, n, partners)
+        found = unchecked(rule.partners)(bits.draw(words_for(min(len(left), STEP))), left.start, n, partners)
         unchecked(_swap)(items, left.start, left.step, partners[:found])
         left = left[found:]
         yield

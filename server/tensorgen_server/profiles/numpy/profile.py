@@ -72,7 +72,7 @@ def _ample_words(swaps: int) -> int:
 
 
 def _permutation(bits_of: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
-    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners, _ample_words if job.state is None else int)
+    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners, ample_words_for=_ample_words)
     return fisher_yates_cursor(job, rule, lambda: bits_of(recipe.seed, job.state), lambda used: used.state())
 
 

@@ -20,7 +20,7 @@ from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sources import Source
 from tensorgen_server.operations.common.bounds import integer_bounds
-from tensorgen_server.profiles.common.twister import TwisterSource
+from tensorgen_server.profiles.common.twister import EvenSource
 from tensorgen_server.profiles.numpy import kernels
 
 
@@ -41,11 +41,13 @@ class PcgFloats(Source[Pcg]):
         (self.bits.jump if self._dtype is DType.FLOAT64 else self.bits.jump_halves)(count)
 
 
-class LegacyFloats(TwisterSource):
+class LegacyFloats(EvenSource):
     """`RandomState.random` and `uniform`."""
 
+    words_each = 2
+
     def __init__(self, twister: Twister, low: float = 0.0, span: float = 1.0) -> None:
-        self.bits, self._words_each, self._low, self._span = twister, 2, low, span
+        self.bits, self._low, self._span = twister, low, span
 
     def produce(self, out: Array) -> None:
         kernels.legacy_uniform(self.bits.window, self._low, self._span, out)

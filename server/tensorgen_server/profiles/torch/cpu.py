@@ -19,7 +19,7 @@ from tensorgen_server.operations.common.bounds import check_in_range, check_orde
 from tensorgen_server.operations.normal import TRUNCATION
 from tensorgen_server.profiles.common.casts import span_of, to_float, working_dtype
 from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
-from tensorgen_server.profiles.common.twister import TwisterSource
+from tensorgen_server.profiles.common.twister import EvenSource, TwisterSource
 from tensorgen_server.profiles.common.two_sided import two_sided_cursor
 from tensorgen_server.profiles.common.uniform import Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation
@@ -62,11 +62,12 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
     return sequential_cursor(job, _NarrowFloats(twister, bounds, dtype))
 
 
-class _NarrowFloats(TwisterSource):
+class _NarrowFloats(EvenSource):
+    words_each = 1
     block, step = 2**26, 2**20  # nothing lies between the twister and the result
 
     def __init__(self, twister: Twister, bounds: Bounds, dtype: DType) -> None:
-        self.bits, self._words_each, self._arguments = twister, 1, (bounds, dtype.code, dtype.itemsize)
+        self.bits, self._arguments = twister, (bounds, dtype.code, dtype.itemsize)
 
     def produce(self, out: Array) -> None:
         kernels.narrow_floats(self.bits.window, *self._arguments, out.view(np.uint8))
