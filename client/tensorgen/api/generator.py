@@ -209,7 +209,7 @@ class Generator(_Sequence[Array]):
 
     def _draw(self, request: Request, out: Any) -> Array:
         with self._turn:
-            array, position = self._fetch(request._replace(state=self._position), out)
+            array, position = self._fetch(request.at(self._position), out)
             self._position = position or b""
         return array
 
@@ -238,6 +238,6 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
         if (loop := asyncio.get_running_loop()) is not self._loop and not self._turn.locked():
             self._loop, self._turn = loop, asyncio.Lock()  # a lock serves only the loop that first waited for it
         async with self._turn:
-            array, position = await self._fetch(request._replace(state=self._position), out)
+            array, position = await self._fetch(request.at(self._position), out)
             self._position = position or b""
         return array

@@ -96,7 +96,7 @@ class DType(str, enum.Enum):
         bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return bfloat16
 
-    @property
+    @cached_property
     def largest_shuffle(self) -> int:
         """The greatest n for which all of 0..n-1 are exact."""
         return (1 << self.precision) + self.is_float

@@ -50,6 +50,10 @@ class Request(NamedTuple):
         checked = as_recipe(recipe)
         return cls(checked, resolve_selection(checked.shape, select), as_device(device), state)
 
+    def at(self, state: bytes) -> Request:
+        """The same, as a generator's call from this position."""
+        return Request(self.recipe, self.selection, self.device, state)
+
     @property
     def nbytes(self) -> int:
         """The size of the result."""

@@ -6,7 +6,6 @@ length of the data, and the data. It is valid protobuf, and any other layout is 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -16,9 +15,14 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import ProtocolError
 from tensorgen.values.positions import checksum
 from tensorgen.values.requests import STATE_VERSION
-from tensorgen.wire.writers import length_delimited, varint
+from tensorgen.wire.writers import Writers, length_delimited, varint
 
-_HEADER, _NEXT_STATE, _OFFSET, _DATA = 0x0A, 0x12, 0x18, 0x22
+_HEADER, _NEXT_STATE = 0x0A, 0x12
+_OFFSET, _DATA = b"\x18", b"\x22"
+_STATE = Writers(pb.GeneratorState)
+
+_PADDINGS = [_OFFSET + b"\x80" * (-(length + 2) % 8) + b"\0" for length in range(8)]
+"""By the length of the rest, modulo 8. The last of several offset fields counts, so a first one serves as padding."""
 
 _R = TypeVar("_R", pb.FetchResponse, pb.BatchResponse)
 
@@ -26,25 +30,19 @@ _R = TypeVar("_R", pb.FetchResponse, pb.BatchResponse)
 def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
     """What stands before `nbytes` of data. Its length is a multiple of 8, so kernels write aligned elements."""
     head = b"".join([length_delimited(_HEADER, header) for header in headers])
-    return head + _tail(len(head) % 8, offset, nbytes)
-
-
-@functools.lru_cache(maxsize=1024)
-def _tail(start: int, offset: int, nbytes: int) -> bytes:
-    tail = b"%c%b%c%b" % (_OFFSET, varint(offset), _DATA, varint(nbytes))
-    # The last of several offset fields counts, so a first one, a zero of 1 to 8 groups, serves as padding.
-    return b"%c%b\0%b" % (_OFFSET, b"\x80" * (-(start + len(tail) + 2) % 8), tail)
+    tail = _OFFSET + varint(offset) + _DATA + varint(nbytes)
+    return head + _PADDINGS[(len(head) + len(tail)) % 8] + tail
 
 
 def state_field(position: bytes) -> bytes:
     """A generator's next state, to stand before a prefix."""
-    state = pb.GeneratorState(version=STATE_VERSION, position=position, checksum=checksum(position))
-    return length_delimited(_NEXT_STATE, state.SerializeToString())
+    state = _STATE.version(STATE_VERSION) + _STATE.position(position) + _STATE.checksum(checksum(position))
+    return length_delimited(_NEXT_STATE, state)
 
 
 def parse(kind: type[_R], raw: bytes, likely_bytes: int) -> tuple[_R, memoryview]:
     """A response, and its data. If that comes last and has the likely size, it is only a view of `raw`."""
-    key, start = b"%c%b" % (_DATA, varint(likely_bytes)), len(raw) - likely_bytes
+    key, start = _DATA + varint(likely_bytes), len(raw) - likely_bytes
     if start > 0 and raw.endswith(key, 0, start):
         try:  # which succeeds only if the key starts a field
             return kind.FromString(raw[: start - len(key)]), memoryview(raw)[start:]

@@ -25,6 +25,10 @@ _CONTINUED = [int.from_bytes(b"\x80" * (length - 1), "little") for length in ran
 
 def varint(value: int) -> bytes:
     """A number from 0 to 2**64 - 1, as protobuf writes it."""
+    if value < 0x80:
+        return _BYTES[value]
+    if value < 0x4000:
+        return _BYTES[(value & 0x7F) | 0x80] + _BYTES[value >> 7]
     if value >> 28:  # as most seeds are. To open gaps after every 28, 14 and 7 bits takes half the time of the loop.
         spread = (value & 0xFFFFFFF) | ((value & 0xFFFFFFF0000000) << 4) | ((value >> 56) << 64)
         spread += (spread & 0xFFFC0000FFFC000) * 3

@@ -45,7 +45,7 @@ def item_of(operation: str, message: Any, is_resumed: bool, cut_out: CutOut = No
     if not is_random:
         return Item(template), memory
     if state is not None:
-        template, memory = Template(template.request._replace(state=state)), memory + len(state)
+        template, memory = Template(template.request.at(state)), memory + len(state)
     if seed is None:
         if is_resumed or state:
             raise InvalidArgument.about("seed", None, "the seed that its header gave, since this call continues one")

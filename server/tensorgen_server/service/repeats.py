@@ -22,15 +22,14 @@ from tensorgen_server.service.fields import read_varint
 from tensorgen_server.service.requests import read_short
 
 _UINT64 = rb"([\x80-\xff]{0,8}[\x00-\x7f]|[\x80-\xff]{9}[\x00\x01])"
-_SEED, _STREAM = (
-    re.escape(varint(number << 3))
-    for number in (pb.UniformRequest.SEED_FIELD_NUMBER, pb.UniformRequest.STREAM_FIELD_NUMBER)
-)
-_SEEDED = re.compile(b"(.*)%b%b(?:%b%b)?(.*)" % (_SEED, _UINT64, _STREAM, _UINT64), re.DOTALL)
+_SEED, _STREAM = varint(pb.UniformRequest.SEED_FIELD_NUMBER << 3), varint(pb.UniformRequest.STREAM_FIELD_NUMBER << 3)
+_SEEDED = re.compile(b"(.*)%b%b(?:%b%b)?(.*)" % (re.escape(_SEED), _UINT64, re.escape(_STREAM), _UINT64), re.DOTALL)
 """What looks like a seed, perhaps a stream, and the bytes around them."""
 
 _STEP_BYTES, _BYTES_PER_REQUEST_BYTE = 1024, 16
 """The allowance for a step, beside its table."""
+
+_START_BYTES = 128
 
 
 class _Step(NamedTuple):
@@ -47,12 +46,13 @@ class Repeats:
 
     def __init__(self, at_once: AtOnce) -> None:
         self._at_once = at_once
-        self._known: BoundedCache[_Step] = BoundedCache(6 * 2**20)
-        self._lengths: set[int] = set()  # of requests that have been kept, so that most others need no search
+        self._known: BoundedCache[_Step] = BoundedCache(5 * 2**20)
+        self._starts: BoundedCache[bool] = BoundedCache(2**20)
+        """How the kept requests begin, so that most others need no search."""
 
     def answer(self, call: Call, raw: bytes) -> bytes | None:
         """The response, if its step is kept."""
-        if len(raw) not in self._lengths or call.method == "Batch":
+        if call.method == "Batch" or not self._starts.get(_start_of(raw)):
             return None
         before, seed, stream, after = _pieces(raw, _SEEDED.fullmatch(raw))
         if (step := self._known.get((call.method, before, len(seed), len(stream), after))) is None:
@@ -76,7 +76,12 @@ class Repeats:
         step = _Step(call.operation, template.kernel, template.nbytes, start + header.removesuffix(seed), end)
         memory = _STEP_BYTES + _BYTES_PER_REQUEST_BYTE * len(raw) + template.constants.table_bytes
         self._known.put((call.method, before, len(seed), len(stream), after), step, memory)
-        self._lengths.add(len(raw))
+        self._starts.put(_start_of(raw), True, _START_BYTES)
+
+
+def _start_of(raw: bytes) -> int:
+    """Stands for a request's length, and for its first bytes as far as they cannot be the seed."""
+    return hash((len(raw), raw[:64].partition(_SEED)[0]))
 
 
 def _pieces(raw: bytes, found: re.Match[bytes] | None) -> tuple[bytes, ...]:
