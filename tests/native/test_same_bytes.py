@@ -62,13 +62,20 @@ def test_large_tensors_are_the_same_by_every_way(client, recipe):
     assert_same(client.fetch(recipe), expected)
 
 
-@pytest.mark.parametrize("edge", [2**31, 2**32, 2**34, 2**63 - 1500])
+@pytest.mark.parametrize("edge", [2**31, 2**32, 2**33, 2**34, 2**63 - 1500])
 @pytest.mark.parametrize("start", [-1028, -1027])
 def test_selections_across_the_edges_of_32_bits(client, edge, start):
     top, part = 2**63 - 1, [edge + start, edge + 1024, 1]
     common = {"seed": 1, "select": [part]}
     for recipe, vector in (
         (Uniform(top, seed=1), {"op": "uniform", "dtype": "float32", "shape": [top]}),
+        *(
+            (
+                Uniform(top, -5, 100, dtype=dtype, seed=1),
+                {"op": "uniform", "dtype": dtype, "shape": [top], "low": -5, "high": 100},
+            )
+            for dtype in ("int8", "int16", "int32", "int64")
+        ),
         (Randperm(top, seed=1), {"op": "randperm", "dtype": "int64", "n": top}),
         (
             Linspace(0, 1, top, dtype="float64"),

@@ -86,7 +86,9 @@ def as_stream(value: object) -> int:
 
 def as_flag(field: str, value: object) -> bool:
     """True or False, and not merely something that has a truth value."""
-    number = value if type(value) is bool else _unwrap(value)
+    if type(value) is bool:
+        return value
+    number = _unwrap(value)
     if number not in (0, 1):
         raise InvalidArgument.about(field, value, "True or False")
     return bool(number)

@@ -142,21 +142,23 @@ def seed_sequence(value: int, b: Words) -> None:
     n = WINDOW_BYTES // 4  # a constant, so that the remainders take no division
     for k in range(n):
         b[k] = 0x8B8B8B8B
+    last = np.int64(b[-1])  # the word before the k-th, for which each round would otherwise wait on memory
     for k in range(n):
         p, q = (k + 306) % n, (k + 317) % n
-        x = np.int64(b[k] ^ b[p] ^ b[k - 1])
+        x = np.int64(b[k] ^ b[p]) ^ last
         r = 1664525 * (x ^ (x >> 27))
-        t = r + (1 if k == 0 else 1 + value if k == 1 else k)
+        last = (r + (1 if k == 0 else 1 + value if k == 1 else k)) & 0xFFFFFFFF
         b[p] += r
-        b[q] += t
-        b[k] = t
+        b[q] += last
+        b[k] = last
     for k in range(n):
         p, q = (k + 306) % n, (k + 317) % n
-        x = np.int64(b[k] + b[p] + b[k - 1]) & 0xFFFFFFFF
+        x = (np.int64(b[k] + b[p]) + last) & 0xFFFFFFFF
         r = 1566083941 * (x ^ (x >> 27))
+        last = r - k
         b[p] ^= r
-        b[q] ^= r - k
-        b[k] = r - k
+        b[q] ^= last
+        b[k] = last
 
 
 class Twister:

@@ -6,31 +6,35 @@ import numpy as np
 
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.steps import STEP, Steps, parts
-from tensorgen_server.compiler.jit import kernel, prefetch
+from tensorgen_server.compiler.jit import kernel, prefetch, unchecked
 from tensorgen_server.compiler.types import Integers, LongWords, Table, Words
 
 SORT_BYTES = 24
 """Memory that `stable_sort` holds for each item, its arguments included."""
 
 _PAGE_ITEMS = 512
-_CACHED = 2**17  # items, so few that to fetch them early only adds work
+_CACHED = 2**19  # items, so few that to fetch them early only adds work
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
+
+SPARE_BIT = 3 * _DIGIT_BITS
+"""The first that a sort by 32 bits does not look at."""
 
 
 def identity(n: int) -> Steps[Words]:
     """0..n-1."""
-    if n <= STEP:
-        return np.arange(n, dtype=np.uint32)
-    items, first = np.empty(n, np.uint32), np.arange(STEP, dtype=np.uint32)
-    for part in parts(n):
-        np.add(first[: part.stop - part.start], np.uint32(part.start), out=items[part])  # twice as quick as arange
+    items = np.empty(n, np.uint32)
+    for start in range(0, n, STEP):
+        unchecked(_count_up)(start, items[start : start + STEP])
         yield
     return items
 
 
 def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWords, Words]]:
-    """Keys of that many bits in rising order, and their items. The arguments are overwritten."""
+    """Keys in rising order of so many low bits, and their items, if any. The arguments are overwritten.
+
+    Without items it takes half the time. An item can ride in the bits of a 32-bit key from SPARE_BIT on.
+    """
     spare_keys, spare_items = np.empty_like(keys), np.empty_like(items)
     if keys.size > STEP:  # the first scatter, which writes all over, would fault in every page at once
         for part in parts(keys.size):
@@ -38,15 +42,22 @@ def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWor
             yield
     counts = np.zeros((ceil_div(bits, _DIGIT_BITS), _DIGITS), np.int64)
     for part in parts(keys.size):
-        _count_digits(keys[part], counts)
+        unchecked(_count_digits)(keys[part], counts)
         yield
     _accumulate(counts)
     for row, places in enumerate(counts):
         for part in parts(keys.size):
-            _scatter(keys[part], items[part], row * _DIGIT_BITS, places, spare_keys, spare_items)
+            unchecked(_scatter)(keys[part], items[part], row * _DIGIT_BITS, places, spare_keys, spare_items)
             yield
         keys, items, spare_keys, spare_items = spare_keys, spare_items, keys, items
     return keys, items
+
+
+@kernel
+def _count_up(start: int, out: Words) -> None:
+    """Quicker than arange."""
+    for at in range(out.size):
+        out[at] = start + at
 
 
 @kernel
@@ -73,7 +84,9 @@ def _scatter(
     for at in range(keys.size):
         digit = (keys[at] >> np.uint64(shift)) & np.uint64(_DIGITS - 1)
         place = places[digit]
-        new_keys[np.uint64(place)], new_items[np.uint64(place)], places[digit] = keys[at], items[at], place + 1
-        if new_keys.size > _CACHED:  # the next lines: a processor cannot follow so many runs by itself
+        places[digit], new_keys[np.uint64(place)] = place + 1, keys[at]
+        if items.size:
+            new_items[np.uint64(place)] = items[at]
+        if new_keys.size > _CACHED and not place % 8:  # a processor cannot follow so many runs by itself
             prefetch(new_keys, place + 8)
-            prefetch(new_items, place + 16)
+            prefetch(new_items, place + 16 if items.size else 0)

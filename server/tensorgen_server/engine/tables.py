@@ -10,10 +10,11 @@ from tensorgen_server.operations.planning import LARGE_TABLE_BYTES, constants_of
 
 
 def kept_constants(recipe: Recipe, spare: Spare) -> Steps[Constants]:
-    """A native recipe's constants: from the spare memory, from the cache of plans, or made anew."""
+    """A native recipe's constants: from the cache of plans, from the spare memory, or made anew."""
+    if isinstance(outcome := constants_of(recipe), Constants):
+        return outcome
     key = plan_key(recipe)
-    outcome = spare.get(key) or constants_of(recipe)
-    constants = outcome if isinstance(outcome, Constants) else (yield from outcome)
+    constants: Constants = spare.get(key) or (yield from outcome)
     if constants.table_bytes > LARGE_TABLE_BYTES:
         spare.put(key, constants, constants.table_bytes)
     return constants

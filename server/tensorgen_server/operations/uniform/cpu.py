@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen_server.compiler.floats import float_below, narrow_below
-from tensorgen_server.compiler.jit import kernel, scratch
+from tensorgen_server.compiler.jit import helper, kernel, scratch
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import PHILOX_LANES, lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers
@@ -84,6 +84,13 @@ def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: An
     out.store(*(_plain_round_down(point, grid.exponent, DType.FLOAT32).view(np.uint64) for point in points))
 
 
+@helper
+def _is_whole_blocks(start: int, index: int, count: int, each: int) -> bool:
+    """Whether a tile is successive blocks of `each` elements, whose counters share their upper half."""
+    is_aligned = start >= 0 and index % each == 0 and count == TILE
+    return is_aligned and (index // each) >> 32 == ((index + count) // each) >> 32
+
+
 @kernel
 def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int, itemsize: int, out: Bytes) -> None:
     words, size, shift = scratch(WORDS, np.uint32), out.size // itemsize, 0
@@ -93,8 +100,7 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
     is_plain, start = grid.exponent >= (-1022 if itemsize == 8 else -126), contiguous_start(walk)
     for done in range(0, size, TILE):
         count, target, index = min(TILE, size - done), out[done * itemsize :], start + position + done
-        is_whole_blocks = start >= 0 and index % 4 == 0 and count == TILE
-        if itemsize == 4 and is_plain and is_whole_blocks and (index >> 34) == ((index + count) >> 34):
+        if itemsize == 4 and is_plain and _is_whole_blocks(start, index, count, 4):
             _single_blocks(TILE // 4, min(shift, 1), index // 4, key, grid, shift, target)
             continue
         tile = words[tile_words(walk, position + done, count, key, 2 if itemsize == 8 else 1, words) :]
@@ -106,11 +112,22 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
             _scaled_floats(count, dtype, tile, grid, target)
 
 
+def _integer(bits: Vector, bounds: Any, itemsize: int) -> Vector:
+    """For a span of under 2**32, from 64 bits."""
+    offset = bits.multiply_high_narrow(bounds.span.view(np.uint64))
+    integer: Vector = offset.view(np.int64) + bounds.base
+    return integer.to(f"i{itemsize}")
+
+
 @vector_loop(lanes=16, variants=(1, 2, 4, 8))
 def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
-    """For a span of under 2**32, from 64 bits."""
-    offset = words.load(np.uint64).multiply_high_narrow(bounds.span.view(np.uint64))
-    out.store((offset.view(np.int64) + bounds.base).to(f"i{itemsize}"))
+    out.store(_integer(words.load(np.uint64), bounds, itemsize))
+
+
+@vector_loop(lanes=PHILOX_LANES, variants=(1, 2, 4, 8))
+def _integer_blocks(itemsize: int, first: Vector, key: Sequence[Vector], bounds: Any, out: Column) -> None:
+    """As `_single_blocks`, to two integers."""
+    out.store(*(_integer(half, bounds, itemsize) for half in block_halves(out.ramp(first), first >> 32, key)))
 
 
 @vector_loop(lanes=16, variants=(4, 8))
@@ -130,9 +147,12 @@ def _wide_integers(words: Column, bounds: Any, out: Column) -> None:
 
 @kernel
 def integers(walk: Integers, position: int, key: Key, bounds: IntegerRange, _: int, itemsize: int, out: Bytes) -> None:
-    words, size = scratch(WORDS, np.uint32), out.size // itemsize
+    words, size, start = scratch(WORDS, np.uint32), out.size // itemsize, contiguous_start(walk)
     for done in range(0, size, TILE):
-        count, target = min(TILE, size - done), out[done * itemsize :]
+        count, target, index = min(TILE, size - done), out[done * itemsize :], start + position + done
+        if 0 < bounds.span < 2**32 and _is_whole_blocks(start, index, count, 2):
+            _integer_blocks(TILE // 2, itemsize, index // 2, key, bounds, target)
+            continue
         tile = words[tile_words(walk, position + done, count, key, bounds.words, words) :]
         if bounds.span == 2**32:
             _word_integers(count, itemsize, tile, bounds, target)

@@ -20,6 +20,7 @@ from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
 
 _AHEAD = 64
+_CACHED = 2**17  # items, so few that to fetch them early only adds work
 
 
 class Rule(NamedTuple):
@@ -61,7 +62,7 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | 
 @kernel
 def _swap(items: Words, position: int, direction: int, partners: Words) -> None:
     """Swaps position, position + direction, and so on, with their partners."""
-    ahead = partners[_AHEAD:]
+    ahead = partners[_AHEAD if items.size > _CACHED else partners.size :]
     for step in range(partners.size):
         if step < ahead.size:
             prefetch(items, np.int64(ahead[step]))

@@ -11,9 +11,9 @@ from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Linspace
 from tensorgen_server.compiler.floats import rounded, working_type
-from tensorgen_server.compiler.jit import kernel
+from tensorgen_server.compiler.jit import kernel, unchecked
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.types import Doubles, Integers
+from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.interface import Cursor, Job
@@ -47,27 +47,38 @@ def two_sided_cursor(
     line = first, last, to_float(span / to_float(num - 1, arithmetic), arithmetic)
 
     def compute(indices: Integers, out: Array) -> None:
-        values = np.empty(indices.size, np.float64)
-        _elements(indices, num, line, arithmetic.code, int(fused), values)
-        out[:] = values
+        values = out if dtype in (DType.FLOAT32, DType.FLOAT64) else np.empty(indices.size, np.float64)
+        unchecked(_elements)(indices, num, line, arithmetic.code, int(fused), values.view(np.uint8))
+        if values is not out:
+            out[:] = values
 
     return MappedCursor(job, compute)
 
 
-@vector_loop(lanes=8, variants=FLOATS)
-def _two_sided(dtype: DType, indices: Column, num: Vector, line: Sequence[Vector], fused: Vector, out: Column) -> None:
+def _element(dtype: DType, index: Vector, num: Vector, line: Sequence[Vector], fused: Vector) -> Vector:
     start, stop, step = (value.to(working_type(dtype)) for value in line)
-    index = indices.load()
     is_rising = index < (num >> 1)
     k = rounded(is_rising.pick(index, num - 1 - index).to(working_type(dtype)), dtype)
     end, step = is_rising.pick(start, stop), is_rising.pick(step, -step)
-    value = fused.equals(0).pick(rounded(rounded(step * k, dtype) + end, dtype), step.fma(k, end))
-    out.store(value.to(np.float64))
+    return fused.equals(0).pick(rounded(rounded(step * k, dtype) + end, dtype), step.fma(k, end))
+
+
+@vector_loop(lanes=8, variants=FLOATS)
+def _singles(dtype: DType, indices: Column, num: Vector, line: Sequence[Vector], fused: Vector, out: Column) -> None:
+    out.store(_element(dtype, indices.load(), num, line, fused).to(np.float32))
+
+
+@vector_loop(lanes=8, variants=FLOATS)
+def _doubles(dtype: DType, indices: Column, num: Vector, line: Sequence[Vector], fused: Vector, out: Column) -> None:
+    out.store(_element(dtype, indices.load(), num, line, fused).to(np.float64))
 
 
 @kernel
 def _elements(
-    indices: Integers, num: int, line: tuple[float, float, float], arithmetic: int, fused: int, out: Doubles
+    indices: Integers, num: int, line: tuple[float, float, float], arithmetic: int, fused: int, out: Bytes
 ) -> None:
-    """The elements for a (start, stop, step), computed in the dtype `arithmetic` and widened."""
-    _two_sided(indices.size, arithmetic, indices, num, line, fused, out)
+    """The elements for a (start, stop, step), computed in the dtype `arithmetic`, as float32 or float64."""
+    if out.size == 4 * indices.size:
+        _singles(indices.size, arithmetic, indices, num, line, fused, out)
+    else:
+        _doubles(indices.size, arithmetic, indices, num, line, fused, out)

@@ -13,8 +13,9 @@ from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
 from tensorgen_server.compiler.jit import kernel
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
-from tensorgen_server.compiler.types import Bytes, LongWords
+from tensorgen_server.compiler.types import Bytes, LongWords, Words
 from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.cursors.sorting import SPARE_BIT
 from tensorgen_server.profiles.common.uniform import Bounds, unpack
 from tensorgen_server.profiles.jax.erf_inverse import erf_inverse
 
@@ -87,3 +88,10 @@ def _integers(itemsize: int, upper: Column, lower: Column, rule: Any, out: Colum
 def integers(upper: LongWords, lower: LongWords, rule: Remainders, itemsize: int, out: Bytes) -> None:
     """From the words of two keys."""
     _integers(upper.size, itemsize, upper, lower, rule, out)
+
+
+@kernel
+def sort_keys(words: LongWords, items: Words, keys: LongWords) -> None:
+    """32 bits from each word, and above them the item that they decide the place of."""
+    for at in range(words.size):
+        keys[at] = np.uint32(words[at] ^ (words[at] >> np.uint64(32))) | (np.uint64(items[at]) << np.uint64(SPARE_BIT))

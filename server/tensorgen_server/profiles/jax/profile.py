@@ -14,10 +14,11 @@ from tensorgen.values.recipes import Normal, RandomRecipe, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.threefry import threefry
 from tensorgen_server.compiler.floats import NARROW_FLOATS
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers, LongWords, signed
 from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.mapped import MappedCursor
-from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
+from tensorgen_server.cursors.sorting import SORT_BYTES, SPARE_BIT, identity, stable_sort
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import integer_bounds
 from tensorgen_server.operations.normal.plan import check_no_overflow
@@ -35,7 +36,7 @@ def _key(recipe: RandomRecipe) -> _Key:
 
 def _words(key: _Key, indices: Integers) -> LongWords:
     words = np.empty(indices.size, np.uint64)
-    threefry(indices, key, words)
+    unchecked(threefry)(indices, key, words)
     return words
 
 
@@ -90,10 +91,13 @@ def _permutation(n: int, key: _Key) -> Steps[Built]:
     while combinations < n**3:
         key, round_key = _split(key)
         for part in parts(n):
-            halves = _words(round_key, np.arange(part.start, part.stop, dtype=np.int64)).view(np.uint32)
-            keys[part] = halves[::2] ^ halves[1::2]
+            words = _words(round_key, np.arange(part.start, part.stop, dtype=np.int64))
+            unchecked(kernels.sort_keys)(words, items[part], keys[part])
             yield
-        keys, items = yield from stable_sort(keys, items, 32)
+        keys, _ = yield from stable_sort(keys, items[:0], 32)
+        for part in parts(n):
+            np.right_shift(keys[part], np.uint64(SPARE_BIT), out=items[part], casting="unsafe")
+            yield
         combinations *= 2**32 - 1
     return items, b""
 

@@ -17,6 +17,7 @@ from tensorgen.values.recipes import Choice, Normal, Uniform
 from tensorgen.values.steps import parts
 from tensorgen_server.bits.pcg import Pcg
 from tensorgen_server.bits.twisters import SpareTwister, Twister
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sources import Source
 from tensorgen_server.operations.common.bounds import integer_bounds
@@ -50,7 +51,7 @@ class LegacyFloats(EvenSource):
         self.bits, self._low, self._span = twister, low, span
 
     def produce(self, out: Array) -> None:
-        kernels.legacy_uniform(self.bits.window, self._low, self._span, out)
+        unchecked(kernels.legacy_uniform)(self.bits.window, self._low, self._span, out)
 
 
 class Ziggurat(Source[Pcg]):

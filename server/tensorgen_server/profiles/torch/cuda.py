@@ -13,6 +13,7 @@ from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.recipes import Normal, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.philox import LOW, philox
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers, Words, signed
 from tensorgen_server.cursors.held import Built, shuffle_cursor
 from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
@@ -48,7 +49,8 @@ def _normal(recipe: Normal, job: Job) -> Cursor:
 
     def at(indices: Integers) -> Array:
         values = np.empty((2, indices.size), np.float32)
-        box_muller.card_pairs(launch.words_at(indices, 2), bell, *values.view(np.uint8))
+        pairs = values.view(np.uint8)
+        unchecked(box_muller.card_pairs)(launch.words_at(indices, 2), bell, pairs[0], pairs[1])
         chosen: Array = np.where((indices // launch.threads) & 1, values[1], values[0])
         return chosen
 
@@ -73,7 +75,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
         for part in parts(n):
             # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
             words = launch.words_at(np.arange(part.start, part.stop, dtype=np.int64), 2)
-            kernels.integers(words, rule, 8, keys[part].view(np.uint8))
+            unchecked(kernels.integers)(words, rule, 8, keys[part].view(np.uint8))
             keys[part] &= np.uint64(2**bits - 1)
             yield
         keys, items = yield from stable_sort(keys, (yield from identity(n)), bits)
