@@ -169,7 +169,7 @@ class Twister:
         if state and (len(state) != WINDOW_BYTES or not any(state[8:])):
             raise bad_state(state)
         self._word = np.dtype(word)
-        self.window = np.frombuffer(bytearray(state), np.uint8) if state else np.zeros(WINDOW_BYTES, np.uint8)
+        self.window = np.frombuffer(bytearray(state), np.uint8) if state else np.empty(WINDOW_BYTES, np.uint8)
 
     @classmethod
     def mt32(cls: type[_T], seed: int, state: bytes | None = None) -> _T:

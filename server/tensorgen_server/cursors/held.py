@@ -100,7 +100,7 @@ class HeldCursor(Cursor):
 
 def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
     """For a framework's shuffle. `build` must start from the beginning at each call."""
-    n = job.recipe.size
+    (n,) = job.recipe.shape
     holding = _ShortHolding(build) if n <= _SHORT_SHUFFLE else Holding(build)
     cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
     if n > STEP:  # a shorter one is not worth the place of another

@@ -12,6 +12,7 @@ from tensorgen_server.compiler.types import Integers, LongWords, Table, Words
 SORT_BYTES = 24
 """Memory that `stable_sort` holds for each item, its arguments included."""
 
+_FEW = 2**13
 _PAGE_ITEMS = 512
 _CACHED = 2**19  # items, so few that to fetch them early only adds work
 _DIGIT_BITS = 11
@@ -23,9 +24,11 @@ SPARE_BIT = 3 * _DIGIT_BITS
 
 def identity(n: int) -> Steps[Words]:
     """0..n-1."""
+    if n <= _FEW:
+        return np.arange(n, dtype=np.uint32)
     items = np.empty(n, np.uint32)
-    for start in range(0, n, STEP):
-        unchecked(_count_up)(start, items[start : start + STEP])
+    for part in parts(n):
+        unchecked(_count_up)(part.start, items[part])
         yield
     return items
 
@@ -55,7 +58,7 @@ def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWor
 
 @kernel
 def _count_up(start: int, out: Words) -> None:
-    """Quicker than arange."""
+    """Quicker than arange, for more than a few."""
     for at in range(out.size):
         out[at] = start + at
 

@@ -37,7 +37,7 @@ class Rule(NamedTuple):
 def fisher_yates_cursor(job: Job, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]) -> Cursor:
     """A cursor on the shuffle. `start` makes its generator, and a job with a state asks `state` at the end."""
     first: BitsT | None = start()  # at once, since that checks the job's state
-    n, wanted = job.recipe.size, None if job.state is None else state
+    (n,), wanted = job.recipe.shape, None if job.state is None else state
 
     def build() -> Steps[Built]:
         nonlocal first
@@ -54,8 +54,8 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | 
     while left:
         found = unchecked(rule.partners)(bits.draw(words_for(min(len(left), STEP))), left.start, n, partners)
         unchecked(_swap)(items, left.start, left.step, partners[:found])
-        left = left[found:]
-        yield
+        if left := left[found:]:
+            yield
     return items, state(bits) if state else b""
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen.values.positions import bad_state
 from tensorgen.values.recipes import Linspace, Randperm, Uniform
@@ -51,7 +50,7 @@ def _operator_uniform(recipe: Uniform, job: Job) -> Cursor:
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
-    rule = Rule(range(1, recipe.n), kernels.partners, lambda swaps: ceil_div(swaps, 2))
+    rule = Rule(range(1, recipe.n), kernels.partners, lambda swaps: (swaps + 1) // 2)
     return fisher_yates_cursor(job, rule, lambda: Twister.mt64_sequence(recipe.seed, job.state), Twister.state)
 
 
