@@ -224,7 +224,8 @@ def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[
 def _place(piece: Array, placed: Array, length: int) -> int:
     """Checks indices and copies them, with the negative ones resolved. Returns the greatest."""
     placed[:] = piece
-    if (greatest := int(np.maximum.reduce(placed.view(np.uint64)))) < length:  # so none is negative
+    unsigned = placed.view(np.uint64)
+    if (greatest := unsigned.item(unsigned.argmax())) < length:  # so none is negative. `max` is slower to start.
         return greatest
     _check_index(int(piece.min()), length)
     _check_index(int(piece.max()), length)
