@@ -36,7 +36,7 @@ def identity(n: int) -> Steps[Words]:
 def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWords, Words]]:
     """Keys in rising order of so many low bits, and their items, if any. The arguments are overwritten.
 
-    Without items it takes half the time. An item can ride in the bits of a 32-bit key from SPARE_BIT on.
+    Without items it moves keys twice as fast. An item can ride in the bits of a 32-bit key from SPARE_BIT on.
     """
     spare_keys, spare_items = np.empty_like(keys), np.empty_like(items)
     if keys.size > STEP:  # the first scatter, which writes all over, would fault in every page at once
