@@ -14,6 +14,9 @@ from tensorgen_server.operations.common.walk import walk_of, write_indices
 BLOCK = 2**14
 """Elements passed from one kernel to the next at a time: few enough to stay in the second-level cache."""
 
+_SHARED_BLOCK = 2 * BLOCK
+"""Threads that share a fill wait for the GIL between kernels, which costs them more than the cache saves."""
+
 
 class MappedCursor(IndexedCursor):
     """Calls `function(indices, out)` a block at a time."""
@@ -28,9 +31,9 @@ class MappedCursor(IndexedCursor):
 
     def compute(self, position: int, out: Array) -> None:
         walk, start = walk_of(self.job.selection, position, out.size)
-        room = np.empty(min(out.size, BLOCK), np.int64)
-        for done in range(0, out.size, BLOCK):
-            part, indices = out[done : done + BLOCK], room[: out.size - done]
+        room = np.empty(min(out.size, _SHARED_BLOCK), np.int64)
+        for done in range(0, out.size, _SHARED_BLOCK):
+            part, indices = out[done : done + _SHARED_BLOCK], room[: out.size - done]
             write_indices(walk, start + done, indices)
             self._function(indices, part)
 
