@@ -47,7 +47,8 @@ class Operations(abc.ABC, Generic[ResultT]):
         out: Any = None,
     ) -> ResultT:
         """`num` evenly spaced values, each the exact value rounded once."""
-        recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype_for(out, dtype), profile=profile, gpu=gpu)
+        dtype = dtype if out is None else dtype_for(out, dtype)
+        recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype, profile=profile, gpu=gpu)
         return self.fetch(recipe, device=device, select=select, out=out)
 
     def uniform(

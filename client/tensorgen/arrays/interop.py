@@ -20,7 +20,7 @@ def is_torch(value: object) -> bool:
 
 def dtype_for(out: Any, dtype: object) -> object:
     """The dtype that was asked for, or else that of a torch tensor which is to be filled."""
-    return out.dtype if dtype is None and out is not None and is_torch(out) else dtype
+    return out.dtype if dtype is None and is_torch(out) else dtype
 
 
 def note_write(out: object) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
+from tensorgen.values.positions import checksum
 from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import RandomRecipe, Recipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
@@ -39,8 +40,14 @@ def stream_request(request: Request, unseeded: bytes = b"") -> bytes:
     if device:
         parts.append(fields.device(device))
     if state is not None:
-        parts.append(fields.generator(_STATE.version(STATE_VERSION) + _STATE.position(state)))
+        parts.append(fields.generator(generator_state(state, has_checksum=False)))
     return b"".join(parts)
+
+
+def generator_state(position: bytes, has_checksum: bool) -> bytes:
+    """The GeneratorState. A request needs no checksum, since the SDK checks a saved state as it loads it."""
+    state = _STATE.version(STATE_VERSION) + _STATE.position(position)
+    return state + _STATE.checksum(checksum(position)) if has_checksum else state
 
 
 def fetch_request(request: Request) -> bytes:

@@ -13,13 +13,11 @@ from google.protobuf.message import DecodeError
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import ProtocolError
-from tensorgen.values.positions import checksum
-from tensorgen.values.requests import STATE_VERSION
-from tensorgen.wire.writers import Writers, length_delimited, varint
+from tensorgen.wire import encode
+from tensorgen.wire.writers import length_delimited, varint
 
 _HEADER, _NEXT_STATE = 0x0A, 0x12
 _OFFSET, _DATA = b"\x18", b"\x22"
-_STATE = Writers(pb.GeneratorState)
 
 _PADDINGS = [_OFFSET + b"\x80" * (-(length + 2) % 8) + b"\0" for length in range(8)]
 """By the length of the rest, modulo 8. The last of several offset fields counts, so a first one serves as padding."""
@@ -36,8 +34,7 @@ def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
 
 def state_field(position: bytes) -> bytes:
     """A generator's next state, to stand before a prefix."""
-    state = _STATE.version(STATE_VERSION) + _STATE.position(position) + _STATE.checksum(checksum(position))
-    return length_delimited(_NEXT_STATE, state)
+    return length_delimited(_NEXT_STATE, encode.generator_state(position, has_checksum=True))
 
 
 def parse(kind: type[_R], raw: bytes, likely_bytes: int) -> tuple[_R, memoryview]:
