@@ -25,6 +25,9 @@ _SCATTERED_GRAIN = 2**14
 """The fewest elements worth a thread of their own, where they are not in long runs."""
 _LONG_RUN = 16
 
+_EMBEDDED_STEPS = 16
+"""An embedded caller has no other call waiting for its turn, and the team idles at the end of each fill."""
+
 _KERNELS = {kind: kernel for operation in OPERATIONS.values() for kind, kernel in operation.cpu.KERNELS.items()}
 
 _DECLARED = dict(native_kernels(OPERATIONS.values())) | {
@@ -96,8 +99,9 @@ class CpuDevice(Device):
     kernels = _DECLARED
     opts_in = ADDITIONS
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, is_embedded: bool = False) -> None:
         self._team = Team(threads or usable_cores())
+        self._grains_per_fill = PARTS_PER_THREAD * self._team.size * (_EMBEDDED_STEPS if is_embedded else 1)
         self.description = f"this host, {self._team.size} thread{'s' * (self._team.size > 1)}"
 
     def open(self, job: Job) -> Cursor:
@@ -115,12 +119,12 @@ class CpuDevice(Device):
         if plan and _KERNELS[type(plan.parameters)].is_quick and not is_scattered:
             return SharedCursor(cursor, self._team, cursor.grain, longest=sys.maxsize)
         grain = min(_SCATTERED_GRAIN, cursor.grain) if is_scattered else cursor.grain
-        return SharedCursor(cursor, self._team, grain, longest=grain * PARTS_PER_THREAD * self._team.size)
+        return SharedCursor(cursor, self._team, grain, longest=grain * self._grains_per_fill)
 
     def close(self) -> None:
         self._team.close()
 
 
-def devices(threads: int | None = None) -> list[Device]:
+def devices(threads: int | None = None, is_embedded: bool = False) -> list[Device]:
     """The entry point."""
-    return [CpuDevice(threads)]
+    return [CpuDevice(threads, is_embedded)]

@@ -42,7 +42,13 @@ def _reason(error: BaseException) -> str:
 class Registry:
     """The devices of one server or LocalClient. Backends load when first needed, or all at once in `warm_up`."""
 
-    def __init__(self, threads: int | None = None, backends: Iterable[str] = (), extra: Iterable[Device] = ()) -> None:
+    def __init__(
+        self,
+        threads: int | None = None,
+        backends: Iterable[str] = (),
+        extra: Iterable[Device] = (),
+        is_embedded: bool = False,
+    ) -> None:
         self._entry_points = _entry_points()
         if "cpu" not in self._entry_points:
             raise Unavailable("the cpu backend is not registered: install the package, rather than put it on the path")
@@ -56,7 +62,7 @@ class Registry:
         self.on_change: Callable[[], object] = lambda: None
         """Called, on any thread, when a device is taken out of service or returns."""
         self._closed = threading.Event()
-        self.host: Device = self._entry_points["cpu"].load()(threads)[0]
+        self.host: Device = self._entry_points["cpu"].load()(threads, is_embedded)[0]
         """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
         self._devices["cpu"] = self.host
 

@@ -8,15 +8,11 @@ from collections.abc import Callable
 from tensorgen.api.background import Helpers
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div, round_up
-from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.interface import Cursor, IndexedCursor
 from tensorgen_server.operations.common.walk import TILE
 
 PARTS_PER_THREAD = 8
 """More parts than threads, so that a thread which starts late or runs slowly holds up little."""
-
-_EMBEDDED_STEPS = 16
-"""A buffer longer than a message has no other call waiting for its turn, and the team idles at the end of each fill."""
 
 
 class Team:
@@ -62,14 +58,13 @@ class Team:
 
 
 class SharedCursor(Cursor):
-    """Shares each fill among a team: up to `longest` elements of a message, and more of an embedded caller's array."""
+    """Shares each fill, of up to `longest` elements, among a team."""
 
     def __init__(self, cursor: IndexedCursor, team: Team, grain: int, longest: int) -> None:
         self._cursor, self._team, self._grain, self._longest = cursor, team, grain, longest
 
     def fill(self, out: Array) -> int:
-        longest = self._longest * _EMBEDDED_STEPS if out.nbytes > CHUNK_BYTES else self._longest
-        cursor, position, out = self._cursor, self._cursor.position, out[:longest]
+        cursor, position, out = self._cursor, self._cursor.position, out[: self._longest]
         self._team.share(out.size, self._grain, lambda part: cursor.compute(position + part.start, out[part]))
         cursor.position += out.size
         return out.size

@@ -28,7 +28,7 @@ class Engine:
         self.limits = Limits(settings, ledger)
         self.spare = Spare(self.limits)
         self.shuffles = Shuffles(self.limits, self.spare, is_embedded)
-        self.registry = Registry(settings.threads, settings.backends, devices)
+        self.registry = Registry(settings.threads, settings.backends, devices, is_embedded)
         self.host = self.registry.host
         self._default = settings.device
         self.registry.find(self._default)
