@@ -29,8 +29,11 @@ class BoundedCache(Generic[_V]):
         return value
 
     def offer(self, key: Hashable, value: _V, nbytes: int) -> None:
-        """As `put`, from a key's second offer on. What comes only once would slow its call, and push others out."""
-        if (mark := hash(key)) in self._offered:
+        """As `put` until the cache is half full, and then only at a key's second offer.
+
+        What comes only once would otherwise go on slowing its calls, and pushing others out.
+        """
+        if 2 * (self._bytes + nbytes) <= self._most or (mark := hash(key)) in self._offered:
             self.put(key, value, nbytes)
         elif len(self._offered) < _MOST_OFFERED:
             self._offered.add(mark)

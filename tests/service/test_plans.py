@@ -214,10 +214,16 @@ def test_a_generators_calls_share_a_plan_with_lone_ones_and_keep_their_own_posit
             assert_same(client.randperm(61, seed=8, profile=profile), lone)
 
 
-def test_a_request_is_kept_from_its_second_coming(client):
-    with mock.patch.object(decode, "request", side_effect=decode.request) as decoding:
-        counts = [client.uniform((3, 1, 1, 59), seed=seed).size and decoding.call_count for seed in range(5)]
-    assert counts == [1, 2, 2, 2, 2]
+@pytest.mark.parametrize(("fullness", "decodings"), [(0.4, [1, 1, 1]), (0.5, [1, 2, 2])])
+def test_a_request_is_kept_at_once_while_there_is_much_room_and_else_from_its_second_coming(fullness, decodings):
+    cache = BoundedCache(plans.KEPT_BYTES)
+    cache.put("others", None, int(fullness * plans.KEPT_BYTES))
+    with (
+        mock.patch.object(plans, "_known", cache),
+        mock.patch.object(decode, "request", side_effect=decode.request) as decoding,
+    ):
+        counts = [requests.read_short("Fetch", uniform(seed=seed)) and decoding.call_count for seed in range(3)]
+    assert counts == decodings
 
 
 def test_four_thousand_shapes_that_take_turns_are_all_kept():
@@ -230,9 +236,10 @@ def test_four_thousand_shapes_that_take_turns_are_all_kept():
 
 def test_requests_that_come_once_push_no_other_out():
     cache = BoundedCache(100)
-    for key in ("often", "often", *range(10_000)):
-        cache.offer(key, True, 60)
-    assert [key for key in ("often", *range(10_000)) if cache.get(key)] == ["often"]
+    keys = [*range(10), "often", "often", *range(10, 10_000)]
+    for key in keys:
+        cache.offer(key, True, 20)
+    assert {key for key in keys if cache.get(key)} == {0, 1, "often"}
 
 
 @pytest.mark.parametrize("offset", [0, 64, 2**20 + 64])

@@ -26,7 +26,7 @@ _LONGEST_WRAPPED_RANGE = 2**28
 """A range that passes from negative to positive is no slice, and is written out as indices."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Selection:
     """Maps positions in a result, in C order, to flat indices in the whole tensor."""
 
@@ -43,6 +43,19 @@ class Selection:
     """For an integer array: the positions along the first axis. `first` and `steps` then mean nothing."""
     width: int = 1
     """The elements in each of those rows. For a 1-D tensor it is 1, and `indices` are the flat indices."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        size: int,
+        first: int,
+        steps: tuple[tuple[int, int], ...],
+        axes: tuple[Axis, ...] = (),
+        indices: NDArray[np.int64] | None = None,
+        width: int = 1,
+    ) -> None:
+        # A frozen class's own takes twice as long, and a call with a new shape makes one at each end.
+        vars(self).update(shape=shape, size=size, first=first, steps=steps, axes=axes, indices=indices, width=width)
 
     @property
     def is_contiguous(self) -> bool:

@@ -7,21 +7,27 @@ import functools
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
 from tensorgen.values.requests import Request
-from tensorgen.wire.writers import Writers
+from tensorgen.wire.writers import DELIMITED, VARINT, Writers, varint
 
 _HEADER = Writers(pb.TensorHeader)
+
+# Both ends write these for a new shape, which takes half as long again through `_HEADER`.
+_SHAPE = varint(pb.TensorHeader.SHAPE_FIELD_NUMBER << 3 | DELIMITED)
+_TOTAL_BYTES = varint(pb.TensorHeader.TOTAL_BYTES_FIELD_NUMBER << 3 | VARINT)
+_SEED = varint(pb.TensorHeader.SEED_FIELD_NUMBER << 3 | VARINT)
 
 
 def header_of(request: Request, seed: int | None, device: str) -> bytes:
     """That of the request's result with this seed, which is None for a linspace. The seed comes last."""
     recipe, selection, _, _ = request
     unseeded = _unseeded(recipe.dtype, selection.shape, selection.size, device, getattr(recipe, "inverse", False))
-    return unseeded if seed is None else unseeded + _HEADER.seed(seed)
+    return unseeded if seed is None else unseeded + _SEED + varint(seed)
 
 
 @functools.lru_cache(maxsize=1024)
 def _unseeded(dtype: DType, shape: tuple[int, ...], size: int, device: str, inverse: bool) -> bytes:
-    return _kind(dtype, device, inverse) + _HEADER.shape(shape) + _HEADER.total_bytes(size * dtype.itemsize)
+    lengths, nbytes = b"".join(map(varint, shape)), varint(size * dtype.itemsize)
+    return b"".join((_kind(dtype, device, inverse), _SHAPE, varint(len(lengths)), lengths, _TOTAL_BYTES, nbytes))
 
 
 @functools.lru_cache(maxsize=256)

@@ -104,12 +104,14 @@ class Limits:
 class Reservation:
     """What one call has been admitted for. It asks before it takes, and `close` gives all back."""
 
+    has_slot = False
+    memory = _for_request = _for_cursor = 0
+    shared = 0
+    """The memory of a shuffle that it uses beside other calls, which is taken once for them all."""
+    sharers: Sized = ()
+
     def __init__(self, limits: Limits) -> None:
-        self.limits, self.has_slot = limits, False
-        self.memory = self._for_request = self._for_cursor = 0
-        self.shared = 0
-        """The memory of a shuffle that it uses beside other calls, which is taken once for them all."""
-        self.sharers: Sized = ()
+        self.limits = limits
 
     @property
     def freed_by_ending(self) -> int:

@@ -25,7 +25,18 @@ _TENSORS_PER_STEP = 64
 class Template:
     """A request but for its seed and stream, and what its checks have found. Kept between calls, it is checked once."""
 
-    __slots__ = "call", "constants", "is_checked", "is_native", "kernel", "nbytes", "per_step", "request", "room"
+    __slots__ = (
+        "call",
+        "constants",
+        "is_checked",
+        "is_native",
+        "kernel",
+        "nbytes",
+        "per_step",
+        "request",
+        "room",
+        "uses",
+    )
 
     def __init__(self, request: Request) -> None:
         self.request, self.nbytes = request, request.nbytes
@@ -40,6 +51,8 @@ class Template:
         """For a small native result, which the host writes in one step, with no cursor."""
         self.per_step = 1
         """How many results of that kernel make a step. It is more than 1 only once there is a kernel."""
+        self.uses = 0
+        """For whoever would keep more of a template that is often used."""
 
     def check(self) -> None:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""

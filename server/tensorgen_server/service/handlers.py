@@ -115,9 +115,8 @@ class TensorService:
             return None, message
         if (order := read_short(call.method, raw)) is None or is_part:
             return order, None
-        is_known = not order.is_batch and order.items[0].template.is_checked  # and so worth keeping
-        if (message := whole_response(self._at_once, call, order)) and is_known:
-            self._repeats.keep(call, raw, order.items[0])
+        if (message := whole_response(self._at_once, call, order)) and not order.is_batch:
+            self._repeats.offer(call, raw, order.items[0])
         return order, message
 
 

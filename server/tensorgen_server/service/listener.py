@@ -27,6 +27,7 @@ _HANDOVER_SECONDS = 0.25
 def _options(limits: Limits, age: float, is_shared: bool) -> list[tuple[str, int]]:
     return [
         ("grpc.so_reuseport", int(is_shared)),
+        ("grpc.enable_channelz", 0),  # which would count every call for a service that we do not offer
         ("grpc.max_connection_age_ms", min(max(round(age * 1000), 1), _NEVER) if age else _NEVER),
         ("grpc.max_connection_idle_ms", 1_800_000),  # of a client that has vanished
         # A little above our own limit, which can then answer by name.

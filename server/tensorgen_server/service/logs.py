@@ -21,6 +21,7 @@ from tensorgen_server.settings import Settings
 _log, _call_log = logging.getLogger(__name__), logging.getLogger("tensorgen_server.calls")
 
 _BACKLOG = 10_000
+_OK = grpc.StatusCode.OK
 
 
 def announce(settings: Settings, address: str, metrics_address: str | None, devices: list[str]) -> None:
@@ -34,7 +35,7 @@ def announce(settings: Settings, address: str, metrics_address: str | None, devi
 
 def log_call(call: Call) -> None:
     """Logs a call that has ended."""
-    level = logging.DEBUG if call.code is grpc.StatusCode.OK else logging.INFO
+    level = logging.DEBUG if call.code is _OK else logging.INFO
     if _call_log.isEnabledFor(level):
         facts = {
             "request_id": call.request_id,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Awaitable
 
 from tensorgen.values.arithmetic import ceil_div
@@ -37,7 +36,7 @@ class Requests:
 
     def receive(self, call: Call, watch: Watch) -> Awaitable[bytes | None]:
         """The call's next message, if any. The watch is left waiting if it was late."""
-        return self._gate.receive(call, functools.partial(self._admit_late, watch))
+        return self._gate.receive(call, lambda: self._admit_late(watch))
 
     def _admit_late(self, watch: Watch) -> bool:
         if self._gate.is_crowded:  # the next will go on arriving, not yet admitted, while gRPC copies this one

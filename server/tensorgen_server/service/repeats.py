@@ -31,6 +31,9 @@ _STEP_BYTES, _BYTES_PER_REQUEST_BYTE = 1024, 16
 
 _START_BYTES = 128
 
+USES_TO_KEEP = 4
+"""To keep a step takes about as long as two calls save by it, so it is not done for a plan that is seldom used."""
+
 
 class _Step(NamedTuple):
     operation: str
@@ -62,8 +65,13 @@ class Repeats:
         call.operation, call.device = operation, self._at_once.host.name
         return b"".join((before_seed, seed, after_seed, data))
 
-    def keep(self, call: Call, raw: bytes, item: Item) -> None:
+    def offer(self, call: Call, raw: bytes, item: Item) -> None:
         """Takes the lone item of a call that was answered at once."""
+        item.template.uses += 1
+        if item.template.uses >= USES_TO_KEEP:
+            self._keep(call, raw, item)
+
+    def _keep(self, call: Call, raw: bytes, item: Item) -> None:
         template = item.template
         if not (template.kernel and template.constants and self._at_once.engine.names_host(template.request)):
             return
