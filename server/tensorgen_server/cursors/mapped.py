@@ -14,8 +14,8 @@ from tensorgen_server.operations.common.walk import walk_of, write_indices
 BLOCK = 2**14
 """Elements passed from one kernel to the next at a time: few enough to stay in the second-level cache."""
 
-_SHARED_BLOCK = 2 * BLOCK
-"""Threads that share a fill wait for the GIL between kernels, which costs them more than the cache saves."""
+_MAPPED_BLOCK = 2 * BLOCK
+"""The Python between this cursor's kernels costs more than the cache saves, above all where threads share the GIL."""
 
 
 class MappedCursor(IndexedCursor):
@@ -31,9 +31,9 @@ class MappedCursor(IndexedCursor):
 
     def compute(self, position: int, out: Array) -> None:
         walk, start = walk_of(self.job.selection, position, out.size)
-        room = np.empty(min(out.size, _SHARED_BLOCK), np.int64)
-        for done in range(0, out.size, _SHARED_BLOCK):
-            part, indices = out[done : done + _SHARED_BLOCK], room[: out.size - done]
+        room = np.empty(min(out.size, _MAPPED_BLOCK), np.int64)
+        for done in range(0, out.size, _MAPPED_BLOCK):
+            part, indices = out[done : done + _MAPPED_BLOCK], room[: out.size - done]
             write_indices(walk, start + done, indices)
             self._function(indices, part)
 
