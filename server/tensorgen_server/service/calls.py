@@ -7,7 +7,7 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -16,6 +16,9 @@ from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
 from tensorgen.wire.schema import INSIST, MOVING_AGENT
 from tensorgen.wire.status import status_of
 from tensorgen_server.service.trailers import REQUEST_ID, trailers_of
+
+if TYPE_CHECKING:
+    from tensorgen_server.service.stalls import Watch
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +33,8 @@ class Call:
     problem = ""
     failure: TensorgenError | None = None
     is_reported = True
+    watch: Watch | None = None
+    """Only while it holds something, or waits on its caller."""
     _request_id = ""
     _aborting: asyncio.Future[None] | None = None
 

@@ -41,7 +41,6 @@ class _Arrival:
     """A read that is under way, and has not been admitted."""
 
     call: Call
-    admit: Callable[[], bool]
     places: Places
     has_turn: bool
     """The copier's."""
@@ -64,10 +63,12 @@ class Gate:
     a window, so the queue is cut short whenever a late one is refused.
     """
 
-    def __init__(self, most: int, limits: Limits, heap: Heap, copier: Copier, late_bytes: int = 0) -> None:
-        """`late_bytes` is the memory that it takes to admit a late request."""
+    def __init__(
+        self, most: int, admit: Callable[[Call], bool], limits: Limits, heap: Heap, copier: Copier, late_bytes: int = 0
+    ) -> None:
+        """While a request is late, `admit` is asked until it says yes, and so takes `late_bytes`, or raises."""
         self.places, self._one_place = Places(most), Places(1, newest_first=True)
-        self._memory, self._late_bytes = limits.memory, late_bytes
+        self._admit, self._memory, self._late_bytes = admit, limits.memory, late_bytes
         self._was_prompt: BoundedCache[bool] = BoundedCache(4096 * _PEER_BYTES)
         self._heap, self._copier, self._loop = heap, copier, asyncio.get_running_loop()
         self._arrivals: set[_Arrival] = set()
@@ -81,17 +82,17 @@ class Gate:
         """Whether requests of unknown size are waiting to arrive one by one."""
         return bool(self._one_place.queue)
 
-    async def receive(self, call: Call, admit: Callable[[], bool]) -> bytes | None:
-        """The call's next message, if any. While it is late, `admit` is asked until it says yes, or raises."""
+    async def receive(self, call: Call) -> bytes | None:
+        """The call's next message, if any."""
         peer = call.context.peer() if self._is_short() else None
-        if peer and call.given(LARGE_REQUEST) and admit():
+        if peer and call.given(LARGE_REQUEST) and self._admit(call):
             raw = await self._copier.read(call.context, may_be_large=lambda: True)
         else:
             places = self.places
             if peer or not places.take_free():
                 peer = peer or call.context.peer()
                 places = await self._queue(call, peer)
-            arrival = _Arrival(call, admit, places, places is self._one_place)
+            arrival = _Arrival(call, places, places is self._one_place)
             self._arrivals.add(arrival)
             if not self._has_timer:
                 self._set_timer()
@@ -142,7 +143,7 @@ class Gate:
             arrival.rounds += 1
             self._heap.follow()
             try:
-                if arrival.rounds >= _ROUNDS and arrival.call.failure is None and arrival.admit():
+                if arrival.rounds >= _ROUNDS and arrival.call.failure is None and self._admit(arrival.call):
                     self._end(arrival)
             except TensorgenError as error:
                 arrival.call.fail(error)

@@ -47,7 +47,7 @@ class TensorService:
 
     def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, tiny: TinyRequests) -> None:
         self._engine, self._workers, self._calls = engine, workers, calls
-        self._requests, self._tiny_requests = requests, tiny
+        self._requests, self._tiny_requests, self._stalls = requests, tiny, requests.stalls
         self._at_once, self._streams = AtOnce(engine), engine.limits.streams
         self._repeats = Repeats(self._at_once)
         self._listed, self._listing = list[DeviceInfo](), b""
@@ -74,18 +74,19 @@ class TensorService:
         """Gives back what the call took, however it ends. A unary call returns its message."""
         until = None if call.method in _UNPARTED else _end_of_part(call)
         self._streams.check(1)
-        with self._requests.watch(call) as watch:
-            raw = await self._requests.receive(call, watch)
-            if raw is None:
+        try:
+            if (raw := await self._requests.receive(call)) is None:
                 raise no_request()
+        except BaseException:
+            with self._stalls.watch(call):  # which a late request has
+                raise
+        order, message = self._first_step(call, raw, is_part=until is not None)
+        if message and is_unary and self._stalls.let_go(len(message)):  # before another could want its slot
+            call.sent = len(message)
+            return message
+        with self._stalls.watch(call) as watch:
             watch.end_wait()
-            order, message = self._first_step(call, raw, is_part=until is not None)
-            if message and is_unary and watch.let_go(len(message)):  # before another could want its slot
-                call.sent = len(message)
-                return message
             watch.reservation.take_slot()
-            if order or message:
-                watch.reservation.hold_request(0)  # which was admitted as the largest, if it came late
             if message:
                 return await _send(call, watch, message, is_unary)
             responses = Responses(self._engine, self._workers, watch.reservation)
@@ -108,8 +109,8 @@ class TensorService:
                 await _send(call, watch, message, is_unary)
 
     def _first_step(self, call: Call, raw: bytes, is_part: bool) -> tuple[Order | None, bytes | None]:
-        """Of a short request, its order; and the whole response, if that too is one step."""
-        if len(raw) > self._most_request_bytes:
+        """Of a short request that was prompt, its order; and the whole response, if that too is one step."""
+        if len(raw) > self._most_request_bytes or call.watch is not None:
             return None, None
         if not is_part and (message := self._repeats.answer(call, raw)):
             return None, message

@@ -22,8 +22,8 @@ def reflection_handler(requests: Requests) -> grpc.GenericRpcHandler:
 
     async def questions(call: Call) -> AsyncIterator[reflection_pb2.ServerReflectionRequest]:
         while True:
-            with requests.watch(call) as watch:
-                raw = await requests.receive(call, watch)
+            with requests.stalls.watch(call):
+                raw = await requests.receive(call)
             if raw is None:
                 return
             yield reflection_pb2.ServerReflectionRequest.FromString(tiny_request(raw))

@@ -16,18 +16,30 @@ WINDOW_BYTES = 2**16
 """A message up to this size leaves at once, whether or not it is read."""
 
 
+def _running_task() -> asyncio.Task[object]:
+    task = asyncio.current_task()
+    assert task is not None
+    return task
+
+
 class Stalls:
     """The calls that are waiting for their caller to send a request or to read a message."""
 
     def __init__(self, settings: Settings, limits: Limits) -> None:
         self._timeout, self._give_way_after = settings.stall_timeout, settings.give_way_after
-        self._memory = limits.memory
+        self._limits, self._memory = limits, limits.memory
         self.loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self.waiting: dict[Watch, float] = {}
         """Since when each has waited, the longest first."""
         self._has_timer = False  # one for all, since a timer of its own costs a small call a twentieth
         limits.streams.make_room = functools.partial(self._make_room, lambda watch: watch.reservation.has_slot)
         limits.memory.make_room = functools.partial(self._make_room, self._holds_memory)
+
+    def watch(self, call: Call) -> Watch:
+        """The call's, which is made when first needed. A `with` block must follow, to give back its reservation."""
+        if call.watch is None:
+            call.watch = Watch(self, call, Reservation(self._limits))
+        return call.watch
 
     def add(self, watch: Watch) -> None:
         """Counts the call as waiting from now."""
@@ -67,6 +79,10 @@ class Stalls:
         """gRPC keeps the message and a copy."""
         return min(2 * nbytes, self._memory.most) if nbytes > WINDOW_BYTES else 0
 
+    def let_go(self, nbytes: int) -> bool:
+        """Counts a unary answer that is to outlive the running call, which has no slot, if there is room for it."""
+        return nbytes <= WINDOW_BYTES or self.leave_unread(nbytes, _running_task(), 0)
+
     def leave_unread(self, nbytes: int, task: asyncio.Task[object], replaced: int) -> bool:
         """Counts a message that outlives its call's reservation of `replaced` bytes, if there is room for it.
 
@@ -88,22 +104,16 @@ class Watch:
     """The size of the message that is on its way."""
     _error: TensorgenError | None = None
     _has_waited = False
+    _task: asyncio.Task[object]  # known from the start of the block, before which nothing is sent
 
     def __init__(self, stalls: Stalls, call: Call, reservation: Reservation) -> None:
         self._stalls, self._call, self.reservation = stalls, call, reservation
         self.release: Callable[[], None] = reservation.close
-        task = asyncio.current_task(stalls.loop)
-        assert task is not None
-        self._task = task
 
     def begin_wait(self, unread: int = 0) -> None:
         """From now the call waits on its caller."""
         self.unread, self._has_waited = unread, True
         self._stalls.add(self)
-
-    def let_go(self, nbytes: int) -> bool:
-        """Counts a unary answer that is to outlive a call with no slot, if there is room for it."""
-        return nbytes <= WINDOW_BYTES or self._stalls.leave_unread(nbytes, self._task, 0)
 
     def end_wait(self) -> None:
         """The caller has done its part. Raises the error that ended the call, if that came first."""
@@ -118,7 +128,7 @@ class Watch:
 
     def end(self, error: TensorgenError) -> bool:
         """Ends the call with this error, unless there is no room for the message that it would leave behind."""
-        if not self._stalls.leave_unread(self.unread, self._task, self.reservation.freed_by_ending):
+        if self.unread and not self._stalls.leave_unread(self.unread, self._task, self.reservation.freed_by_ending):
             return False
         self._error = error
         if not self.unread:
@@ -130,9 +140,11 @@ class Watch:
         return True
 
     def __enter__(self) -> Watch:
+        self._task = _running_task()
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        self._call.watch = None
         if not (self._has_waited or self.unread):
             self.release()
             return
