@@ -59,11 +59,13 @@ class ServerProcess(contextlib.AbstractContextManager):
 
     def __init__(self, *flags, port=0, command=TENSORGEN, env=None, cwd=None, backends="cpu"):
         flags = f"--listen=127.0.0.1:{port}", "--metrics-listen=127.0.0.1:0", f"--backends={backends}", *map(str, flags)
+        # Importing the SDK has set that variable here. A deployed server would not have it.
+        inherited = {name: value for name, value in os.environ.items() if name != "GRPC_ENABLE_FORK_SUPPORT"}
         self.process = subprocess.Popen(
             [*map(str, command), "serve", *flags],
             stderr=subprocess.PIPE,
             text=True,
-            env=os.environ | (env or {}),
+            env=inherited | (env or {}),
             cwd=cwd,
         )
         self.lines = []

@@ -6,6 +6,7 @@ length of the data, and the data. It is valid protobuf, and any other layout is 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -22,12 +23,14 @@ _OFFSET, _DATA = b"\x18", b"\x22"
 _PADDINGS = [_OFFSET + b"\x80" * (-(length + 2) % 8) + b"\0" for length in range(8)]
 """By the length of the rest, modulo 8. The last of several offset fields counts, so a first one serves as padding."""
 
+_header_field = functools.partial(length_delimited, _HEADER)
+
 _R = TypeVar("_R", pb.FetchResponse, pb.BatchResponse)
 
 
 def prefix(headers: Sequence[bytes], offset: int, nbytes: int) -> bytes:
     """What stands before `nbytes` of data. Its length is a multiple of 8, so kernels write aligned elements."""
-    head = b"".join([length_delimited(_HEADER, header) for header in headers])
+    head = b"".join(map(_header_field, headers))
     tail = _OFFSET + varint(offset) + _DATA + varint(nbytes)
     return head + _PADDINGS[(len(head) + len(tail)) % 8] + tail
 

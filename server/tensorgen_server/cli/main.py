@@ -24,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The entry point."""
     options = parse(sys.argv[1:] if arguments is None else arguments)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its lines are not structured, and repeat our errors
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # which slows every call, and no command needs
     try:
         from tensorgen import InvalidArgument, TensorgenError
     except ImportError as error:
