@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import gc
 import os
 import signal
 import sys
@@ -60,7 +59,5 @@ async def _serve(settings: Settings, only_check: bool) -> None:
     async with serving(settings, owns_process=True):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))  # Windows has no add_signal_handler
-        gc.freeze()  # Numba's many objects would otherwise lengthen every full collection
-        gc.set_threshold(2000)  # Python 3.13's. A few calls in progress pass the earlier 700.
         if not only_check:
             await stop.wait()

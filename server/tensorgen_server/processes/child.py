@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
-import gc
 import os
 import signal
 import sys
@@ -42,7 +41,6 @@ async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
             running.engine.limits.follow_others()
 
         loop.add_signal_handler(signal.SIGTERM, stop.set)
-        gc.freeze()
         report()
         loop.add_reader(supervisor.fileno(), answer)
         follow()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -92,6 +93,9 @@ async def serving(
             logs.announce(
                 settings, listener.address, metrics_address, [each.name for each in engine.registry.healthy()]
             )
+        if owns_process:
+            gc.freeze()  # Numba's many objects would otherwise lengthen every full collection
+            gc.set_threshold(2000)  # Python 3.13's. A few calls in progress pass the earlier 700.
         try:
             yield Running(listener.address, metrics_address, engine, metrics, health)
         finally:
