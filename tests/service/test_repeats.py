@@ -13,10 +13,9 @@ from tensorgen.wire.schema import SERVICE
 from tensorgen.wire.writers import length_delimited, varint
 from tensorgen_server import Server
 from tensorgen_server.service import handlers
-from tensorgen_server.service.repeats import USES_TO_KEEP
 
 SEED, STREAM = b"\xa0\x01", b"\xa8\x01"
-UNTIL_KEPT = USES_TO_KEEP + 1  # a plan itself may be kept only from its second coming
+UNTIL_KEPT = 5  # four uses of a plan, which may itself be kept only from its second coming
 
 # The tags of a seed and a stream are also how 160 and 168 are written.
 NUMBERS = st.sampled_from([0, 1, 5, 127, 160, 168, 160 * 2**7 + 5, 2**63, 2**64 - 1]) | st.integers(0, 2**64 - 1)

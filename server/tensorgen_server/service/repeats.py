@@ -31,7 +31,7 @@ _STEP_BYTES, _BYTES_PER_REQUEST_BYTE = 1024, 16
 
 _START_BYTES = 128
 
-USES_TO_KEEP = 4
+_USES_TO_KEEP = 4
 """To keep a step takes about as long as two calls save by it, so it is not done for a plan that is seldom used."""
 
 
@@ -68,7 +68,7 @@ class Repeats:
     def offer(self, call: Call, raw: bytes, item: Item) -> None:
         """Takes the lone item of a call that was answered at once."""
         item.template.uses += 1
-        if item.template.uses >= USES_TO_KEEP:
+        if item.template.uses >= _USES_TO_KEEP:
             self._keep(call, raw, item)
 
     def _keep(self, call: Call, raw: bytes, item: Item) -> None:
