@@ -1,4 +1,4 @@
-"""A small call is one step with no task, and one that has come twice is not decoded again for other seeds."""
+"""A small call is one step with no task, and one that has come before is not decoded again for other seeds."""
 
 import contextlib
 import zlib
@@ -14,15 +14,16 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire import decode, frames
 from tensorgen.wire.schema import SERVICE
 from tensorgen_server import Server
-from tensorgen_server.cache import BoundedCache
 from tensorgen_server.engine.items import KEPT_TABLE_BYTES
 from tensorgen_server.engine.task import Task
-from tensorgen_server.operations.planning import constants_of
+from tensorgen_server.operations.planning import constants_now, constants_of
 from tensorgen_server.service import plans, requests
 from tests.support.devices import ScriptedDevice
 from tests.support.processes import metric, wait_until, wait_until_idle
 from tests.support.raw import NARROW_WINDOW, joined, raw_stub
 from tests.support.strategies import assert_same
+
+pytestmark = pytest.mark.usefixtures("empty_plan_cache")
 
 SEEDS = [(5, 0), (0, 0), (5, 7), (2**64 - 1, 2**64 - 1)]
 RECIPES = [
@@ -61,8 +62,7 @@ def test_other_seeds_get_their_own_bytes_without_planning(client, recipe, select
     recipes = [recipe.with_seed(*seed) for seed in SEEDS]
     expected = [client.fetch(each, select=select, device="numpy") for each in recipes]
     with no_planning():
-        for _ in range(2):
-            client.fetch(recipe, select=select)
+        client.fetch(recipe, select=select)
     with no_planning(), mock.patch.object(decode, "request", side_effect=AssertionError):
         for each, tensor in zip(recipes, expected, strict=True):
             assert_same(client.fetch(each, select=select), tensor)
@@ -112,8 +112,7 @@ def test_a_batch_has_a_plan_if_all_of_it_is_a_few_steps(client, recipes, has_pla
             for k, each in enumerate(recipes)
         ]
 
-    for first in (0, 100):
-        client.batch(seeded(first))
+    client.batch(seeded(0))
     expected = client.batch(seeded(2**31), device="numpy")
     with planning() as plan:
         for got, tensor in zip(client.batch(seeded(2**31)), expected, strict=True):
@@ -128,8 +127,7 @@ def test_a_raw_batch_gets_the_same_message_from_its_plan():
     with serving() as (server, fetch), grpc.insecure_channel(server.address) as channel:
         batch = channel.unary_stream(f"/{SERVICE}/Batch", pb.BatchRequest.SerializeToString)
         planned = list(batch(request(1)))
-        for _ in range(2):  # which leaves its bytes where the batch has padding
-            fetch(uniform([100], seed=1))
+        fetch(uniform([100], seed=1))  # which leaves its bytes where the batch has padding
         with no_planning():
             assert list(batch(request(9))) != planned == list(batch(request(1)))
         with pytest.raises(grpc.RpcError, match="streams"):
@@ -206,40 +204,34 @@ def test_nor_does_one_whose_table_is_too_large_for_its_plan(client, recipe):
 @pytest.mark.parametrize("profile", ["native", "torch", "numpy"])
 def test_a_generators_calls_share_a_plan_with_lone_ones_and_keep_their_own_positions(client, local, profile):
     ours, theirs = (each.generator(8, profile=profile) for each in (client, local))
-    for _ in range(2):
-        lone = client.randperm(61, seed=8, profile=profile)
+    lone = client.randperm(61, seed=8, profile=profile)
     with mock.patch.object(decode, "request", side_effect=AssertionError):
         for _ in range(3):
             assert_same(ours.randperm(61), theirs.randperm(61))
             assert_same(client.randperm(61, seed=8, profile=profile), lone)
 
 
-@pytest.mark.parametrize(("fullness", "decodings"), [(0.4, [1, 1, 1]), (0.5, [1, 2, 2])])
-def test_a_request_is_kept_at_once_while_there_is_much_room_and_else_from_its_second_coming(fullness, decodings):
-    cache = BoundedCache(plans.KEPT_BYTES)
-    cache.put("others", None, int(fullness * plans.KEPT_BYTES))
-    with (
-        mock.patch.object(plans, "_known", cache),
-        mock.patch.object(decode, "request", side_effect=decode.request) as decoding,
-    ):
-        counts = [requests.read_short("Fetch", uniform(seed=seed)) and decoding.call_count for seed in range(3)]
-    assert counts == decodings
+@pytest.mark.parametrize("fullness", [0, 0.6, 1])
+def test_a_request_is_decoded_once_however_full_the_cache_is(empty_plan_cache, fullness):
+    empty_plan_cache.put("others", None, int(fullness * plans.KEPT_BYTES))
+    with mock.patch.object(decode, "request", side_effect=decode.request) as decoding:
+        assert all(requests.read_short("Fetch", uniform(seed=seed)) for seed in range(3))
+    assert decoding.call_count == 1
 
 
 def test_four_thousand_shapes_that_take_turns_are_all_kept():
     raws = [uniform((rows, 3), seed=1) for rows in range(4000)]
-    with mock.patch.object(plans, "_known", BoundedCache(plans.KEPT_BYTES)):
-        assert all(requests.read_short("Fetch", raw) for raw in raws * 2)
-        with mock.patch.object(decode, "request", side_effect=AssertionError):
-            assert all(requests.read_short("Fetch", raw) for raw in raws)
+    assert all(requests.read_short("Fetch", raw) for raw in raws)
+    with mock.patch.object(decode, "request", side_effect=AssertionError):
+        assert all(requests.read_short("Fetch", raw) for raw in raws)
 
 
-def test_requests_that_come_once_push_no_other_out():
-    cache = BoundedCache(100)
-    keys = [*range(10), "often", "often", *range(10, 10_000)]
-    for key in keys:
-        cache.offer(key, True, 20)
-    assert {key for key in keys if cache.get(key)} == {0, 1, "often"}
+@pytest.mark.parametrize("recipe", [Linspace(-1, 3, 2**16), Choice(50, range(1, 500), seed=1)], ids=["line", "choice"])
+def test_ever_new_bounds_push_out_no_constants_that_took_long(recipe):
+    constants = constants_now(recipe)
+    for high in range(1, 5000):
+        constants_now(Uniform(1, 0, high, seed=1))
+    assert constants_of(recipe) is constants
 
 
 @pytest.mark.parametrize("offset", [0, 64, 2**20 + 64])

@@ -14,8 +14,10 @@ from tensorgen.wire.writers import length_delimited, varint
 from tensorgen_server import Server
 from tensorgen_server.service import handlers
 
+pytestmark = pytest.mark.usefixtures("empty_plan_cache")
+
 SEED, STREAM = b"\xa0\x01", b"\xa8\x01"
-UNTIL_KEPT = 5  # four uses of a plan, which may itself be kept only from its second coming
+UNTIL_KEPT = 4
 
 # The tags of a seed and a stream are also how 160 and 168 are written.
 NUMBERS = st.sampled_from([0, 1, 5, 127, 160, 168, 160 * 2**7 + 5, 2**63, 2**64 - 1]) | st.integers(0, 2**64 - 1)

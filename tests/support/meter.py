@@ -82,7 +82,7 @@ class Meter(Reservation):
                     stack.enter_context(mock.patch.object(module, "unchecked", lambda kernel: kernel))
             # The caches have bounds of their own, and would hide the work of planning.
             stack.enter_context(mock.patch.object(plans, "_known", BoundedCache(0)))
-            stack.enter_context(mock.patch.object(planning, "_plans", BoundedCache(0)))
+            stack.enter_context(mock.patch.multiple(planning, _cheap=BoundedCache(0), _dear=BoundedCache(0)))
             stack.enter_context(mock.patch.object(responses, "Runner", return_value=self))
             stack.callback(tracemalloc.stop)
             stack.callback(sys.setprofile, None)

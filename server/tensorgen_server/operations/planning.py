@@ -1,4 +1,4 @@
-"""From a native recipe to its constants, through the one cache of plans."""
+"""From a native recipe to its constants, which are cached."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import NO_KEY, Key, calls_made, key_of
 
 LARGE_TABLE_BYTES = 2**18
-"""Constants above this size are not for this cache, but for the engine's, which answers to --max-memory."""
+"""Constants above this size are not for these caches, but for the engine's, which answers to --max-memory."""
 
 _ENTRY_BYTES = 1024
-_plans: BoundedCache[Constants] = BoundedCache(4 * 2**20)
+_dear: BoundedCache[Constants] = BoundedCache(4 * 2**20)
+_cheap: BoundedCache[Constants] = BoundedCache(2**20)
+"""Those of one step and no table. They are kept apart, so that ever new bounds push out nothing that took long."""
 
 
 def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
@@ -25,20 +27,17 @@ def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
     if recipe.dtype not in operation.dtypes:
         raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
     _, inputs = key = plan_key(recipe)
-    if (known := _plans.get(key)) is not None:
+    if known := _cheap.get(key) or _dear.get(key):
         return known
     outcome = operation.plan.reduce(*inputs)
     if not isinstance(outcome, Constants):
         return _remember_later(key, outcome)
-    if outcome.table_bytes:
-        return _remember(key, outcome)
-    _plans.offer(key, outcome, _ENTRY_BYTES)  # which took one step
-    return outcome
+    return _remember(key, outcome) if outcome.table_bytes else _cheap.put(key, outcome, _ENTRY_BYTES)
 
 
 def _remember(key: Hashable, constants: Constants) -> Constants:
     if constants.table_bytes <= LARGE_TABLE_BYTES:
-        _plans.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
+        _dear.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
     return constants
 
 

@@ -1,4 +1,4 @@
-"""The plan cache: a request that keeps coming with other seeds is not decoded or checked again."""
+"""The plan cache: a request that comes again with other seeds is not decoded or checked again."""
 
 from __future__ import annotations
 
@@ -58,5 +58,5 @@ def _decode(operation: str, message: Any, unseeded: bytes, cut_out: CutOut) -> t
     memory = _ITEM_BYTES + _AXIS_BYTES * (len(request.recipe.shape) + len(request.selection.axes)) + len(unseeded)
     known = Template(request), memory
     if len(unseeded) <= _LONGEST_REMEMBERED and not cut_out:
-        _known.offer((operation, unseeded), known, memory)
+        _known.put((operation, unseeded), known, memory)
     return known
