@@ -7,7 +7,7 @@ element i is floor((a + i*b) / d) for integers a, b and d, except that exact tie
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,14 +38,20 @@ class Segment(NamedTuple):
     """
 
     first: int
-    whole: int = 0
-    high: int = 0
-    low: int = 0
-    slope_whole: int = 0
-    slope_high: int = 0
-    slope_low: int = 0
-    ties: int = 0
+    whole: int
+    high: int
+    low: int
+    slope_whole: int
+    slope_high: int
+    slope_low: int
+    ties: int
     """1 if exact ties, which go to the even pattern, can occur."""
+
+
+_Row: TypeAlias = tuple[int, int, int, int, int, int, int, int]
+"""A `Segment` as a plain tuple, which is quicker to make."""
+
+_WIDTH = len(Segment._fields)
 
 
 class Segments(NamedTuple):
@@ -78,16 +84,16 @@ def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) 
     return finish(_table(segments, num)) if is_quick else _table(segments, num)
 
 
-def _table(segments: Iterable[Segment], num: int) -> Steps[Constants]:
+def _table(segments: Iterable[_Row], num: int) -> Steps[Constants]:
     words: list[int] = []
     for segment in segments:
         words += segment
         yield
-    table = np.array([*words, *Segment(first=num)], np.uint64).view(np.int64).reshape(-1, len(Segment._fields))
+    table = np.array([*words, num] + [0] * (_WIDTH - 1), np.uint64).view(np.int64).reshape(-1, _WIDTH)
     return Constants(Segments(table), table_bytes=table.nbytes)
 
 
-def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[Segment]:
+def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[_Row]:
     """Rows for each stretch of elements with one sign and one gap."""
     index = 0
     while index < num:
@@ -107,7 +113,7 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[Segm
         index += count
 
 
-def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[Segment]:
+def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[_Row]:
     """Rows that give floor((a + j*b) / d) for j < count, however long a, b and d are.
 
     With p/q the best approximation of the slope whose q is at most `count`, q times the line is j*p plus a drift
@@ -115,7 +121,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
     be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
     """
     if d <= _SMALL_DENOMINATOR:
-        yield Segment(index, *_fixed_point(a, d), *_fixed_point(b, d), ties)
+        yield index, *_fixed_point(a, d), *_fixed_point(b, d), ties
         return
     p, q = _convergent(b, d, count)
     drift, slope, rise, done = q * a, q * b - p * d, _fixed_point(p, q), 0
@@ -127,7 +133,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
             length = 1
         else:
             length = min(count - done, (d - 1 - rest if slope > 0 else rest - 1) // abs(slope) + 1)
-        yield Segment(index + done, *_fixed_point(level + done * p, q), *rise, ties and rest == 0)
+        yield index + done, *_fixed_point(level + done * p, q), *rise, ties and rest == 0
         done += length
 
 

@@ -38,21 +38,21 @@ class Bell(NamedTuple):
 
     With one word per element, u is used as it is, in float32. With two, in float64: the shares of the distribution
     below and above z are `below + u * below_width` and `above + (1 - u) * above_width`, whose product is scaled up
-    by `2**shift`, and their difference is `centre + u * centre_width`.
+    by `2**shift`, and their difference is `centre + u * centre_width`. The defaults are those of no bounds.
     """
 
     mean: float
     std: float
     least: float
     most: float
-    below: float
-    below_width: float
-    above: float
-    above_width: float
-    centre: float
-    centre_width: float
-    shift: int
-    words: int
+    below: float = 0.0
+    below_width: float = 1.0
+    above: float = 0.0
+    above_width: float = 1.0
+    centre: float = -1.0
+    centre_width: float = 2.0
+    shift: int = -2
+    words: int = 2
 
 
 def inputs(recipe: Normal) -> tuple[Hashable, ...]:
@@ -72,21 +72,7 @@ def reduce(mean: float, std: float, low: float | None, high: float | None, dtype
         if bound is not None and side * (Fraction(bound) - Fraction(mean)) > FARTHEST * Fraction(std):
             raise InvalidArgument.about(field, bound, f"at most {FARTHEST} times std={std} past mean={mean}")
     is_plain = low is None and high is None
-    words = 1 if is_plain and dtype is not DType.FLOAT64 else 2
-    whole = Bell(
-        mean=mean,
-        std=std,
-        least=least,
-        most=most,
-        below=0.0,
-        below_width=1.0,
-        above=0.0,
-        above_width=1.0,
-        centre=-1.0,
-        centre_width=2.0,
-        shift=-2,
-        words=words,
-    )
+    whole = Bell(mean, std, least, most, words=1 if is_plain and dtype is not DType.FLOAT64 else 2)
     if is_plain or std == 0 or least == most:
         return Constants(whole)
     with decimal.localcontext(_CONTEXT):
