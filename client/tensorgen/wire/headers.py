@@ -18,16 +18,29 @@ _SEED = varint(pb.TensorHeader.SEED_FIELD_NUMBER << 3 | VARINT)
 
 
 def header_of(request: Request, seed: int | None, device: str) -> bytes:
-    """That of the request's result with this seed, which is None for a linspace. The seed comes last."""
+    """That of the request's result with this seed."""
     recipe, selection, _, _ = request
-    unseeded = _unseeded(recipe.dtype, selection.shape, selection.size, device, getattr(recipe, "inverse", False))
+    unseeded = _remembered(recipe.dtype, selection.shape, selection.size, device, getattr(recipe, "inverse", False))
+    return with_seed(unseeded, seed)
+
+
+def unseeded_header(request: Request, device: str) -> bytes:
+    """For a caller that keeps it, and so would only be slowed by a cache here."""
+    recipe, selection, _, _ = request
+    return _unseeded(recipe.dtype, selection.shape, selection.size, device, getattr(recipe, "inverse", False))
+
+
+def with_seed(unseeded: bytes, seed: int | None) -> bytes:
+    """The seed comes last. A linspace's is None."""
     return unseeded if seed is None else unseeded + _SEED + varint(seed)
 
 
-@functools.lru_cache(maxsize=1024)
 def _unseeded(dtype: DType, shape: tuple[int, ...], size: int, device: str, inverse: bool) -> bytes:
     lengths, nbytes = b"".join(map(varint, shape)), varint(size * dtype.itemsize)
     return b"".join((_kind(dtype, device, inverse), _SHAPE, varint(len(lengths)), lengths, _TOTAL_BYTES, nbytes))
+
+
+_remembered = functools.lru_cache(maxsize=1024)(_unseeded)
 
 
 @functools.lru_cache(maxsize=256)

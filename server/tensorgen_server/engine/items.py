@@ -28,6 +28,7 @@ class Template:
     __slots__ = (
         "call",
         "constants",
+        "header",
         "is_checked",
         "is_native",
         "kernel",
@@ -51,8 +52,8 @@ class Template:
         """For a small native result, which the host writes in one step, with no cursor."""
         self.per_step = 1
         """How many results of that kernel make a step. It is more than 1 only once there is a kernel."""
-        self.uses = 0
-        """For whoever would keep more of a template that is often used."""
+        self.header, self.uses = b"", 0
+        """For a transport: how it describes the host's result, and how often it has answered with that at once."""
 
     def check(self) -> None:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""

@@ -18,7 +18,7 @@ LARGE_TABLE_BYTES = 2**18
 _ENTRY_BYTES = 1024
 _dear: BoundedCache[Constants] = BoundedCache(4 * 2**20)
 _cheap: BoundedCache[Constants] = BoundedCache(2**20)
-"""Those of one step and no table. They are kept apart, so that ever new bounds push out nothing that took long."""
+"""Those of one step and no table. They are kept apart, so that ever new bounds push out nothing of many steps."""
 
 
 def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.wire import frames
-from tensorgen.wire.headers import header_of
+from tensorgen.wire.headers import with_seed
 from tensorgen.wire.writers import varint
 from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.cache import BoundedCache
@@ -79,7 +79,7 @@ class Repeats:
         if bool(found) != bool(item.seeds) or (found and not _holds_seeds(call.method, found, item)):
             return
         before, seed, stream, after = _pieces(raw, found)
-        header = header_of(template.request, item.seeds[0] if found else None, self._at_once.host.name)
+        header = with_seed(template.header, item.seeds[0] if found else None)
         start, _, end = frames.prefix([header], 0, template.nbytes).partition(header)
         step = _Step(call.operation, template.kernel, template.nbytes, start + header.removesuffix(seed), end)
         memory = _STEP_BYTES + _BYTES_PER_REQUEST_BYTE * len(raw) + template.constants.table_bytes

@@ -12,7 +12,7 @@ import numpy as np
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.values.steps import Steps
 from tensorgen.wire import frames
-from tensorgen.wire.headers import header_of
+from tensorgen.wire.headers import header_of, unseeded_header, with_seed
 from tensorgen.wire.schema import REPLICA
 from tensorgen_server.backends.cpu import SMALL_BYTES
 from tensorgen_server.engine.admission import Reservation
@@ -51,7 +51,10 @@ def whole_response(at_once: AtOnce, call: Call, order: Order) -> bytes | None:
     call.device = host.name
     if not order.is_batch:
         call.operation = items[0].template.request.recipe.operation
-    headers = [header_of(template.request, seeds[0] if seeds else None, host.name) for template, seeds, _ in items]
+    headers = []
+    for template, seeds, _ in items:
+        template.header = template.header or unseeded_header(template.request, host.name)
+        headers.append(with_seed(template.header, seeds[0] if seeds else None))
     return frames.prefix(headers, 0, len(data)) + data
 
 
