@@ -201,6 +201,19 @@ def test_nor_does_one_whose_table_is_too_large_for_its_plan(client, recipe):
         assert_same(client.fetch(recipe), expected)
 
 
+@pytest.mark.parametrize("select", [None, slice(None, None, -2), [0, 0]])
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.operation)
+def test_an_embedded_call_needs_none_either(local, recipe, select):
+    for seed in SEEDS:
+        seeded = recipe.with_seed(*seed)
+        expected = local.fetch(seeded, select=select, device="numpy")
+        strided = np.zeros((*expected.shape, 2), expected.dtype)[..., 0]
+        with no_planning():
+            assert_same(local.fetch(seeded, select=select), expected)
+            assert local.fetch(seeded, select=select, out=strided) is strided
+        assert_same(strided.copy(), expected)
+
+
 @pytest.mark.parametrize("profile", ["native", "torch", "numpy"])
 def test_a_generators_calls_share_a_plan_with_lone_ones_and_keep_their_own_positions(client, local, profile):
     ours, theirs = (each.generator(8, profile=profile) for each in (client, local))

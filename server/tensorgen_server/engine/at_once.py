@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorgen.values.errors import TensorgenError
 from tensorgen_server.backends.cpu import SMALL_BYTES, NativeKernel
+from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.operations.common.keys import key_of
@@ -17,8 +18,26 @@ _CHECK_SHARE = 1 / 2
 """The part of such a step that it takes to check a new item."""
 
 
+def write_at_once(engine: Engine, item: Item, out: Bytes) -> bool:
+    """Whether it has written the item's one tensor, which otherwise takes a `Task`. It raises what its checks find."""
+    template = item.template
+    if template.request.state is not None or not _is_for_host(engine, template):
+        return False
+    if (kernel := template.kernel or template.passing_kernel()) is None:
+        return False
+    kernel.write(item.key(0), 0, out)
+    return True
+
+
+def _is_for_host(engine: Engine, template: Template) -> bool:
+    """Checks the template first."""
+    if not template.is_checked:
+        template.check()
+    return template.is_native and engine.device_for(template.request) is engine.host
+
+
 class AtOnce:
-    """For one thread."""
+    """For one thread, which sends each result from the same buffer."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.host = engine, engine.host
@@ -42,20 +61,15 @@ class AtOnce:
         return self._view[:nbytes]
 
     def _fill_tensor(self, item: Item) -> int:
-        template, nbytes = item.template, item.template.nbytes
-        if nbytes > self._most or template.request.state is not None or not self._is_for_host(template):
-            return 0
-        if (kernel := template.kernel or template.passing_kernel()) is None:
-            return 0
-        kernel.write(item.key(0), 0, self._buffer[:nbytes])
-        return nbytes
+        nbytes = item.template.nbytes
+        return nbytes if nbytes <= self._most and write_at_once(self.engine, item, self._buffer[:nbytes]) else 0
 
     def _fill_batch(self, order: Order) -> int:
         total, steps = 0, 0.0
         for template, seeds, _ in order.items:
             tensors = len(seeds) or 1
             total, steps = total + tensors * template.room, steps + (0 if template.is_checked else _CHECK_SHARE)
-            if total > self._most or not self._is_for_host(template) or template.kernel is None:
+            if total > self._most or not _is_for_host(self.engine, template) or template.kernel is None:
                 return 0
             if (steps := steps + tensors / template.per_step) > _MOST_STEPS:
                 return 0
@@ -63,9 +77,3 @@ class AtOnce:
         for item in order.items:
             used = item.write(0, len(item.seeds) or 1, self._buffer, used, item.template.room)
         return used
-
-    def _is_for_host(self, template: Template) -> bool:
-        """Checks the template first."""
-        if not template.is_checked:
-            template.check()
-        return template.is_native and self.engine.device_for(template.request) is self.host

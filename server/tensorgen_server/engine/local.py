@@ -24,6 +24,7 @@ from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.engine.admission import Reservation
+from tensorgen_server.engine.at_once import write_at_once
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Item, Order, Template
 from tensorgen_server.engine.task import Task
@@ -86,10 +87,10 @@ class LocalClient(BaseClient):
                 self._templates.put(family, template, _TEMPLATE_BYTES)
         return Item(template, (recipe.seed,), (recipe.stream,))
 
-    def _planned(self, requests: Sequence[Request], is_batch: bool = False) -> Task:
+    def _planned(self, items: Sequence[Item], is_batch: bool = False) -> Task:
         task = Task(self._engine, Reservation(self._engine.limits))
         try:
-            _run(task.plan(Order([*map(self._item, requests)], 0, is_batch)))
+            _run(task.plan(Order(items, 0, is_batch)))
         except BaseException:
             task.close()
             raise
@@ -98,8 +99,10 @@ class LocalClient(BaseClient):
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         if is_on_device(out):
             return out, self._fill_on_device(request, out)
-        result = Result(request, out)
-        with self._planned((request,)) as task:
+        result, item = Result(request, out), self._item(request)
+        if write_at_once(self._engine, item, result.buffer):
+            return result.finish(), None
+        with self._planned([item]) as task:
             _run(task.fill(result.buffer))
             return result.finish(), task.next_state
 
@@ -107,13 +110,13 @@ class LocalClient(BaseClient):
         return Stream(self._chunks(request))
 
     def _chunks(self, request: Request) -> Generator[tuple[Header, Array], None, None]:
-        with self._planned((request,)) as task:
+        with self._planned([self._item(request)]) as task:
             header = Header.of(request, task.devices[0].name)
             for chunk in _chunks_of(task):
                 yield header, chunk.view(header.dtype)
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
-        with self._planned(requests, is_batch=True) as task:
+        with self._planned([*map(self._item, requests)], is_batch=True) as task:
             _run(task.fill(result.buffer))
 
     def _fill_on_device(self, request: Request, out: Any) -> bytes | None:
@@ -136,7 +139,7 @@ class LocalClient(BaseClient):
             except Exception as error:
                 raise registry.fail(owner, error) from None
             return None if request.state is None else state_after(request.state)
-        with self._planned((request._replace(device=registry.host.name),)) as task:
+        with self._planned([self._item(request._replace(device=registry.host.name))]) as task:
             position = 0
             for chunk in _chunks_of(task):
                 if chunk.size:
