@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorgen.values.arguments import Array
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers
 from tensorgen_server.interface import IndexedCursor, Job
 from tensorgen_server.operations.common.walk import walk_of, write_indices
@@ -34,7 +35,7 @@ class MappedCursor(IndexedCursor):
         room = np.empty(min(out.size, _MAPPED_BLOCK), np.int64)
         for done in range(0, out.size, _MAPPED_BLOCK):
             part, indices = out[done : done + _MAPPED_BLOCK], room[: out.size - done]
-            write_indices(walk, start + done, indices)
+            unchecked(write_indices)(walk, start + done, indices)
             self._function(indices, part)
 
     def next_state(self) -> bytes:

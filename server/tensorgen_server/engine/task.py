@@ -131,7 +131,7 @@ class Task:
         """
         tensors, start, room = planned.tensors, planned.start, planned.room
         cursor = self._cursor = self._open(planned, 0, planned.item.template.constants, is_sample=tensors > 1)
-        if isinstance(cursor, HeldCursor) and cursor.key is not None and tensors == 1 == len(self._planned):
+        if cursor.memory and isinstance(cursor, HeldCursor) and cursor.key and tensors == 1 == len(self._planned):
             self._leave_shuffle = self._engine.shuffles.join(cursor, self._reservation)
         done = min((self.position - start) // room, tensors - 1) if room and self.position > start else 0
         needs = cursor.memory, cursor.skip * (tensors - done)

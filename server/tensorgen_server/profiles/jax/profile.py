@@ -8,7 +8,6 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
-from tensorgen.values.jax_keys import JaxKey
 from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Normal, RandomRecipe, Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
@@ -31,7 +30,9 @@ _Key: TypeAlias = tuple[int, int]
 
 
 def _key(recipe: RandomRecipe) -> _Key:
-    return JaxKey(recipe.seed, x64=recipe.profile is Profile.JAX_KEY or recipe.dtype.itemsize == 8).data
+    """As `JaxKey(seed).data`, which would check the seed again."""
+    upper, lower = divmod(recipe.seed, 2**32)
+    return upper if recipe.dtype.itemsize == 8 or recipe.profile is Profile.JAX_KEY else 0, lower
 
 
 def _words(key: _Key, indices: Integers) -> LongWords:
