@@ -19,7 +19,7 @@ from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.locks import Lock
 from tensorgen.values.positions import checksum
-from tensorgen.values.profiles import Gpu, Profile, as_gpu, as_profile, as_seed, check_has_sequence
+from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
 
@@ -42,7 +42,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
             if seed is not None:
                 raise InvalidArgument.about("seed", seed, "None beside like=, which says where the sequence stands")
             kind = kind_of("like", like)
-            self.profile = kind.profiles[0] if self.profile is Profile.NATIVE else self.profile
+            self.profile = kind.profiles[0] if self.profile.is_native else self.profile
             self._check_continues(kind, like)
             seed, self._position = kind.read(like)
         check_has_sequence(self.profile)

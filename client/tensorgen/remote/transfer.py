@@ -13,7 +13,6 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array, Number
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError, Unsupported
-from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, MAX_BATCH, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
@@ -38,7 +37,7 @@ def _holds(dtype: DType, values: Sequence[Number]) -> bool:
 
 def _narrowest(recipe: Recipe) -> Recipe:
     """The recipe in the smallest dtype that gives the same integers. They are widened as they are copied into place."""
-    if recipe.profile is not Profile.NATIVE or recipe.dtype.is_float:
+    if not recipe.profile.is_native or recipe.dtype.is_float:
         return recipe
     values = recipe.extremes()
     if not values or not _holds(recipe.dtype, values):  # so that the server refuses it as it is

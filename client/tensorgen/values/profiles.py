@@ -29,6 +29,10 @@ class Profile(str, enum.Enum):
     TORCH_EXACT = "torch-exact"
     JAX_KEY = "jax-key"
 
+    def __init__(self, name: str) -> None:
+        self.is_native = name == "native"
+        """Every call asks this several times, and before Python 3.12 a member is slow to look up."""
+
     def __str__(self) -> str:
         return str.__str__(self)
 

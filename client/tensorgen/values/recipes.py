@@ -122,14 +122,14 @@ class RandomRecipe(BaseRecipe):
 
     def _set_seed(self, seed: object, stream: object) -> None:
         is_plain = type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64
-        if is_plain and (self.profile is Profile.NATIVE or (not stream and seed in CONVENTIONS[self.profile].seeds)):
+        if is_plain and (self.profile.is_native or (not stream and seed in CONVENTIONS[self.profile].seeds)):
             vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
             return
         if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
             vars(self).update(profile=Profile.JAX_KEY)
             seed = key.seed
         vars(self).update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
-        if self.stream and self.profile is not Profile.NATIVE:
+        if self.stream and not self.profile.is_native:
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
 
 

@@ -63,7 +63,7 @@ class Request(NamedTuple):
     def can_jump(self) -> bool:
         """Whether any stretch of the result costs a server little more than its length."""
         recipe, conventions = self.recipe, CONVENTIONS[self.recipe.profile]
-        if recipe.profile is Profile.NATIVE:
+        if recipe.profile.is_native:
             return True
         if isinstance(recipe, Uniform) and conventions.rejects_integers and not recipe.dtype.is_float:
             return False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tensorgen.values.profiles import Profile
 from tensorgen.values.requests import Request
 from tensorgen_server.interface import Job, Plan
 from tensorgen_server.operations.common.constants import Constants
@@ -12,7 +11,7 @@ from tensorgen_server.operations.planning import constants_now, key_for
 def job_of(request: Request, offset: int = 0, constants: Constants | None = None) -> Job:
     """The job for the result's elements from `offset` on. A native recipe is reduced here if it has not been."""
     recipe, selection, _, state = request
-    if recipe.profile is not Profile.NATIVE:
+    if not recipe.profile.is_native:
         return Job(recipe, selection, offset, state, None)
     parameters, overlay, _ = constants or constants_now(recipe)
     return Job(recipe, selection, offset, state, Plan(key_for(recipe, state), parameters, overlay))

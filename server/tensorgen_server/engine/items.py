@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensorgen.values.profiles import Profile, check_has_sequence
+from tensorgen.values.profiles import check_has_sequence
 from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import Request, padded
 from tensorgen_server.backends.cpu import SMALL, NativeKernel, is_one_step
@@ -43,7 +43,7 @@ class Template:
         self.request, self.nbytes = request, request.nbytes
         self.room = padded(self.nbytes)
         """In a batch."""
-        self.is_native, self.is_checked = request.recipe.profile is Profile.NATIVE, False
+        self.is_native, self.is_checked = request.recipe.profile.is_native, False
         self.call = 0
         """Its number among a native generator's calls."""
         self.constants: Constants | None = None

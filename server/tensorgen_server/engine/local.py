@@ -15,7 +15,6 @@ from tensorgen.arrays.interop import note_write
 from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_device
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Choice, Mixture, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
 from tensorgen_server.backends.abilities import can_compute
@@ -77,7 +76,7 @@ class LocalClient(BaseClient):
     def _item(self, request: Request) -> Item:
         """A small native tensor's checks and kernel serve again for other seeds."""
         recipe = request.recipe
-        family = request.family() if recipe.profile is Profile.NATIVE else None
+        family = request.family() if recipe.profile.is_native else None
         if family is None or not isinstance(recipe, RandomRecipe):
             return Item(Template(request))
         template = self._templates.get(family)
@@ -131,7 +130,7 @@ class LocalClient(BaseClient):
         array = owner.attach(out)
         check_out(request, array.shape, array.dtype.dtype)
         note_write(out)
-        if recipe.profile is Profile.NATIVE and can_compute(owner, request):
+        if recipe.profile.is_native and can_compute(owner, request):
             job = job_of(request)
             try:
                 if request.nbytes:

@@ -159,6 +159,8 @@ class Task:
         """Writes the next bytes. A buffer that does not end the result must hold a multiple of ALIGNMENT."""
         self._buffer, self._used = buffer, 0
         self._filling = self._filling or self._fill_all()
+        if self.position + buffer.size >= self.total:
+            return self._filling  # type: ignore[return-value]  # the last buffer has no pause
         return iter(self._filling.__next__, _Pause.BUFFER_FULL)  # type: ignore[arg-type]
 
     def _fill_all(self) -> _Filling:

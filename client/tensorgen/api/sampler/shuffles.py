@@ -54,7 +54,7 @@ class ShuffleSampler(BaseSampler):
     def _position_of(self, index: int, epoch: int) -> int:
         if not self.shuffle:
             return index
-        if self.profile is Profile.NATIVE:
+        if self.profile.is_native:
             return int(self._client.randperm(self.n, inverse=True, seed=self.seed, stream=epoch, select=index))
         before = 0
         with self._client.stream(self._recipe(epoch)) as chunks:

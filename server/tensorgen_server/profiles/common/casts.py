@@ -14,7 +14,7 @@ from tensorgen_server.operations.common.bounds import check_in_range
 
 def to_float(value: Number, dtype: DType) -> float:
     """The nearest value, or an infinity. The 16-bit types are reached by way of float32."""
-    if dtype is DType.FLOAT64 or value in (0, 1):
+    if dtype.itemsize == 8 or value in (0, 1):
         return float(value)
     if abs(value) <= dtype.max:  # the guard below takes longer than the cast
         return float(dtype.dtype.type(np.float32(float(value))))
