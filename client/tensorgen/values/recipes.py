@@ -123,7 +123,8 @@ class RandomRecipe(BaseRecipe):
     def _set_seed(self, seed: object, stream: object) -> None:
         is_plain = type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64
         if is_plain and (self.profile.is_native or (not stream and seed in CONVENTIONS[self.profile].seeds)):
-            vars(self).update(seed=seed, stream=stream)  # a batch does this for every tensor
+            own = vars(self)  # a batch does this for every tensor, and `update` takes twice as long
+            own["seed"], own["stream"] = seed, stream
             return
         if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
             vars(self).update(profile=Profile.JAX_KEY)

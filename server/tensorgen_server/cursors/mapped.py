@@ -20,7 +20,7 @@ _MAPPED_BLOCK = 2 * BLOCK
 
 
 class MappedCursor(IndexedCursor):
-    """Calls `function(indices, out)` a block at a time."""
+    """Calls `function(indices, out)` a block at a time. It may write over the indices."""
 
     grain = 2**16
     """The fewest successive elements worth a thread of their own."""

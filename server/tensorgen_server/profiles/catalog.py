@@ -33,15 +33,13 @@ def check_supported(recipe: Recipe) -> None:
     """Refuses an operation, dtype or option that the recipe's framework lacks."""
     name, profile = recipe.operation, recipe.profile
     operations = FRAMEWORKS[profile].operations
-    if name not in operations:
+    if (operation := operations.get(name)) is None:
         expected = f"one that has {name}; {profile} has {', '.join(operations)}"
         raise Unsupported.about("profile", str(profile), expected)
-    if recipe.dtype not in operations[name].dtypes:
-        raise Unsupported.about(
-            "dtype", str(recipe.dtype), f"{one_of(operations[name].dtypes)} for {name} in {profile}"
-        )
+    if recipe.dtype not in operation.dtypes:
+        raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {name} in {profile}")
     for option in OPERATIONS[name].options:
-        if option not in operations[name].options and (field := option.asked_by(recipe)):
+        if option not in operation.options and (field := option.asked_by(recipe)):
             expected = f"the default in profile {profile}; for {option.name} use {one_of(_having(name, option))}"
             raise Unsupported.about(field, getattr(recipe, field), expected)
 

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen_server.bits.threefry import threefry_loop
 from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
 from tensorgen_server.compiler.jit import kernel
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
-from tensorgen_server.compiler.types import Bytes, LongWords, Words
+from tensorgen_server.compiler.types import Bytes, Integers, LongWords, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.cursors.sorting import SPARE_BIT
 from tensorgen_server.profiles.common.uniform import Bounds, unpack
 from tensorgen_server.profiles.jax.erf_inverse import erf_inverse
 
+Key: TypeAlias = tuple[int, int]
+
 
 def _bits(words: Column, width: int) -> Vector:
     if width == 64:
-        return words.load()
+        return words.load(np.uint64)
     y, x = words.load_fields(2, np.uint32)
     return x ^ y
 
@@ -44,9 +47,10 @@ def _uniform(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column)
 
 
 @kernel
-def uniform(words: LongWords, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
-    """From Threefry's pair of words."""
-    _uniform(count, dtype, words, bounds, out)
+def uniform(indices: Integers, key: Key, bounds: Bounds, dtype: int, out: Bytes) -> None:
+    """From Threefry's pairs of words, which take the place of the indices."""
+    threefry_loop(indices.size, indices, key, indices)
+    _uniform(indices.size, dtype, indices, bounds, out)
 
 
 @vector_loop(lanes=lanes_of(2, 4), variants=NARROW_FLOATS)
@@ -58,9 +62,10 @@ def _normal(dtype: DType, words: Column, bounds: Sequence[Vector], bell: Sequenc
 
 
 @kernel
-def normal(words: LongWords, bounds: Bounds, bell: tuple[float, float], dtype: int, out: Bytes) -> None:
-    """From uniform values on the bounds, for a (mean, std)."""
-    _normal(words.size, dtype, words, bounds, bell, out)
+def normal(indices: Integers, key: Key, bounds: Bounds, bell: tuple[float, float], dtype: int, out: Bytes) -> None:
+    """As `uniform`, and from those values for a (mean, std)."""
+    threefry_loop(indices.size, indices, key, indices)
+    _normal(indices.size, dtype, indices, bounds, bell, out)
 
 
 class Remainders(NamedTuple):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
-
 import numpy as np
 
 from tensorgen.values.arguments import Array
@@ -22,26 +20,25 @@ from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import integer_bounds
 from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import cast, span_of, to_float
-from tensorgen_server.profiles.common.uniform import Bounds, converter
+from tensorgen_server.profiles.common.uniform import Bounds
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.jax import kernels
+from tensorgen_server.profiles.jax.kernels import Key
 
-_Key: TypeAlias = tuple[int, int]
 
-
-def _key(recipe: RandomRecipe) -> _Key:
+def _key(recipe: RandomRecipe) -> Key:
     """As `JaxKey(seed).data`, which would check the seed again."""
     upper, lower = divmod(recipe.seed, 2**32)
     return upper if recipe.dtype.itemsize == 8 or recipe.profile is Profile.JAX_KEY else 0, lower
 
 
-def _words(key: _Key, indices: Integers) -> LongWords:
+def _words(key: Key, indices: Integers) -> LongWords:
     words = np.empty(indices.size, np.uint64)
     unchecked(threefry)(indices, key, words)
     return words
 
 
-def _split(key: _Key) -> list[_Key]:
+def _split(key: Key) -> list[Key]:
     """As `JaxKey.split`, which has no kernel and would take as long as a small fill."""
     return [divmod(pair, 2**32) for pair in _words(key, np.arange(2, dtype=np.int64)).tolist()]
 
@@ -54,11 +51,12 @@ def _bounds(low: float, high: float, dtype: DType) -> Bounds:
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
     if not recipe.dtype.is_float:
         return _randint(recipe, job)
-    key, convert = (
-        _key(recipe),
-        converter(kernels.uniform, _bounds(recipe.low, recipe.high, recipe.dtype), recipe.dtype),
-    )
-    return MappedCursor(job, lambda indices, out: convert(_words(key, indices), out))
+    key, bounds = _key(recipe), _bounds(recipe.low, recipe.high, recipe.dtype)
+
+    def compute(indices: Integers, out: Array) -> None:
+        unchecked(kernels.uniform)(indices, key, bounds, recipe.dtype.code, out.view(np.uint8))
+
+    return MappedCursor(job, compute)
 
 
 def _randint(recipe: Uniform, job: Job) -> Cursor:
@@ -80,12 +78,12 @@ def _normal(recipe: Normal, job: Job) -> Cursor:
     bell = to_float(recipe.mean, dtype) or -0.0, to_float(recipe.std, dtype)  # to add -0.0 is to add nothing
 
     def compute(indices: Integers, out: Array) -> None:
-        kernels.normal(_words(key, indices), bounds, bell, dtype.code, out.view(np.uint8))
+        unchecked(kernels.normal)(indices, key, bounds, bell, dtype.code, out.view(np.uint8))
 
     return MappedCursor(job, compute)
 
 
-def _permutation(n: int, key: _Key) -> Steps[Built]:
+def _permutation(n: int, key: Key) -> Steps[Built]:
     """Sorts by fresh 32-bit keys, in as many rounds as give n**3 combinations."""
     items, keys = (yield from identity(n)), np.empty(n, np.uint64)
     combinations = 1
