@@ -28,7 +28,8 @@ def allocate(nbytes: int) -> NDArray[np.uint8]:
         except MemoryError:
             pass
         else:
-            start = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % ALIGNMENT
+            first = ctypes.c_char.from_buffer(block)  # type: ignore[arg-type, unused-ignore]  # a Buffer from 3.12 on
+            start = -ctypes.addressof(first) % ALIGNMENT
             return block[start : start + nbytes]
     raise ResourceExhausted(
         f"the result takes {nbytes:,} bytes and this process cannot have them ({available_memory():,} are free): "

@@ -51,7 +51,7 @@ class Diagonal:
     value: Number
 
     def __init__(self, num: ScalarLike, step: ScalarLike, value: ScalarLike = 1.0) -> None:
-        vars(self).update(
+        self.__dict__.update(
             num=as_whole("diag.num", num), step=as_whole("diag.step", step), value=_as_level("diag.value", value)
         )
 
@@ -104,7 +104,7 @@ class BaseRecipe:
             types = _types(self.operation, dtype, profile, gpu)
         except TypeError:  # unhashable, and so about to be refused
             types = _types.__wrapped__(self.operation, dtype, profile, gpu)
-        vars(self).update(types)
+        self.__dict__.update(types)
 
 
 class RandomRecipe(BaseRecipe):
@@ -116,20 +116,20 @@ class RandomRecipe(BaseRecipe):
     def with_seed(self: _R, seed: SeedLike | None, stream: StreamLike = 0) -> _R:
         """This recipe with another seed and stream."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         twin._set_seed(seed, stream)
         return twin
 
     def _set_seed(self, seed: object, stream: object) -> None:
         is_plain = type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64
         if is_plain and (self.profile.is_native or (not stream and seed in CONVENTIONS[self.profile].seeds)):
-            own = vars(self)  # a batch does this for every tensor, and `update` takes twice as long
+            own = self.__dict__  # a batch does this for every tensor, and `update` takes twice as long
             own["seed"], own["stream"] = seed, stream
             return
         if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
-            vars(self).update(profile=Profile.JAX_KEY)
+            self.__dict__.update(profile=Profile.JAX_KEY)
             seed = key.seed
-        vars(self).update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
+        self.__dict__.update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
         if self.stream and not self.profile.is_native:
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
 
@@ -162,7 +162,7 @@ class Linspace(BaseRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         count = as_whole("num", num)
-        vars(self).update(
+        self.__dict__.update(
             start=as_number("start", start),
             stop=as_number("stop", stop),
             num=count,
@@ -212,7 +212,7 @@ class Uniform(RandomRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        vars(self).update(shape=as_shape(shape), low=_as_level("low", low), high=_as_level("high", high), diag=diag)
+        self.__dict__.update(shape=as_shape(shape), low=_as_level("low", low), high=_as_level("high", high), diag=diag)
         if diag is None:
             return
         if not isinstance(diag, Diagonal):
@@ -255,7 +255,7 @@ class Randperm(RandomRecipe):
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
         count = as_whole("n", n)
-        vars(self).update(n=count, shape=(count,), inverse=as_flag("inverse", inverse))
+        self.__dict__.update(n=count, shape=(count,), inverse=as_flag("inverse", inverse))
         if count > self.dtype.largest_shuffle:
             expected = f"at most {self.dtype.largest_shuffle} in {self.dtype}, which would repeat values beyond that"
             raise InvalidArgument.about("n", n, expected)
@@ -305,7 +305,7 @@ class Normal(RandomRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        vars(self).update(
+        self.__dict__.update(
             shape=as_shape(shape),
             mean=float(_as_level("mean", mean)),
             std=float(_as_level("std", std)),
@@ -347,7 +347,7 @@ class Bernoulli(RandomRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        vars(self).update(shape=as_shape(shape), p=float(_as_level("p", p)))
+        self.__dict__.update(shape=as_shape(shape), p=float(_as_level("p", p)))
         if not 0 <= self.p <= 1:
             raise InvalidArgument.about("p", p, "a probability from 0 to 1")
 
@@ -365,7 +365,7 @@ class _Indices(RandomRecipe):
     items: int
 
     def _set_items(self, items: int) -> None:
-        vars(self).update(items=items)
+        self.__dict__.update(items=items)
         if items > self.dtype.largest_shuffle:
             raise InvalidArgument.about("dtype", str(self.dtype), f"one that holds the last index, {items - 1}")
 
@@ -404,7 +404,7 @@ class Choice(_Indices):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        vars(self).update(shape=as_shape(shape), weights=as_weights(weights))
+        self.__dict__.update(shape=as_shape(shape), weights=as_weights(weights))
         self._set_items(len(self.weights))
 
 
@@ -441,7 +441,7 @@ class Mixture(_Indices):
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
         count = as_whole("num", num)
-        vars(self).update(num=count, shape=(count,), sizes=as_numbers("sizes", sizes), weights=as_weights(weights))
+        self.__dict__.update(num=count, shape=(count,), sizes=as_numbers("sizes", sizes), weights=as_weights(weights))
         lengths = self.sizes.array
         if len(self.weights) != lengths.size:
             raise InvalidArgument.about("weights", f"{len(self.weights):,} numbers", f"{lengths.size:,}, as in sizes")

@@ -22,6 +22,9 @@ from tensorgen_server.compiler.vector import Vector
 
 _T = TypeVar("_T", bound="Twister")
 
+_BYTE, _WORD, _LONG_WORD = np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64)
+"""NumPy takes as long to find a type's dtype as to make a view."""
+
 SHORTEST_JUMP = 2**22
 """Fewer words are quicker to slide over."""
 _GREATEST_SPARE = 13
@@ -164,40 +167,40 @@ def seed_sequence(value: int, b: Words) -> None:
 class Twister:
     """MT19937 or MT19937-64."""
 
-    def __init__(self, word: type[np.unsignedinteger], state: bytes | None = None) -> None:
+    def __init__(self, word: np.dtype[np.unsignedinteger], state: bytes | None = None) -> None:
         # From a window of zeros every word is zero, and a rejection loop would never end.
         if state and (len(state) != WINDOW_BYTES or not any(state[8:])):
             raise bad_state(state)
-        self._word = np.dtype(word)
+        self._word = word
         self.window = np.frombuffer(bytearray(state), np.uint8) if state else np.empty(WINDOW_BYTES, np.uint8)
 
     @classmethod
     def mt32(cls: type[_T], seed: int, state: bytes | None = None) -> _T:
         """MT19937 at a saved state, or else seeded with the low 32 bits."""
-        twister = cls(np.uint32, state)
+        twister = cls(_WORD, state)
         if not state:
-            unchecked(seed_32)(seed % 2**32, twister.window.view(np.uint32))
+            unchecked(seed_32)(seed % 2**32, twister.window.view(_WORD))
         return twister
 
     @classmethod
     def mt64_direct(cls, seed: int) -> Twister:
         """MT19937-64 seeded with all 64 bits."""
-        twister = cls(np.uint64)
-        unchecked(seed_64)(signed(seed), twister.window.view(np.uint64))
+        twister = cls(_LONG_WORD)
+        unchecked(seed_64)(signed(seed), twister.window.view(_LONG_WORD))
         return twister
 
     @classmethod
     def mt64_sequence(cls, seed: int, state: bytes | None) -> Twister:
         """MT19937-64 at a saved state, or else seeded through a seed_seq of the low 32 bits."""
-        twister = cls(np.uint64, state)
+        twister = cls(_LONG_WORD, state)
         if not state:
-            unchecked(seed_sequence)(seed % 2**32, twister.window.view(np.uint32))
+            unchecked(seed_sequence)(seed % 2**32, twister.window.view(_WORD))
         return twister
 
     def draw(self, count: int) -> Array:
         """The next words."""
         words = np.empty(count, self._word)
-        unchecked(draw)(self.window, self._word.itemsize, words.view(np.uint8))
+        unchecked(draw)(self.window, self._word.itemsize, words.view(_BYTE))
         return words
 
     def draw_long(self, count: int) -> Array:

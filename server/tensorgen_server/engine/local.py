@@ -99,7 +99,7 @@ class LocalClient(BaseClient):
         if is_on_device(out):
             return out, self._fill_on_device(request, out)
         result, item = Result(request, out), self._item(request)
-        if write_at_once(self._engine, item, result.buffer):
+        if item.template.is_native and write_at_once(self._engine, item, result.buffer):
             return result.finish(), None
         with self._planned([item]) as task:
             _run(task.fill(result.buffer))

@@ -112,7 +112,7 @@ class Task:
                     memory, skip = self._needs(planned)
                 elif template.constants is None:
                     memory = table_bytes(template.request.recipe)
-                if not template.is_native:  # which takes any seed and stream
+                if planned.tensors > 1 and not template.is_native:  # native takes any seed and stream
                     for member in range(1, planned.tensors):
                         planned.item.member(member)
                         if member % _SEEDS_PER_STEP == 0:
@@ -223,7 +223,7 @@ class Task:
             self._reservation.hold_cursor(cursor.memory)
         left = planned.start + member * planned.room + template.nbytes - self.position
         while left > 0:
-            out = self._buffer[self._used : self._used + min(left, _LONGEST_FILL)].view(dtype)
+            out = self._buffer[self._used : self._used + (left if left < _LONGEST_FILL else _LONGEST_FILL)].view(dtype)
             count = cursor.fill(out)
             if not 0 <= count <= out.size:
                 raise ValueError(f"its cursor claims {count} elements of {out.size}")
