@@ -36,6 +36,7 @@ _OPTIONS = (
     ("grpc.http2.max_frame_size", 2**22),
     ("grpc.enable_retries", 1),  # with no policy, only of a call that a closing connection never delivered
     ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_channelz", 0),  # which would count every call
     ("grpc.primary_user_agent", f"{ANNOUNCING_AGENT} {MOVING_AGENT}"),
 )
 

@@ -98,6 +98,13 @@ def as_shape(value: Any) -> tuple[int, ...]:
     """A shape, from one length or a sequence or array of them."""
     if type(value) is int and 0 <= value <= MAX_ELEMENTS:
         return (value,)
+    if type(value) in (tuple, list) and len(value) <= MAX_RANK:
+        size = 1
+        for length in value:
+            if type(length) is not int or not 0 < (size := size * length) <= MAX_ELEMENTS:
+                break
+        else:
+            return tuple(value)
     lengths = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(lengths, (tuple, list, range)):
         lengths = (lengths,)

@@ -102,6 +102,8 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     if key is None:
         return _whole(shape)
     keys = key if isinstance(key, tuple) else (key,)
+    if shape and len(keys) == 1 and type(keys[0]) in (slice, int):  # as a shard or a row is: half the time
+        return _strided(shape, (_resolve_axis(shape[0], keys[0]), *map(range, shape[1:])))
     lists = [part for part in keys if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
     if not lists:
         return _strided(shape, _resolve(shape, keys, key))
@@ -159,25 +161,30 @@ def _check_index(index: int, length: int) -> None:
 
 
 def _strided(shape: tuple[int, ...], axes: tuple[Axis, ...]) -> Selection:
-    result = tuple(1 if axis is None else len(axis) for axis in axes if not isinstance(axis, int))
+    result: list[int] = []
+    steps: list[tuple[int, int]] = []
+    first, stride, lengths = 0, 1, reversed(shape)
+    for axis in reversed(axes):
+        if axis is None:
+            result.append(1)
+            continue
+        if isinstance(axis, int):
+            first += axis * stride
+        else:
+            count, step = len(axis), axis.step * stride
+            result.append(count)
+            first += axis.start * stride
+            if count > 1:
+                if steps and step == steps[-1][0] * steps[-1][1]:
+                    inner_count, step = steps.pop()
+                    count *= inner_count
+                steps.append((count, step))
+        stride *= next(lengths)
     if len(result) > MAX_RANK:
         raise InvalidArgument.about("select", axes, f"a result of at most {MAX_RANK} axes")
-    size = math.prod(result)
-    if size == 0:
-        return Selection(result, 0, 0, ((1, 1),), axes)
-    first, stride = 0, 1
-    steps: list[tuple[int, int]] = []
-    for length, axis in zip(reversed(shape), (axis for axis in reversed(axes) if axis is not None), strict=True):
-        taken = range(axis, axis + 1) if isinstance(axis, int) else axis
-        first += taken.start * stride
-        if len(taken) > 1:
-            count, step = len(taken), taken.step * stride
-            if steps and step == steps[-1][0] * steps[-1][1]:
-                inner_count, step = steps.pop()
-                count *= inner_count
-            steps.append((count, step))
-        stride *= length
-    return Selection(result, size, first, tuple(reversed(steps)) or ((1, 1),), axes)
+    if (size := math.prod(result)) == 0:
+        first, steps = 0, []
+    return Selection(tuple(result[::-1]), size, first, tuple(steps[::-1]) or ((1, 1),), axes)
 
 
 def _ranged(shape: tuple[int, ...], key: range) -> Selection:

@@ -42,7 +42,8 @@ def _axis(axis: pb.AxisSelection) -> int | slice | None:
         if not axis.new_axis:
             raise InvalidArgument.about("select.new_axis", False, "true, or another kind of axis")
         return None
-    return slice(*(optional(axis.slice, field) for field in ("start", "stop", "step")))
+    ends = axis.slice
+    return slice(optional(ends, "start"), optional(ends, "stop"), optional(ends, "step"))
 
 
 def _selection_key(message: pb.Selection) -> object:

@@ -86,7 +86,7 @@ def _axis(axis: Axis) -> bytes:
         return _AXIS.index(axis)
     # A range's -1 is before the start, and a slice's is the last element.
     stop = b"" if axis.stop < 0 else _SLICE.stop(axis.stop)
-    return _AXIS.slice(_SLICE.start(axis.start) + stop + _SLICE.step(axis.step))
+    return _AXIS.slice(_SLICE.start(axis.start) + stop + (b"" if axis.step == 1 else _SLICE.step(axis.step)))
 
 
 def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:

@@ -7,7 +7,7 @@ import functools
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
 from tensorgen.values.requests import Request
-from tensorgen.wire.writers import DELIMITED, VARINT, Writers, varint
+from tensorgen.wire.writers import DELIMITED, VARINT, Writers, varint, varints
 
 _HEADER = Writers(pb.TensorHeader)
 
@@ -36,7 +36,7 @@ def with_seed(unseeded: bytes, seed: int | None) -> bytes:
 
 
 def _unseeded(dtype: DType, shape: tuple[int, ...], size: int, device: str, inverse: bool) -> bytes:
-    lengths, nbytes = b"".join(map(varint, shape)), varint(size * dtype.itemsize)
+    lengths, nbytes = varints(shape), varint(size * dtype.itemsize)
     return b"".join((_kind(dtype, device, inverse), _SHAPE, varint(len(lengths)), lengths, _TOTAL_BYTES, nbytes))
 
 

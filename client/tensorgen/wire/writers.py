@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable, MutableSequence, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -42,6 +42,11 @@ def varint(value: int) -> bytes:
     return groups + _BYTES[value]
 
 
+def varints(values: Sequence[int]) -> bytes:
+    """Packed numbers, none of them negative."""
+    return bytes(values) if len(values) > 1 and max(values) < 0x80 else b"".join(map(varint, values))
+
+
 def length_delimited(tag: int, payload: bytes) -> bytes:
     """A protobuf field that holds bytes, a message or packed numbers."""
     length = len(payload)
@@ -71,7 +76,7 @@ def _text(field: Any) -> _Writer:
 
 def _wholes(field: Any) -> _Writer:
     write = _bytes(field)
-    return lambda values: write(b"".join(map(varint, values)))
+    return lambda values: write(varints(values))
 
 
 _SINGLE: dict[int, Callable[[Any], _Writer]] = {

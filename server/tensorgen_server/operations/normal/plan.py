@@ -62,6 +62,8 @@ def inputs(recipe: Normal) -> tuple[Hashable, ...]:
 def reduce(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> Constants:
     """Checks that every value fits the dtype, and measures the bounds."""
     check_no_overflow(mean, std, low, high, dtype)
+    if low is None and high is None:
+        return Constants(Bell(mean, std, float(dtype.min), float(dtype.max), words=2 if dtype is DType.FLOAT64 else 1))
     least = float(dtype.min if low is None else ceil_to(Fraction(low), dtype))
     most = float(dtype.max if high is None else -ceil_to(-Fraction(high), dtype))
     if low is not None and low == high:
@@ -71,9 +73,8 @@ def reduce(mean: float, std: float, low: float | None, high: float | None, dtype
     for field, bound, side in (("low", low, 1), ("high", high, -1)):
         if bound is not None and side * (Fraction(bound) - Fraction(mean)) > FARTHEST * Fraction(std):
             raise InvalidArgument.about(field, bound, f"at most {FARTHEST} times std={std} past mean={mean}")
-    is_plain = low is None and high is None
-    whole = Bell(mean, std, least, most, words=1 if is_plain and dtype is not DType.FLOAT64 else 2)
-    if is_plain or std == 0 or least == most:
+    whole = Bell(mean, std, least, most)
+    if std == 0 or least == most:
         return Constants(whole)
     with decimal.localcontext(_CONTEXT):
         alpha, beta = (
@@ -85,13 +86,14 @@ def reduce(mean: float, std: float, low: float | None, high: float | None, dtype
 
 def check_no_overflow(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> None:
     """Refuses a recipe whose values could pass the dtype's greatest."""
-    for field, bound in (("low", low), ("high", high)):
-        if bound is not None:
-            check_in_range(field, bound, dtype)
+    if low is not None:
+        check_in_range("low", low, dtype)
+    if high is not None:
+        check_in_range("high", high, dtype)
     if low is None or high is None:
         check_in_range("mean", mean, dtype)
-    top = max(mean, mean if low is None else low) + REACH * std if high is None else high
-    bottom = min(mean, mean if high is None else high) - REACH * std if low is None else low
+    top = (mean if low is None else max(mean, low)) + REACH * std if high is None else high
+    bottom = (mean if high is None else min(mean, high)) - REACH * std if low is None else low
     if top > dtype.max or bottom < dtype.min or math.isinf((FARTHEST + REACH) * std):
         raise InvalidArgument.about("std", std, f"one that keeps {REACH} times std around mean={mean} inside {dtype}")
 
