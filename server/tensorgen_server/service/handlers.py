@@ -11,12 +11,13 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo
 from tensorgen.wire import encode
-from tensorgen.wire.schema import AVOID, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
+from tensorgen.wire.schema import AVOID, MOVING_AGENT, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Order
 from tensorgen_server.engine.workers import Workers
 from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.lingering import Lingering
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.repeats import Repeats
 from tensorgen_server.service.requests import read_short
@@ -24,29 +25,44 @@ from tensorgen_server.service.responses import Responses, whole_response
 from tensorgen_server.service.stalls import Watch
 
 _UNPARTED = (*UNARY, "Batch")
-_BATCH = f"/{SERVICE}/Batch"
+_BATCH, _FETCH = f"/{SERVICE}/Batch", f"/{SERVICE}/Fetch"
 
 
 class _Methods(grpc.GenericRpcHandler):
-    """Serves a Batch that promises to be one message as a unary call, which looks the same on the wire.
+    """Serves an answer of one message as a unary call or as a stream, which look the same on the wire.
 
-    grpcio sends a stream's last message and its status apart, which takes a small call an eighth longer.
+    grpcio sends a stream's last message and its status apart, which takes a small call an eighth longer. But only a
+    stream can linger, which a Fetch needs on a slow link unless its caller is the SDK and would repeat it.
     """
 
-    def __init__(self, methods: dict[str, Any], unary_batch: Any) -> None:
-        self._methods, self._unary_batch = methods, unary_batch
+    def __init__(self, methods: dict[str, Any], unary_batch: Any, streamed_fetch: Any, lingering: Lingering) -> None:
+        self._methods, self._unary_batch, self._streamed_fetch = methods, unary_batch, streamed_fetch
+        self._lingering = lingering
 
     def service(self, details: Any) -> Any:
         if details.method == _BATCH and ONE_MESSAGE in details.invocation_metadata:
             return self._unary_batch
+        if self._lingering.may_queue and details.method == _FETCH and self._should_linger(details):
+            return self._streamed_fetch
         return self._methods.get(details.method)
+
+    def _should_linger(self, details: Any) -> bool:
+        return self._lingering.is_needed and MOVING_AGENT not in dict(details.invocation_metadata).get("user-agent", "")
 
 
 class TensorService:
     """Takes and returns serialised messages, so that it can refuse any bytes itself and frame answers by hand."""
 
-    def __init__(self, engine: Engine, workers: Workers, calls: Calls, requests: Requests, tiny: TinyRequests) -> None:
-        self._engine, self._workers, self._calls = engine, workers, calls
+    def __init__(
+        self,
+        engine: Engine,
+        workers: Workers,
+        calls: Calls,
+        requests: Requests,
+        tiny: TinyRequests,
+        lingering: Lingering,
+    ) -> None:
+        self._engine, self._workers, self._calls, self._lingering = engine, workers, calls, lingering
         self._requests, self._tiny_requests, self._stalls = requests, tiny, requests.stalls
         self._at_once, self._streams = AtOnce(engine), engine.limits.streams
         self._repeats = Repeats(self._at_once)
@@ -56,12 +72,14 @@ class TensorService:
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
         methods = {f"/{SERVICE}/{name}": self._method(name, is_unary=name in UNARY) for name in REQUESTS}
-        return _Methods(methods, self._method("Batch", is_unary=True))
+        unary_batch, streamed_fetch = self._method("Batch", is_unary=True), self._method("Fetch", is_unary=False)
+        return _Methods(methods, unary_batch, streamed_fetch, self._lingering)
 
     def _method(self, name: str, is_unary: bool) -> Any:
-        kind = grpc.stream_unary_rpc_method_handler if is_unary else grpc.stream_stream_rpc_method_handler
-        serve = self._list_devices if name == "ListDevices" else functools.partial(self._answer, is_unary)
-        return kind(self._calls.serving(name, serve))
+        if not is_unary:
+            return grpc.stream_stream_rpc_method_handler(self._calls.serving(name, self._stream))
+        serve = self._list_devices if name == "ListDevices" else functools.partial(self._answer, True)
+        return grpc.stream_unary_rpc_method_handler(self._calls.serving(name, serve))
 
     async def _list_devices(self, call: Call) -> bytes:
         await self._tiny_requests.receive(call)
@@ -69,6 +87,11 @@ class TensorService:
             self._listed = devices
             self._listing = pb.ListDevicesResponse(devices=map(encode.device, devices)).SerializeToString()
         return self._listing
+
+    async def _stream(self, call: Call) -> None:
+        await self._answer(False, call)
+        if self._lingering.is_needed:
+            await self._lingering.wait(call)
 
     async def _answer(self, is_unary: bool, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""

@@ -11,7 +11,7 @@ import grpc
 
 from tensorgen.values.errors import InvalidArgument
 from tensorgen_server.engine.admission import Limits
-from tensorgen_server.service import ports
+from tensorgen_server.service import ports, sockets
 from tensorgen_server.service.calls import Calls
 from tensorgen_server.service.gate import window_bytes
 from tensorgen_server.service.security import Security
@@ -59,13 +59,13 @@ class Listener:
 
     async def start(self, is_shared: bool) -> None:
         """Listens: alone, or beside the other processes of its server."""
-        before = ports.listeners()
+        before = sockets.listeners()
         try:
             await self._add_server(self._limits.settings.max_connection_age, is_shared)
         except RuntimeError:
             raise InvalidArgument.about("listen", self.address, "an address that is free") from None
         own_port = ports.split(self.address)[1]
-        self._descriptors = [descriptor for descriptor, port in ports.listeners() - before if port == own_port]
+        self._descriptors = [descriptor for descriptor, port in sockets.listeners() - before if port == own_port]
 
     async def _add_server(self, age: float, is_shared: bool) -> None:
         server = grpc.aio.server(

@@ -8,16 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
 import select
 import socket
-import sys
 import time
 from collections.abc import Iterable, Iterator
 
 from tensorgen.values.errors import InvalidArgument
-
-_INTERNET = socket.AF_INET, socket.AF_INET6
+from tensorgen_server.service.sockets import borrowed
 
 
 def split(address: str) -> tuple[str, int]:
@@ -61,21 +58,11 @@ def claim(address: str) -> socket.socket:
     return holder
 
 
-def listeners() -> set[tuple[int, int]]:
-    """The descriptor and the port of each socket on which this process listens. gRPC does not hand its own out."""
-    found = set()
-    for descriptor in map(int, os.listdir("/dev/fd") if sys.platform == "linux" else ()):
-        with contextlib.suppress(OSError), _borrowed(descriptor) as each:
-            if each.family in _INTERNET and each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                found.add((descriptor, each.getsockname()[1]))
-    return found
-
-
 @contextlib.contextmanager
 def handing_over(descriptors: Iterable[int]) -> Iterator[None]:
     """Lets the block listen beside these sockets. Unless it raises, they then take no more connections."""
     with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(_borrowed(descriptor)) for descriptor in descriptors]
+        sockets = [stack.enter_context(borrowed(descriptor)) for descriptor in descriptors]
         for each in sockets:
             each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         yield
@@ -90,13 +77,3 @@ def _wait_until_accepted(listener: socket.socket) -> None:
     waiting.register(listener, select.POLLIN)
     while waiting.poll(0) and time.monotonic() < deadline:
         time.sleep(0.0002)
-
-
-@contextlib.contextmanager
-def _borrowed(descriptor: int) -> Iterator[socket.socket]:
-    # Told that it does not block, Python leaves it alone. Otherwise a default timeout would change it for its owner.
-    borrowed = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor)
-    try:
-        yield borrowed
-    finally:
-        borrowed.detach()

@@ -21,6 +21,7 @@ from tensorgen_server.service.copier import Copier
 from tensorgen_server.service.handlers import TensorService
 from tensorgen_server.service.health import Health
 from tensorgen_server.service.heap import Heap
+from tensorgen_server.service.lingering import Lingering
 from tensorgen_server.service.listener import Listener
 from tensorgen_server.service.metrics import Metrics, exposing
 from tensorgen_server.service.receiving import Requests, TinyRequests
@@ -80,7 +81,8 @@ async def serving(
         heap = Heap(engine.limits, owns_process)
         copier = stack.enter_context(contextlib.closing(Copier(heap)))
         requests = Requests(settings, engine.limits, heap, copier)
-        service = TensorService(engine, workers, calls, requests, TinyRequests(engine.limits, heap, copier))
+        lingering = stack.enter_context(contextlib.closing(Lingering()))
+        service = TensorService(engine, workers, calls, requests, TinyRequests(engine.limits, heap, copier), lingering)
         metrics.watch(engine, workers)
         metrics_address = stack.enter_context(exposing(settings.metrics_listen, metrics.registry)) if is_whole else None
         health = Health(engine.registry, TinyRequests(engine.limits, heap, copier))
@@ -89,6 +91,7 @@ async def serving(
             [service.handler(), health.handler(), reflection_handler(requests)], security, engine.limits
         )
         await listener.start(is_shared=not is_whole)
+        lingering.start(ports.split(listener.address)[1], settings.max_connection_age)
         if is_whole:
             logs.announce(
                 settings, listener.address, metrics_address, [each.name for each in engine.registry.healthy()]
@@ -103,5 +106,6 @@ async def serving(
                 await listener.add_relief()
             _log.info("stopping", extra={"facts": {"calls": calls.active}})
             calls.is_draining = True
+            lingering.drain()
             await health.stop()
             await listener.drain(calls)

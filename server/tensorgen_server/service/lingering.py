@@ -1,0 +1,106 @@
+"""Holds back the end of a call until its bytes have arrived, if its connection may be closing.
+
+After a GOAWAY, gRPC shuts a socket as soon as the last call's status is with the kernel. Whatever the caller sends
+next, such as a window update, is answered with a reset, and all that was still queued is lost. gRPC does not say which
+connections have had a GOAWAY, so here it is those that are old enough, and in a drain all. Linux alone.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+
+from tensorgen.wire.schema import MOVING_AGENT
+from tensorgen_server.service import sockets
+from tensorgen_server.service.calls import Call
+
+_LOOKS_PER_AGE, _LEAST_PERIOD = 30, 0.01
+_JITTER = 0.1
+"""By which gRPC varies each connection's age."""
+
+_FIRST_PAUSE, _PAUSE_GROWTH = 0.001, 1.05
+_READING_SHARE, _MOST_READING_SECONDS = 0.05, 0.25
+
+
+class Lingering:
+    """The connections to one port that may be closing."""
+
+    def __init__(self) -> None:
+        self._closing: dict[sockets.Peer, int] = {}
+        self.may_queue = False
+        """Whether any link has been seen to be slower than its answers. A drain takes that for granted."""
+        self._port, self._is_draining = 0, False
+        self._stopped = threading.Event()
+        self._waiting: dict[sockets.Peer, Call] = {}
+
+    def start(self, port: int, age: float) -> None:
+        """Follows the connections' ages, from a thread: each system call may have to wait for the GIL."""
+        self._port = port
+        if age:
+            threading.Thread(target=self._follow, args=(age,), name="tensorgen-ages", daemon=True).start()
+
+    def close(self) -> None:
+        """Ends the thread."""
+        self._stopped.set()
+
+    def _follow(self, age: float) -> None:
+        period = min(max(age / _LOOKS_PER_AGE, _LEAST_PERIOD), threading.TIMEOUT_MAX)
+        made_after: dict[sockets.Peer, float] = {}
+        looked = time.monotonic()
+        while not self._stopped.wait(period):
+            before, looked = looked, time.monotonic()
+            found = sockets.connections(self._port)
+            made_after = {peer: made_after.get(peer, before) for peer in found}
+            next_look = time.monotonic() + looked - before
+            latest = next_look - age * (1 - _JITTER)
+            self._closing = {peer: found[peer] for peer in found if made_after[peer] <= latest}
+            if not self.may_queue and any(sockets.progress(each).unsent for each in found.values()):
+                self.may_queue = True
+
+    def drain(self) -> None:
+        """From now every connection is closing."""
+        self.close()
+        self._is_draining = self.may_queue = True
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether any connection may be closing."""
+        return self._is_draining or bool(self._closing)
+
+    async def wait(self, call: Call) -> None:
+        """Until the call's bytes have arrived, or a later call keeps its connection open in its stead.
+
+        So a connection has one such call, which needs no slot.
+        """
+        peer = sockets.peer_of(call.context.peer())
+        if self._is_draining and peer not in self._closing:
+            self._closing = sockets.connections(self._port)
+        if (descriptor := self._closing.get(peer)) is None:
+            return
+        self._waiting[peer] = call
+        try:
+            progress = sockets.progress(descriptor)
+            end, pause = progress.end, _FIRST_PAUSE
+            while not progress.is_idle and progress.arrived < end:
+                await asyncio.sleep(pause)
+                if self._waiting.get(peer) is not call:
+                    return
+                progress, pause = sockets.progress(descriptor), pause * _PAUSE_GROWTH
+            if (rest := _reading_time(call)) >= _FIRST_PAUSE:
+                await asyncio.sleep(rest)
+        finally:
+            if self._waiting.get(peer) is call:
+                del self._waiting[peer]
+
+
+def _reading_time(call: Call) -> float:
+    """A guess at how long the caller needs to take what its kernel has, which a reset can also cost it.
+
+    The SDK gets none: this loss is rare, and it resumes.
+    """
+    if MOVING_AGENT in call.given("user-agent"):
+        return 0
+    rest = min((time.perf_counter() - call.started) * _READING_SHARE, _MOST_READING_SECONDS)
+    remaining = call.context.time_remaining()
+    return rest if remaining is None or remaining > 2 * rest else 0

@@ -1,0 +1,88 @@
+"""gRPC's own sockets, which it does not hand out. Only on Linux are any found."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import struct
+import sys
+import urllib.parse
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Peer = tuple[str, str]
+"""A host and a port."""
+
+_INTERNET = socket.AF_INET, socket.AF_INET6
+
+_TCP_INFO = struct.Struct("=16xI4xI92xQ16xI")
+"""Of Linux's `tcp_info`: snd_mss, unacked, bytes_acked and notsent_bytes."""
+
+
+class Progress(NamedTuple):
+    """How far the bytes that were written to a connection have come."""
+
+    segment_bytes: int
+    segments_under_way: int
+    arrived: int
+    unsent: int
+
+    @property
+    def end(self) -> int:
+        """By when `arrived` reaches this, all have."""
+        return self.arrived + self.segments_under_way * self.segment_bytes + self.unsent
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether all have arrived but one segment, whose acknowledgement the other end may put off for 40 ms."""
+        return not self.unsent and self.segments_under_way <= 1
+
+
+@contextlib.contextmanager
+def borrowed(descriptor: int) -> Iterator[socket.socket]:
+    """The socket, which stays open after the block."""
+    # Told that it does not block, Python leaves it alone. Otherwise a default timeout would change it for its owner.
+    each = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=descriptor)
+    try:
+        yield each
+    finally:
+        each.detach()
+
+
+def _descriptors() -> Iterator[int]:
+    return map(int, os.listdir("/dev/fd") if sys.platform == "linux" else ())
+
+
+def listeners() -> set[tuple[int, int]]:
+    """The descriptor and the port of each socket on which this process listens."""
+    found = set()
+    for descriptor in _descriptors():
+        with contextlib.suppress(OSError), borrowed(descriptor) as each:
+            if each.family in _INTERNET and each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                found.add((descriptor, each.getsockname()[1]))
+    return found
+
+
+def connections(port: int) -> dict[Peer, int]:
+    """The descriptor of each connection that this process has accepted on a port."""
+    found = {}
+    for descriptor in _descriptors():
+        with contextlib.suppress(OSError), borrowed(descriptor) as each:
+            if each.family in _INTERNET and each.getsockname()[1] == port:
+                host, peer_port = each.getpeername()[:2]
+                found[host.removeprefix("::ffff:"), str(peer_port)] = descriptor
+    return found
+
+
+def peer_of(name: str) -> Peer:
+    """From gRPC's name for it, such as `ipv4:10.0.0.1:4000` or `ipv6:%5Bfe80::1%252%5D:4000`."""
+    host, _, port = urllib.parse.unquote(name).partition(":")[2].rpartition(":")
+    return host.strip("[]").partition("%")[0], port
+
+
+def progress(descriptor: int) -> Progress:
+    """All zeros for a connection that has closed, or where the kernel does not tell."""
+    with contextlib.suppress(OSError, struct.error), borrowed(descriptor) as each:
+        return Progress(*_TCP_INFO.unpack(each.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)))
+    return Progress(0, 0, 0, 0)
