@@ -87,7 +87,7 @@ class Settings:
     )
     grace: float = _setting(25.0, seconds, "SECONDS", "How long running calls may go on after SIGTERM.")
     max_connection_age: float = _setting(
-        30.0, seconds, "SECONDS", "When a client is told to look up and connect anew; 0 is never. No call is cut."
+        30.0, seconds, "SECONDS", "When a client is told to look up and connect anew; 0 is never. Running calls finish."
     )
     tls_cert: str | None = _setting(None, os.fspath, "FILE", "The server's PEM certificate chain; turns TLS on.")
     tls_key: str | None = _setting(None, os.fspath, "FILE", "Its private key, with no passphrase.")

@@ -91,12 +91,12 @@ def unrecorded(method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable
 class Calls:
     """The calls in progress."""
 
-    def __init__(self, observers: Sequence[Callable[[Call], None]], replica: str) -> None:
+    def __init__(self, report: Callable[[Call], object], replica: str) -> None:
         self.is_draining = False
         self.active = 0
         self.late = 0
         """Those of the active calls that came during the drain."""
-        self._observers, self._replica = observers, replica
+        self._report, self._replica = report, replica
 
     def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
         """A gRPC handler around `serve(call)`, which reads its own request."""
@@ -127,8 +127,8 @@ class Calls:
             finally:
                 self.active, self.late = self.active - 1, self.late - is_late
                 call.seconds = time.perf_counter() - call.started
-                for observer in self._observers if call.is_reported else ():
-                    observer(call)
+                if call.is_reported:
+                    self._report(call)
             return await aborting
 
         return handle

@@ -33,6 +33,11 @@ def announce(settings: Settings, address: str, metrics_address: str | None, devi
     _log.info("listening on %s", address, extra={"facts": {"devices": devices, "metrics": metrics_address}})
 
 
+def logs_every_call() -> bool:
+    """And not only those that fail."""
+    return _call_log.isEnabledFor(logging.DEBUG)
+
+
 def log_call(call: Call) -> None:
     """Logs a call that has ended."""
     level = logging.DEBUG if call.code is _OK else logging.INFO

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import secrets
@@ -43,7 +45,8 @@ class Running:
     health: Health
 
 
-def _observers(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExitStack) -> list[Callable[[Call], None]]:
+def _reporter(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExitStack) -> Callable[[Call], object]:
+    """What is told of each call that has ended. If it has work for every one, that waits until the answer has left."""
     observers: list[Callable[[Call], None]] = [logs.log_call]
     if settings.metrics_listen:
         observers.append(metrics.observe)
@@ -55,7 +58,14 @@ def _observers(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExit
                 "otlp_endpoint", settings.otlp_endpoint, "none without the extra tracing"
             ) from None
         observers.append(stack.enter_context(contextlib.closing(Tracing(settings.otlp_endpoint))).observe)
-    return observers
+    if len(observers) == 1 and not logs.logs_every_call():
+        return logs.log_call
+
+    def report(call: Call) -> None:
+        for observer in observers:
+            observer(call)
+
+    return functools.partial(asyncio.get_running_loop().call_soon, report)
 
 
 @contextlib.asynccontextmanager
@@ -69,7 +79,7 @@ async def serving(
     is_whole = ledger is None
     async with contextlib.AsyncExitStack() as stack:
         metrics = Metrics()
-        calls = Calls(_observers(settings, metrics, stack), ledger.name if ledger else secrets.token_hex(8))
+        calls = Calls(_reporter(settings, metrics, stack), ledger.name if ledger else secrets.token_hex(8))
         security = stack.enter_context(contextlib.closing(Security(settings, calls)))
         for name, address in (("listen", settings.listen), ("metrics_listen", settings.metrics_listen)):
             if address is not None and is_whole:
