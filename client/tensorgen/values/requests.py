@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorgen.values.arithmetic import round_up
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import CONVENTIONS, Profile
@@ -31,7 +30,7 @@ ALIGNMENT = 64
 
 def padded(nbytes: int) -> int:
     """The room that a result takes in a batch."""
-    return round_up(nbytes, ALIGNMENT)
+    return nbytes + -nbytes % ALIGNMENT
 
 
 class Request(NamedTuple):

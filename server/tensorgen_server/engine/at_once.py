@@ -50,7 +50,12 @@ class AtOnce:
         if order.offset:
             return None
         try:
-            nbytes = self._fill_batch(order) if order.is_batch else self._fill_tensor(order.items[0])
+            if order.is_batch:
+                nbytes = self._fill_batch(order)
+            else:
+                nbytes = order.items[0].template.nbytes
+                if nbytes > self._most or not write_at_once(self.engine, order.items[0], self._buffer[:nbytes]):
+                    return None
         except TensorgenError:
             return None
         return self._view[:nbytes] if nbytes else None
@@ -59,10 +64,6 @@ class AtOnce:
         """A tensor that `fill` has given before, with another seed and stream."""
         kernel.write(key_of(operation, seed, stream), 0, self._buffer[:nbytes])
         return self._view[:nbytes]
-
-    def _fill_tensor(self, item: Item) -> int:
-        nbytes = item.template.nbytes
-        return nbytes if nbytes <= self._most and write_at_once(self.engine, item, self._buffer[:nbytes]) else 0
 
     def _fill_batch(self, order: Order) -> int:
         total, steps = 0, 0.0

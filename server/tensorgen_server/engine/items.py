@@ -59,7 +59,7 @@ class Template:
         """Raises what is wrong with the recipe or the state, as far as that is known without a cursor."""
         recipe, _, _, state = self.request
         if self.is_native:
-            self.call = calls_made(state)
+            self.call = 0 if state is None else calls_made(state)
             outcome = constants_of(recipe)
             if isinstance(outcome, Constants):
                 self.keep(outcome)

@@ -57,7 +57,7 @@ class Metrics:
 
     def observe(self, call: Call) -> None:
         """Counts a call that has ended."""
-        calls, seconds, sent = self._series(call.operation, call.device, call.code.name)
+        calls, seconds, sent = self._series(call.operation, call.device, call.code._name_)
         calls.inc()
         seconds.observe(call.seconds)
         sent.inc(call.sent)
