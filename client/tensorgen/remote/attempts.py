@@ -46,12 +46,16 @@ class Attempts:
         self._link = self._replicas.link(targets[self._turn % len(targets)])
         self._began = time.monotonic()
         timeout = None if self._deadline is None else self._deadline - self._began
-        metadata = (self._replicas.metadata or ()) + hints
+        metadata = self._metadata(request) + hints
+        return self._link.method(self._method)(request, timeout=timeout, metadata=metadata or None)
+
+    def _metadata(self, request: bytes) -> Metadata:
+        metadata: Metadata = self._replicas.metadata or ()
         if len(request) > LARGE_REQUEST_BYTES:
             metadata += ((LARGE_REQUEST, "1"),)
         if self._is_insisting:
             metadata += ((INSIST, "1"),)
-        return self._link.method(self._method)(request, timeout=timeout, metadata=metadata or None)
+        return metadata
 
     def _untried(self) -> list[str]:
         return [target for target in self._replicas.candidates() if target not in self._tried]

@@ -8,6 +8,7 @@ connections have had a GOAWAY, so here it is those that are old enough, and in a
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import threading
 import time
 
@@ -26,6 +27,8 @@ _READING_SHARE, _MOST_READING_SECONDS = 0.05, 0.25
 class Lingering:
     """The connections to one port that may be closing."""
 
+    _thread: threading.Thread | None = None
+
     def __init__(self) -> None:
         self._closing: dict[sockets.Peer, int] = {}
         self.may_queue = False
@@ -38,19 +41,26 @@ class Lingering:
         """Follows the connections' ages, from a thread: each system call may have to wait for the GIL."""
         self._port = port
         if age:
-            threading.Thread(target=self._follow, args=(age,), name="tensorgen-ages", daemon=True).start()
+            self._thread = threading.Thread(target=self._follow, args=(age,), name="tensorgen-ages", daemon=True)
+            self._thread.start()
 
     def close(self) -> None:
         """Ends the thread."""
         self._stopped.set()
+        if self._thread is not None:
+            self._thread.join()
 
     def _follow(self, age: float) -> None:
         period = min(max(age / _LOOKS_PER_AGE, _LEAST_PERIOD), threading.TIMEOUT_MAX)
         made_after: dict[sockets.Peer, float] = {}
         looked = time.monotonic()
         while not self._stopped.wait(period):
-            before, looked = looked, time.monotonic()
-            found = sockets.connections(self._port)
+            now = time.monotonic()
+            try:
+                found = sockets.connections(self._port)
+            except OSError:  # the process has no descriptor to spare
+                continue
+            before, looked = looked, now
             made_after = {peer: made_after.get(peer, before) for peer in found}
             next_look = time.monotonic() + looked - before
             latest = next_look - age * (1 - _JITTER)
@@ -60,7 +70,7 @@ class Lingering:
 
     def drain(self) -> None:
         """From now every connection is closing."""
-        self.close()
+        self._stopped.set()
         self._is_draining = self.may_queue = True
 
     @property
@@ -75,17 +85,16 @@ class Lingering:
         """
         peer = sockets.peer_of(call.context.peer())
         if self._is_draining and peer not in self._closing:
-            self._closing = sockets.connections(self._port)
+            with contextlib.suppress(OSError):
+                self._closing = sockets.connections(self._port)
         if (descriptor := self._closing.get(peer)) is None:
             return
         self._waiting[peer] = call
         try:
             progress = sockets.progress(descriptor)
             end, pause = progress.end, _FIRST_PAUSE
-            while not progress.is_idle and progress.arrived < end:
+            while not progress.is_idle and progress.arrived < end and self._waiting.get(peer) is call:
                 await asyncio.sleep(pause)
-                if self._waiting.get(peer) is not call:
-                    return
                 progress, pause = sockets.progress(descriptor), pause * _PAUSE_GROWTH
             if (rest := _reading_time(call)) >= _FIRST_PAUSE:
                 await asyncio.sleep(rest)

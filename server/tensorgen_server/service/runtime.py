@@ -65,7 +65,8 @@ def _reporter(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExitS
         for observer in observers:
             observer(call)
 
-    return functools.partial(asyncio.get_running_loop().call_soon, report)
+    call_soon: Callable[..., object] = asyncio.get_running_loop().call_soon
+    return functools.partial(call_soon, report)
 
 
 @contextlib.asynccontextmanager
