@@ -12,6 +12,7 @@ class TestCpu(BackendConformance):
         return "cpu"
 
 
+@pytest.mark.slow
 class TestOpenCl(BackendConformance):
     @pytest.fixture
     def device(self, client):

@@ -187,6 +187,7 @@ def test_after_storms_of_cancellations_and_deadlines_everything_comes_back():
         assert not [line for line in server.lines if '"level": "info"' not in line]
 
 
+@pytest.mark.slow
 def test_a_client_that_pings_often_is_not_thrown_off():
     options = [
         ("grpc.keepalive_time_ms", 100),

@@ -104,5 +104,6 @@ def test_any_bytes(channel, method, raw):
 @pytest.mark.parametrize("method", [name for name in REQUESTS if name != "ListDevices"])
 @settings(max_examples=500)
 @given(data=st.data())
+@pytest.mark.slow
 def test_any_field_values(channel, method, data):
     check(channel, method, REQUESTS[method](**data.draw(fields_of(REQUESTS[method].DESCRIPTOR))).SerializeToString())

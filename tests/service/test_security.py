@@ -82,6 +82,7 @@ def mount(folder, version, **contents):
     (folder / "..new").replace(folder / "..data")
 
 
+@pytest.mark.slow
 def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
     def secrets(holder, authority, token):
         names = {"cert": f"{holder}.pem", "key": f"{holder}.key", "ca": f"{authority}.pem"}
