@@ -6,7 +6,7 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import grpc
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from tensorgen_server.service.stalls import Watch
 
 _log = logging.getLogger(__name__)
+
+
+def is_sdk(metadata: Iterable[tuple[str, Any]]) -> bool:
+    """Whether a call is from an SDK that repeats it elsewhere if it fails. Any other caller is a stock client."""
+    for name, value in metadata:
+        if name == "user-agent":
+            return MOVING_AGENT in value
+    return False
 
 
 class Call:
@@ -109,7 +117,7 @@ class Calls:
                 if is_late:
                     self.late += 1
                     # A stock client or a proxy would not try another replica.
-                    if MOVING_AGENT in call.given("user-agent") and not call.given(INSIST):
+                    if is_sdk(call.metadata) and not call.given(INSIST):
                         raise Unavailable("the server is stopping")
                 return await serve(call)
             except TensorgenError as error:

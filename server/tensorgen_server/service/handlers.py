@@ -11,12 +11,12 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo
 from tensorgen.wire import encode
-from tensorgen.wire.schema import AVOID, MOVING_AGENT, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
+from tensorgen.wire.schema import AVOID, ONE_MESSAGE, REQUESTS, SERVICE, UNARY, UNTIL
 from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.items import Order
 from tensorgen_server.engine.workers import Workers
-from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.calls import Call, Calls, is_sdk
 from tensorgen_server.service.lingering import Lingering
 from tensorgen_server.service.receiving import Requests, TinyRequests, no_request
 from tensorgen_server.service.repeats import Repeats
@@ -32,22 +32,22 @@ class _Methods(grpc.GenericRpcHandler):
     """Serves an answer of one message as a unary call or as a stream, which look the same on the wire.
 
     grpcio sends a stream's last message and its status apart, which takes a small call an eighth longer. But only a
-    stream can linger, which a Fetch needs on a slow link unless its caller is the SDK and would repeat it.
+    stream can linger, which a stock client's Fetch needs on a slow link. The choice is made without knowing the peer.
     """
 
-    def __init__(self, methods: dict[str, Any], unary_batch: Any, streamed_fetch: Any, lingering: Lingering) -> None:
-        self._methods, self._unary_batch, self._streamed_fetch = methods, unary_batch, streamed_fetch
-        self._lingering = lingering
+    def __init__(
+        self, methods: dict[str, Any], unary_batch: Any, stock_fetch: Any, streamed_fetch: Any, lingering: Lingering
+    ) -> None:
+        self._methods, self._unary_batch, self._lingering = methods, unary_batch, lingering
+        self._stock_fetch, self._streamed_fetch = stock_fetch, streamed_fetch
 
     def service(self, details: Any) -> Any:
-        if details.method == _BATCH and ONE_MESSAGE in details.invocation_metadata:
+        method = details.method
+        if method == _BATCH and ONE_MESSAGE in details.invocation_metadata:
             return self._unary_batch
-        if self._lingering.may_queue and details.method == _FETCH and self._should_linger(details):
-            return self._streamed_fetch
-        return self._methods.get(details.method)
-
-    def _should_linger(self, details: Any) -> bool:
-        return self._lingering.is_needed and MOVING_AGENT not in dict(details.invocation_metadata).get("user-agent", "")
+        if method == _FETCH and not is_sdk(details.invocation_metadata):
+            return self._streamed_fetch if self._lingering.holds_fetches else self._stock_fetch
+        return self._methods.get(method)
 
 
 class TensorService:
@@ -72,8 +72,13 @@ class TensorService:
     def handler(self) -> grpc.GenericRpcHandler:
         """The table of methods."""
         methods = {f"/{SERVICE}/{name}": self._method(name, is_unary=name in UNARY) for name in REQUESTS}
-        unary_batch, streamed_fetch = self._method("Batch", is_unary=True), self._method("Fetch", is_unary=False)
-        return _Methods(methods, unary_batch, streamed_fetch, self._lingering)
+        return _Methods(
+            methods,
+            self._method("Batch", is_unary=True),
+            grpc.stream_unary_rpc_method_handler(self._calls.serving("Fetch", self._stock_fetch)),
+            grpc.stream_stream_rpc_method_handler(self._calls.serving("Fetch", self._streamed_fetch)),
+            self._lingering,
+        )
 
     def _method(self, name: str, is_unary: bool) -> Any:
         if not is_unary:
@@ -92,6 +97,16 @@ class TensorService:
         await self._answer(False, call)
         if self._lingering.is_needed:
             await self._lingering.wait(call)
+
+    async def _stock_fetch(self, call: Call) -> bytes | None:
+        message = await self._answer(True, call)
+        self._lingering.note_fetch(call)
+        return message
+
+    async def _streamed_fetch(self, call: Call) -> None:
+        await self._answer(False, call)
+        self._lingering.note_fetch(call)
+        await self._lingering.wait(call)
 
     async def _answer(self, is_unary: bool, call: Call) -> bytes | None:
         """Gives back what the call took, however it ends. A unary call returns its message."""

@@ -12,9 +12,8 @@ import contextlib
 import threading
 import time
 
-from tensorgen.wire.schema import MOVING_AGENT
 from tensorgen_server.service import sockets
-from tensorgen_server.service.calls import Call
+from tensorgen_server.service.calls import Call, Calls, is_sdk
 
 _LOOKS_PER_AGE, _LEAST_PERIOD = 30, 0.01
 _JITTER = 0.1
@@ -29,11 +28,14 @@ class Lingering:
 
     _thread: threading.Thread | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._port = calls, 0
+        self._open: dict[sockets.Peer, int] = {}
         self._closing: dict[sockets.Peer, int] = {}
-        self.may_queue = False
-        """Whether any link has been seen to be slower than its answers. A drain takes that for granted."""
-        self._port, self._is_draining = 0, False
+        self._slow: set[sockets.Peer] = set()
+        """The connections on which a stock client's Fetch has left bytes queued."""
+        self._largest_noted: dict[str, int] = {}
+        self._is_slow_one_closing = False
         self._stopped = threading.Event()
         self._waiting: dict[sockets.Peer, Call] = {}
 
@@ -55,9 +57,9 @@ class Lingering:
         made_after: dict[sockets.Peer, float] = {}
         looked = time.monotonic()
         while not self._stopped.wait(period):
-            now = time.monotonic()
+            now, self._largest_noted = time.monotonic(), {}
             try:
-                found = sockets.connections(self._port)
+                self._open = found = sockets.connections(self._port)
             except OSError:  # the process has no descriptor to spare
                 continue
             before, looked = looked, now
@@ -65,18 +67,29 @@ class Lingering:
             next_look = time.monotonic() + looked - before
             latest = next_look - age * (1 - _JITTER)
             self._closing = {peer: found[peer] for peer in found if made_after[peer] <= latest}
-            if not self.may_queue and any(sockets.progress(each).unsent for each in found.values()):
-                self.may_queue = True
+            self._slow.intersection_update(found)
+            earliest = now - 2 * age  # an older one gets no new calls: a long stream keeps it open
+            self._is_slow_one_closing = any(made_after[peer] > earliest for peer in self._slow & self._closing.keys())
 
-    def drain(self) -> None:
-        """From now every connection is closing."""
-        self._stopped.set()
-        self._is_draining = self.may_queue = True
+    def note_fetch(self, call: Call) -> None:
+        """Learns whether a stock client's link is slower than its answers, from the largest between two looks."""
+        if self._open and call.sent > self._largest_noted.get(name := call.context.peer(), 0):
+            self._largest_noted[name] = call.sent
+            call.context.add_done_callback(lambda _: self._probe(sockets.peer_of(name)))
+
+    def _probe(self, peer: sockets.Peer) -> None:
+        if (descriptor := self._open.get(peer)) is not None and sockets.progress(descriptor).unsent:
+            self._slow.add(peer)
+
+    @property
+    def holds_fetches(self) -> bool:
+        """Whether a stock client's Fetch may be on a slow link that is closing. A drain takes that for granted."""
+        return self._is_slow_one_closing or self._calls.is_draining
 
     @property
     def is_needed(self) -> bool:
         """Whether any connection may be closing."""
-        return self._is_draining or bool(self._closing)
+        return self._calls.is_draining or bool(self._closing)
 
     async def wait(self, call: Call) -> None:
         """Until the call's bytes have arrived, or a later call keeps its connection open in its stead.
@@ -84,10 +97,10 @@ class Lingering:
         So a connection has one such call, which needs no slot.
         """
         peer = sockets.peer_of(call.context.peer())
-        if self._is_draining and peer not in self._closing:
+        if (is_draining := self._calls.is_draining) and peer not in self._open:
             with contextlib.suppress(OSError):
-                self._closing = sockets.connections(self._port)
-        if (descriptor := self._closing.get(peer)) is None:
+                self._open = sockets.connections(self._port)
+        if (descriptor := (self._open if is_draining else self._closing).get(peer)) is None:
             return
         self._waiting[peer] = call
         try:
@@ -108,7 +121,7 @@ def _reading_time(call: Call) -> float:
 
     The SDK gets none: this loss is rare, and it resumes.
     """
-    if MOVING_AGENT in call.given("user-agent"):
+    if is_sdk(call.metadata):
         return 0
     rest = min((time.perf_counter() - call.started) * _READING_SHARE, _MOST_READING_SECONDS)
     remaining = call.context.time_remaining()

@@ -92,7 +92,7 @@ async def serving(
         heap = Heap(engine.limits, owns_process)
         copier = stack.enter_context(contextlib.closing(Copier(heap)))
         requests = Requests(settings, engine.limits, heap, copier)
-        lingering = stack.enter_context(contextlib.closing(Lingering()))
+        lingering = stack.enter_context(contextlib.closing(Lingering(calls)))
         service = TensorService(engine, workers, calls, requests, TinyRequests(engine.limits, heap, copier), lingering)
         metrics.watch(engine, workers)
         metrics_address = stack.enter_context(exposing(settings.metrics_listen, metrics.registry)) if is_whole else None
@@ -117,6 +117,5 @@ async def serving(
                 await listener.add_relief()
             _log.info("stopping", extra={"facts": {"calls": calls.active}})
             calls.is_draining = True
-            lingering.drain()
             await health.stop()
             await listener.drain(calls)

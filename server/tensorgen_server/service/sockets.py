@@ -8,12 +8,13 @@ import socket
 import struct
 import sys
 import urllib.parse
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 Peer = tuple[str, str]
 """A host and a port."""
 
+_T = TypeVar("_T")
 _INTERNET = socket.AF_INET, socket.AF_INET6
 
 _TCP_INFO = struct.Struct("=16xI4xI92xQ16xI")
@@ -50,29 +51,26 @@ def borrowed(descriptor: int) -> Iterator[socket.socket]:
         each.detach()
 
 
-def _descriptors() -> Iterator[int]:
-    return map(int, os.listdir("/dev/fd") if sys.platform == "linux" else ())
+def _find(ask: Callable[[socket.socket], _T | None]) -> dict[int, _T]:
+    """By descriptor, the answer of each Internet socket that has one."""
+    found = {}
+    for descriptor in map(int, os.listdir("/dev/fd") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError), borrowed(descriptor) as each:
+            if each.family in _INTERNET and (answer := ask(each)):
+                found[descriptor] = answer
+    return found
 
 
 def listeners() -> set[tuple[int, int]]:
     """The descriptor and the port of each socket on which this process listens."""
-    found = set()
-    for descriptor in _descriptors():
-        with contextlib.suppress(OSError), borrowed(descriptor) as each:
-            if each.family in _INTERNET and each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                found.add((descriptor, each.getsockname()[1]))
-    return found
+    ports = _find(lambda each: each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN) and each.getsockname()[1])
+    return set(ports.items())
 
 
 def connections(port: int) -> dict[Peer, int]:
     """The descriptor of each connection that this process has accepted on a port."""
-    found = {}
-    for descriptor in _descriptors():
-        with contextlib.suppress(OSError), borrowed(descriptor) as each:
-            if each.family in _INTERNET and each.getsockname()[1] == port:
-                host, peer_port = each.getpeername()[:2]
-                found[host.removeprefix("::ffff:"), str(peer_port)] = descriptor
-    return found
+    peers = _find(lambda each: each.getpeername() if each.getsockname()[1] == port else None)
+    return {(peer[0].removeprefix("::ffff:"), str(peer[1])): descriptor for descriptor, peer in peers.items()}
 
 
 def peer_of(name: str) -> Peer:
