@@ -34,9 +34,9 @@ def test_progress_follows_the_bytes_until_they_are_read():
             writer.setblocking(False)
             written = writer.send(bytes(2**25))
             stuck = sockets.progress(descriptor)
-            assert not stuck.is_idle
+            assert not stuck.is_safe
             assert stuck.arrived < written <= stuck.end
             reader.recv(written, socket.MSG_WAITALL)
             wait_until(lambda: sockets.progress(descriptor).arrived == written)
-            assert sockets.progress(descriptor).is_idle
-        assert sockets.progress(descriptor).is_idle
+            assert sockets.progress(descriptor).is_safe
+        assert sockets.progress(descriptor).is_safe

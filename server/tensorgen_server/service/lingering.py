@@ -94,7 +94,8 @@ class Lingering:
     async def wait(self, call: Call) -> None:
         """Until the call's bytes have arrived, or a later call keeps its connection open in its stead.
 
-        So a connection has one such call, which needs no slot.
+        So a connection has one such call, which needs no slot. The SDK's waits only until they have left: it is rare to
+        lose them after that, and it resumes.
         """
         peer = sockets.peer_of(call.context.peer())
         if (is_draining := self._calls.is_draining) and peer not in self._open:
@@ -102,14 +103,16 @@ class Lingering:
                 self._open = sockets.connections(self._port)
         if (descriptor := (self._open if is_draining else self._closing).get(peer)) is None:
             return
-        self._waiting[peer] = call
+        self._waiting[peer], resumes = call, is_sdk(call.metadata)
         try:
             progress = sockets.progress(descriptor)
             end, pause = progress.end, _FIRST_PAUSE
-            while not progress.is_idle and progress.arrived < end and self._waiting.get(peer) is call:
+            while progress.unsent if resumes else not progress.is_safe:
+                if progress.arrived >= end or self._waiting.get(peer) is not call:
+                    break
                 await asyncio.sleep(pause)
                 progress, pause = sockets.progress(descriptor), pause * _PAUSE_GROWTH
-            if (rest := _reading_time(call)) >= _FIRST_PAUSE:
+            if not resumes and (rest := _reading_time(call)) >= _FIRST_PAUSE:
                 await asyncio.sleep(rest)
         finally:
             if self._waiting.get(peer) is call:
@@ -117,12 +120,7 @@ class Lingering:
 
 
 def _reading_time(call: Call) -> float:
-    """A guess at how long the caller needs to take what its kernel has, which a reset can also cost it.
-
-    The SDK gets none: this loss is rare, and it resumes.
-    """
-    if is_sdk(call.metadata):
-        return 0
+    """A guess at how long the caller needs to take what its kernel has, which a reset can also cost it."""
     rest = min((time.perf_counter() - call.started) * _READING_SHARE, _MOST_READING_SECONDS)
     remaining = call.context.time_remaining()
     return rest if remaining is None or remaining > 2 * rest else 0

@@ -17,8 +17,10 @@ Peer = tuple[str, str]
 _T = TypeVar("_T")
 _INTERNET = socket.AF_INET, socket.AF_INET6
 
-_TCP_INFO = struct.Struct("=16xI4xI92xQ16xI")
-"""Of Linux's `tcp_info`: snd_mss, unacked, bytes_acked and notsent_bytes."""
+_TCP_INFO = struct.Struct("=16xI4xI72xI16xQ16xI")
+"""Of Linux's `tcp_info`: snd_mss, unacked, total_retrans, bytes_acked and notsent_bytes."""
+
+_ONE_READ = 2**16
 
 
 class Progress(NamedTuple):
@@ -26,6 +28,7 @@ class Progress(NamedTuple):
 
     segment_bytes: int
     segments_under_way: int
+    segments_resent: int
     arrived: int
     unsent: int
 
@@ -35,9 +38,13 @@ class Progress(NamedTuple):
         return self.arrived + self.segments_under_way * self.segment_bytes + self.unsent
 
     @property
-    def is_idle(self) -> bool:
-        """Whether all have arrived but one segment, whose acknowledgement the other end may put off for 40 ms."""
-        return not self.unsent and self.segments_under_way <= 1
+    def is_safe(self) -> bool:
+        """Whether all have left, and so few are under way that a reset behind them would not cost them.
+
+        That is one segment, whose acknowledgement may be put off for 40 ms, or one read on a link that has lost none.
+        """
+        is_one_read = not self.segments_resent and self.segments_under_way * self.segment_bytes <= _ONE_READ
+        return not self.unsent and (self.segments_under_way <= 1 or is_one_read)
 
 
 @contextlib.contextmanager
@@ -83,4 +90,4 @@ def progress(descriptor: int) -> Progress:
     """All zeros for a connection that has closed, or where the kernel does not tell."""
     with contextlib.suppress(OSError, struct.error), borrowed(descriptor) as each:
         return Progress(*_TCP_INFO.unpack(each.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)))
-    return Progress(0, 0, 0, 0)
+    return Progress(0, 0, 0, 0, 0)
