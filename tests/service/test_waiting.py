@@ -221,7 +221,7 @@ def test_a_new_connection_of_the_sdk_need_not_queue_behind_unknown_requests(monk
 
 
 def test_the_queue_behind_a_refused_request_is_cut_short():
-    settings = {"max_streams": 1, "max_request_bytes": "1MiB", "max_memory": "4MiB"}  # so 16 windows may queue
+    settings = {"max_streams": 1, "max_request_bytes": "1MiB", "max_memory": "4MiB"}  # so 15 windows may queue
     with serving(**settings) as (server, client), contextlib.ExitStack() as stack:
         stack.enter_context(held_back(server.address, f"/{SERVICE}/Fetch"))
         wait_until(lambda: metric(server.metrics_address, "memory_reserved_bytes"))
@@ -235,13 +235,26 @@ def test_the_queue_behind_a_refused_request_is_cut_short():
         assert is_served(client)
 
 
-@pytest.mark.parametrize(("max_memory", "window"), [("1MiB", 2**16), ("1GiB", 2**20), ("1TiB", 2**23)])
-def test_the_window_for_requests_follows_the_memory(max_memory, window):
-    with serving(max_memory=max_memory) as (server, _), socket.create_connection(("127.0.0.1", server.port)) as link:
+@pytest.mark.parametrize(
+    ("max_memory", "max_streams", "kibibytes"),
+    [
+        ("1MiB", 256, 64),
+        ("128MiB", 8, 128),
+        ("128MiB", 256, 512),
+        ("1GiB", 8, 1024),
+        ("1GiB", 256, 4096),
+        ("1TiB", 8, 8192),
+    ],
+)
+def test_the_window_for_requests_follows_the_limits(max_memory, max_streams, kibibytes):
+    with (
+        serving(max_memory=max_memory, max_streams=max_streams) as (server, _),
+        socket.create_connection(("127.0.0.1", server.port)) as link,
+    ):
         link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         with link.makefile("rb") as frames:
             http2_settings = dict(struct.iter_unpack(">HI", frames.read(int.from_bytes(frames.read(9)[:3], "big"))))
-    assert http2_settings[4] == window  # SETTINGS_INITIAL_WINDOW_SIZE
+    assert http2_settings[4] == (kibibytes + 4) * 1024  # SETTINGS_INITIAL_WINDOW_SIZE
 
 
 def test_a_request_that_never_comes_ends_its_call():

@@ -42,7 +42,7 @@ class Copier:
     def _copy(self, reading: Coroutine[Any, None, object]) -> object:
         outcome = _resume(reading)
         if isinstance(outcome, bytes) and len(outcome) > LARGE_BYTES:
-            self._heap.trim()
+            self._heap.expect_freed(len(outcome))
         return outcome
 
     async def _copy_aside(self, reading: Coroutine[Any, None, object]) -> object:

@@ -30,10 +30,18 @@ _ROUNDS, _ROUND_SECONDS = 4, 0.001
 
 _PEER_BYTES = 256
 
+_CROWD = 64
+"""So many windows should fit in a quarter of --max-memory, and in what the slots allow for requests."""
+
+_BESIDE_LISTS = 2**12
+"""So that a window holds a round number of indices together with their recipe."""
+
 
 def window_bytes(limits: Limits) -> int:
     """How much of a request a caller may send unasked. Across a network, each further window takes a round trip."""
-    return min(max(limits.memory.most // 1024, 2**16), 2**23)
+    memory = limits.memory.most
+    for_crowd = min(memory // 4, limits.streams.most * SLOT_REQUEST_BYTES) // _CROWD
+    return min(max(for_crowd, memory // 1024, 2**16), 2**23) + _BESIDE_LISTS
 
 
 @dataclass(eq=False, slots=True)
@@ -147,6 +155,7 @@ class Gate:
                     self._end(arrival)
             except TensorgenError as error:
                 arrival.call.fail(error)
+                self._heap.expect_freed()
                 arrival.places.cut(self._longest_queue)
         self._set_timer()
 

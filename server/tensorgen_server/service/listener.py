@@ -34,6 +34,7 @@ def _options(limits: Limits, age: float, is_shared: bool) -> list[tuple[str, int
         ("grpc.max_receive_message_length", min(limits.settings.max_request_bytes + 2**20, _NEVER)),
         ("grpc.http2.bdp_probe", 0),  # or gRPC widens the window until it holds all of each request that is unread
         ("grpc.http2.lookahead_bytes", window_bytes(limits)),
+        ("grpc.http2.max_frame_size", window_bytes(limits)),
         ("grpc.per_message_decompression", 0),  # see compression.py
         # Pings show a proxy that a silent call is alive. It answers none while its own reader is slow.
         ("grpc.keepalive_time_ms", 1000),
