@@ -85,14 +85,15 @@ class Limits:
         most = settings.max_memory or memory_limit() // 2
         self.streams = Budget("max_streams", settings.max_streams, "streams", streams)
         self.memory = Budget("max_memory", most, "bytes of working memory", memory)
-        self.after_taking_memory: list[Callable[[], None]] = []
+        self.after_taking_memory: list[Callable[[int], None]] = []
+        """Each is told the amount."""
 
     def follow_others(self) -> None:
         """Does for the server's other processes, which cannot reach our calls and caches, what is done for our own."""
         self.streams.relieve(1)
         self.memory.relieve(0)
         for follow in self.after_taking_memory:
-            follow()
+            follow(self.memory.taken)
 
     def check(self, limit: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` has a place for the amount."""
@@ -140,7 +141,7 @@ class Reservation:
         if change > 0:
             self.limits.memory.take(change, own=self.memory)
             for follow in self.limits.after_taking_memory:
-                follow()
+                follow(change)
         else:
             self.limits.memory.adjust(change)
         self.memory += change

@@ -17,7 +17,7 @@ class Spare:
     def __init__(self, limits: Limits) -> None:
         self._memory, self._processes, self._lock = limits.memory, limits.processes, Lock()
         self._kept: dict[Hashable, tuple[Any, int]] = {}  # the most recently used last
-        limits.after_taking_memory.append(self._trim)
+        limits.after_taking_memory.append(lambda _: self._trim())
 
     @property
     def nbytes(self) -> int:

@@ -2,7 +2,7 @@
 
 gRPC copies a request holding the GIL, which takes several times as long into pages that must be faulted in. So all
 pages are kept while the budget has ample room, though they grow to eight times a request's size. With less room only
-those of a request's small blocks are kept, and only until calls take that part of --max-memory.
+those of smaller blocks are kept, and only until calls take that part of --max-memory.
 """
 
 from __future__ import annotations
@@ -28,8 +28,8 @@ _SLACK = 32 * 2**20
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _ROOMY = {_M_MMAP_THRESHOLD: 32 * 2**20, _M_TRIM_THRESHOLD: 64 * 2**20}  # where glibc's own would settle
-_KEEPING = _ROOMY | {_M_MMAP_THRESHOLD: LARGE_BYTES}
-_TIGHT = _KEEPING | {_M_TRIM_THRESHOLD: 6 * LARGE_BYTES}
+_KEEPING = _ROOMY | {_M_MMAP_THRESHOLD: 9 * 2**20}  # larger blocks would leave too many holes to keep
+_TIGHT = {_M_MMAP_THRESHOLD: LARGE_BYTES, _M_TRIM_THRESHOLD: 6 * LARGE_BYTES}
 
 _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -43,7 +43,7 @@ def _private_bytes() -> int:
 class Heap:
     """Follows the memory budget. Thresholds hold for the whole process, and so are set only in one that is ours."""
 
-    _at_start = 0
+    _at_start = _since_look = 0
 
     def __init__(self, limits: Limits, owns_process: bool) -> None:
         self._memory, self._processes, self._owns_process = limits.memory, limits.processes, owns_process
@@ -57,11 +57,13 @@ class Heap:
             self._at_start = _private_bytes()
         self.follow()
 
-    def follow(self) -> None:
-        """To be called whenever much memory may be about to be taken."""
+    def follow(self, taken: int = 0) -> None:
+        """To be called whenever memory has been taken, or much may be about to be."""
+        self._since_look += taken
         if self._is_roomy():
             self._switch(_ROOMY)
-        elif self._options is not _TIGHT and self._memory.taken > LARGE_BYTES:
+        elif self._since_look > LARGE_BYTES:  # a batch takes a little for each item, and a look costs more than one
+            self._since_look = 0
             self._switch(_KEEPING if self._has_room() else _TIGHT)
 
     def expect_freed(self, held: int = 0) -> None:
