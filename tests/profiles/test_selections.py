@@ -54,6 +54,16 @@ def test_a_selection_from_any_offset_equals_indexing_the_whole(client, local, pr
     assert_same(rest, expected.reshape(-1)[offset:].copy())
 
 
+@pytest.mark.parametrize(("profile", "name"), [pair for pair in OPERATIONS if pair[1] not in ("linspace", "randperm")])
+@pytest.mark.parametrize("longest", [400, 3200])
+def test_short_gaps_that_are_drawn_through_equal_those_that_are_jumped(local, profile, name, longest):
+    """Some 25 stretches, with gaps of both kinds between them."""
+    indices = np.cumsum(np.random.default_rng(0).integers(0, longest, 800_000 // longest))
+    for dtype in FRAMEWORKS[profile].operations[name].dtypes:
+        recipe = recipe_of(profile, name, dtype, (int(indices[-1]) + 1,))
+        assert_same(local.fetch(recipe, select=indices), local.fetch(recipe)[indices])
+
+
 @pytest.mark.parametrize(("profile", "name"), [pair for pair in OPERATIONS if pair[1] != "linspace"])
 def test_several_chunks_stream_and_any_selection_leaves_the_same_state(client, local, profile, name):
     for dtype in FRAMEWORKS[profile].operations[name].dtypes:

@@ -98,12 +98,13 @@ class _Reader:
         """Takes one step on rising indices, and returns how many of their elements it wrote."""
         first = int(indices[0])
         if first >= self._index:  # else it repeats an index of the last stretch
-            if not self.seek(first):
+            start = self._index if self.source.can_jump and first - self._index < self.source.least_jump else first
+            if not self.seek(start):
                 return 0
-            within = int(np.searchsorted(indices, min(first + min(BLOCK, self.source.step), self._size) - 1, "right"))
-            self._stretch = np.empty(int(indices[within - 1]) - first + 1, out.dtype)
+            within = int(indices.searchsorted(min(start + min(BLOCK, self.source.step), self._size) - 1, "right"))
+            self._stretch = np.empty(int(indices[within - 1]) - start + 1, out.dtype)
             self.read(self._stretch)
-        count = int(np.searchsorted(indices, self._index))
+        count = int(indices.searchsorted(self._index))
         out[:count] = self._stretch[indices[:count] - (self._index - self._stretch.size)]
         return count
 

@@ -25,6 +25,8 @@ class Source(abc.ABC, Generic[BitsT]):
     """Of the elements, for a source that skips by drawing."""
     can_jump = False
     """Whether `skip` is short for any count. Threads then share a long stretch, each with a `fork`."""
+    least_jump = 2**8
+    """Fewer elements than this are quicker to make and drop than to jump. It is less than `step`."""
     block = 2**16
     """The most elements to produce at once: few enough that their words stay in the second-level cache."""
     step = 2**17

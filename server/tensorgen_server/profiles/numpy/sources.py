@@ -28,7 +28,7 @@ from tensorgen_server.profiles.numpy import kernels
 class PcgFloats(Source[Pcg]):
     """`Generator.random` and `uniform`."""
 
-    can_jump, step = True, 2**18
+    can_jump, least_jump, step = True, 2**11, 2**18
 
     def __init__(self, pcg: Pcg, dtype: DType = DType.FLOAT64, low: float = 0, span: float = 1) -> None:
         self.bits, self._dtype, self._low, self._span = pcg, dtype, low, span
