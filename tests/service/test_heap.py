@@ -44,8 +44,9 @@ def test_kept_pages_are_given_back_before_a_shuffle_takes_all_the_memory():
         at_start = process.memory("RssAnon")
         ask(process, client, 4)
         assert process.memory("RssAnon") - at_start > 2 * INDICES.nbytes
-        client.randperm(31 * MIB, profile="torch", seed=1, select=slice(1))  # whose 124 MiB are kept
-        assert 124 * MIB < process.memory("RssAnon") - at_start < (124 + 24) * MIB
+        with client.stream(tensorgen.Randperm(31 * MIB, profile="torch", seed=1)) as stream:  # which holds 124 MiB
+            next(stream)
+            assert 124 * MIB < process.memory("RssAnon") - at_start < (124 + 32) * MIB
 
 
 def test_no_pages_are_kept_when_the_resident_size_cannot_be_read(monkeypatch):

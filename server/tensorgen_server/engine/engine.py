@@ -26,7 +26,7 @@ class Engine:
         is_embedded: bool = False,
     ) -> None:
         self.limits = Limits(settings, ledger)
-        self.spare = Spare(self.limits)
+        self.spare = Spare(self.limits, is_embedded)
         self.shuffles = Shuffles(self.limits, self.spare, is_embedded)
         self.registry = Registry(settings.threads, settings.backends, devices, is_embedded)
         self.host = self.registry.host

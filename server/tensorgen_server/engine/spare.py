@@ -14,8 +14,10 @@ _MOST = 4
 class Spare:
     """Whenever a call takes memory, the least recently used are dropped until the rest fit in what is left."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, is_embedded: bool = False) -> None:
         self._memory, self._processes, self._lock = limits.memory, limits.processes, Lock()
+        # Over a fast link a large request can be whole before it is found late, and so before anything is dropped.
+        self._left_free = 0 if is_embedded else min(limits.settings.max_request_bytes, limits.memory.most // 4)
         self._kept: dict[Hashable, tuple[Any, int]] = {}  # the most recently used last
         limits.after_taking_memory.append(lambda _: self._trim())
 
@@ -44,7 +46,7 @@ class Spare:
         if not self._kept:
             return
         with self._lock:
-            room = (self._memory.most - self._memory.taken) // self._processes
+            room = (self._memory.most - max(self._memory.taken, self._left_free)) // self._processes
             while len(self._kept) > _MOST or self.nbytes > max(room, 0):
                 del self._kept[next(iter(self._kept))]
 
