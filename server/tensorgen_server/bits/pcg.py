@@ -81,13 +81,15 @@ class Pcg:
         """Passes over 64-bit draws."""
         before = self._bits.state
         self._bits.advance(count)
-        self._bits.state = before | {"state": self._bits.state["state"]}  # with the half that `advance` drops
+        if before["has_uint32"] or before["uinteger"]:  # the half, which `advance` drops
+            self._bits.state = before | {"state": self._bits.state["state"]}
 
     def jump_halves(self, count: int) -> None:
         """Passes over at least one 32-bit draw."""
         count -= self._bits.state["has_uint32"]
         self._bits.advance(count // 2)
-        self.draw(count % 2)
+        if count % 2:
+            self.generator.random(dtype=np.float32)  # one draw, and far quicker to ask for than an integer
 
     def copy(self) -> Pcg:
         """One that goes on from here by itself."""
