@@ -1,4 +1,4 @@
-"""The quick ways to seed PCG64 and to draw from it, beside NumPy's own."""
+"""The quick ways to seed PCG64, draw from it and jump in it, beside NumPy's own."""
 
 import numpy as np
 import pytest
@@ -25,3 +25,22 @@ def test_draws_in_pairs_take_and_leave_an_unused_half(before, count):
     ours, theirs = Pcg(5, None), np.random.default_rng(5)
     for size in (before, count, 3):
         assert_same(ours.draw(size), theirs.integers(2**32, size=size, dtype=np.uint32))
+
+
+@pytest.mark.parametrize("before", [0, 1, 2])
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_a_jump_leaves_the_state_of_as_many_draws_with_any_unused_half(before, count):
+    ours, theirs = Pcg(5, None), np.random.default_rng(5)
+    assert_same(ours.draw(before), theirs.integers(2**32, size=before, dtype=np.uint32))
+    ours.jump(count)
+    theirs.random(count)
+    assert ours.generator.bit_generator.state == theirs.bit_generator.state
+
+
+@pytest.mark.parametrize("before", [0, 1, 2])
+@pytest.mark.parametrize("count", [1, 2, 3, 6])
+def test_a_jump_over_halves_goes_on_where_as_many_draws_would(before, count):
+    ours = Pcg(5, None)
+    ours.draw(before)
+    ours.jump_halves(count)
+    assert_same(ours.draw(3), np.random.default_rng(5).integers(2**32, size=before + count + 3, dtype=np.uint32)[-3:])
