@@ -41,7 +41,7 @@ from tensorgen.values.recipes import (
 )
 from tensorgen.values.requests import DeviceInfo, Header
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncClient",

@@ -31,10 +31,31 @@ def differing(client, cases, **options):
     return [case for case in cases if _sha256(fetch(client, case, **options)) != case["sha256"]]
 
 
-def loader_of(client, workers):
+def torch_sampler(kind, client, world=3, rank=1):
+    """One of `tensorgen.torch`, with 101 samples in an epoch."""
+    from tensorgen.torch import DistributedSampler, MixtureSampler, WeightedSampler
+
+    options = {"num_replicas": world, "rank": rank, "seed": 7, "client": client}
+    return {
+        "DistributedSampler": lambda: DistributedSampler(range(101), **options),
+        "unshuffled": lambda: DistributedSampler(range(101), shuffle=False, pad=False, **options),
+        "MixtureSampler": lambda: MixtureSampler([90, 0, 23], [0.7, 0, 0.3], 101, **options),
+        "WeightedSampler": lambda: WeightedSampler([0.5 * each for each in range(113)], 101, **options),
+    }[kind]()
+
+
+def loader_of(client, workers, kind="Sampler"):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
-    return StatefulDataLoader(range(40), 4, sampler=tensorgen.Sampler(client, 40, seed=7), num_workers=workers)
+    sampler = tensorgen.Sampler(client, 40, seed=7) if kind == "Sampler" else torch_sampler(kind, client)
+    return StatefulDataLoader(range(113), 4, sampler=sampler, num_workers=workers)
+
+
+def two_epochs(sampler):
+    """The rest of the sampler's epoch, and the next one."""
+    epoch, rest = sampler.epoch, list(sampler)
+    sampler.set_epoch(epoch + 1)
+    return [rest, list(sampler)]
 
 
 def _sha256(array):
@@ -64,6 +85,9 @@ _USES = {
 
 def _use(stored):
     value = pickle.loads(stored)
+    if hasattr(value, "num_replicas"):
+        facts = [len(value), value.num_samples, value.total_size, value.num_replicas, value.rank, value.state_dict()]
+        return [*facts, *two_epochs(value)]
     return next(use(value) for kind, use in _USES.items() if isinstance(value, kind))
 
 

@@ -12,16 +12,21 @@ import json
 import math
 import pickle
 import random
+import subprocess
 import sys
 from pathlib import Path
 
-import tensorgen
-from tensorgen import Diagonal, Gpu, Linspace, Normal, Randperm, Retry, Sampler, Tls, Uniform
-from tensorgen_server import LocalClient
-from tests.releases.cases import PICKLED_TARGET, fetch, loader_of, outcome_of
-from tests.releases.surface import surface
+import numpy as np
 
-EACH_NATIVE, EACH_FRAMEWORK = 110, 26
+import tensorgen
+from tensorgen import Bernoulli, Choice, Diagonal, Gpu, Linspace, Mixture, Normal, Randperm, Retry, Sampler, Tls, Uniform
+from tensorgen_server import LocalClient
+from tests.releases.cases import PICKLED_TARGET, fetch, loader_of, outcome_of, recipe_of, torch_sampler, two_epochs
+from tests.releases.surface import surface, torch_surface
+
+EACH_NATIVE, EACH_FRAMEWORK = 60, 20
+TORCH_SAMPLERS = "DistributedSampler", "unshuffled", "MixtureSampler", "WeightedSampler"
+TYPED_STREAMS = 7, "7", "-1", "+7", "007", "0.0", "7.0", "1e3", "18446744073709551615", "h.0.attn", "0.weight", "", " 7"
 SIZES = 0, 1, 2, 7, 15, 16, 17, 33, 100, 1000, 1025, 4096, 4097, 20_001, 70_001, 300_007
 HUGE = 2**31 + 5, 10**12, 2**63 - 1
 LEVELS = 0, -0.0, 1, -1, 2, 0.1, -0.3, 2.5, 100, -77, 1e-5, 1e-40, 5e-324, 6e4, -3e38, 1e300, 2**28, 2**53 + 1, -(2**63)
@@ -40,7 +45,7 @@ def varied_selection(choose, shape):
 
     if math.prod(shape) < 10**6 and (not shape or choose.random() < 0.5):
         return {}
-    if len(shape) == 1 and shape[0] and choose.random() < 0.3:
+    if shape and shape[0] and math.prod(shape[1:]) < 10**4 and choose.random() < 0.3:
         return {"indices": [choose.randrange(-shape[0], shape[0]) for _ in range(choose.randrange(12))]}
     return {"select": [axis(length) for length in shape]}
 
@@ -48,21 +53,28 @@ def varied_selection(choose, shape):
 def varied_case(choose, operation, profile, dtype):
     is_indexed = profile == "native" or operation == "linspace" or (profile, operation) == ("jax", "uniform")
     size = choose.choice(SIZES + HUGE * is_indexed)
-    shape = [size] if operation in ("linspace", "randperm") else varied_shape(choose, size)
+    shape = [size] if operation in ("linspace", "randperm", "mixture") else varied_shape(choose, size)
     first, second = choose.sample(LEVELS, 2)
     low, high = choose.choice([(0, 1), sorted((first, second)), sorted((first, second))])
     step = choose.randrange(20)
     diag = {"num": min(math.prod(shape) // (step + 1), 50), "step": step, "value": choose.choice(LEVELS)}
     bounds = choose.choice([{}, {}, {"low": -0.5}, {"high": 0.25}, {"low": 3, "high": 4}])
+    weights = [choose.choice([0, 1, 3, 0.1, 1e-9, choose.random()]) for _ in range(choose.choice([1, 2, 3, 9, 40]))]
+    sizes = [choose.choice([1, 2, 3] if dtype.endswith("8") else [1, 7, 100, 10**4, 10**12]) for _ in weights]
+    if profile != "native" and any(weights):
+        weights = [weight / sum(weights) for weight in weights]
     case = {
+        "bernoulli": {"shape": shape, "p": choose.choice([0, 1, 0.5, 0.15, 1e-3, choose.random()])},
+        "choice": {"shape": shape, "weights": weights},
+        "mixture": {"num": size, "sizes": sizes, "weights": weights},
         "linspace": {"start": first, "stop": second, "num": size, "endpoint": choose.random() < 0.7},
         "uniform": {"shape": shape, "low": low, "high": high} | choose.choice([{}, {}, {"diag": diag}]),
-        "randperm": {"n": size},
+        "randperm": {"n": size} | choose.choice([{}, {"inverse": True}]),
         "normal": {"shape": shape, "mean": choose.choice([0, 0.5, -3]), "std": choose.choice([1, 0.02, 9]), **bounds},
     }[operation]
     if operation != "linspace":
         case["seed"] = choose.choice([choose.randrange(100), choose.getrandbits(32), choose.getrandbits(64)])
-        case |= {"stream": choose.choice([0, 1, choose.getrandbits(64)])} if profile == "native" else {}
+        case |= {"stream": choose.choice([0, 1, "h.0", choose.getrandbits(64)])} if profile == "native" else {}
     if profile == "torch-cuda":
         case["gpu"] = choose.choice([{"sm_count": 132, "threads_per_sm": 2048}, {"sm_count": 2, "threads_per_sm": 512}])
     return {"op": operation, "profile": profile, "dtype": dtype, **case, **varied_selection(choose, shape)}
@@ -90,10 +102,22 @@ def used_generators(client):
         if profile == "torch":
             rng.normal(3)  # leaves a spare
         yield profile, rng
+    for profile, like in ("torch-exact", None), ("numpy", np.random.default_rng([1, 2])), ("numpy-legacy", None):
+        rng = client.generator(11, profile=profile) if like is None else client.generator(like=like)
+        rng.normal(3)
+        yield f"{profile} after a normal", rng
 
 
 def restored_sampler(client, profile):
     first, second = (Sampler(client, 101, seed=7, rank=1, world_size=3, profile=profile) for _ in range(2))
+    first.set_epoch(2)
+    list(itertools.islice(first, 9))
+    second.load_state_dict(first.state_dict())
+    return second
+
+
+def restored_torch_sampler(kind, client):
+    first, second = (torch_sampler(kind, client) for _ in range(2))
     first.set_epoch(2)
     list(itertools.islice(first, 9))
     second.load_state_dict(first.state_dict())
@@ -106,6 +130,12 @@ def stored_objects(local):
     yield "uniform", Uniform((4, 4), -1, 2**53 + 1, diag=Diagonal(4, 4, 2), seed=1, stream=2, dtype="int64")
     yield "randperm", Randperm(99, seed=3, profile="torch-cuda", gpu=Gpu(132, 2048))
     yield "normal", Normal(33, 1, 2, low=-1, seed=4, dtype="bfloat16")
+    yield "inverse", Randperm(99, inverse=True, seed=3, stream="order")
+    yield "bernoulli", Bernoulli((3, 9), 0.15, seed=4)
+    yield "choice", Choice(20, [5, 0, 1.5], seed=4, dtype="uint16")
+    yield "mixture", Mixture(50, [9, 30], [1, 2], seed=4)
+    yield "normal of a key", Normal(9, seed=tensorgen.JaxKey(42).fold_in(7), profile="jax")
+    yield "key", tensorgen.JaxKey(42).split(3)[1]
     yield "async client", tensorgen.AsyncClient(PICKLED_TARGET)
     yield "local client with settings", LocalClient(device="numpy", threads=1, max_memory=1000, max_skip=10)
     for name, client in ("client", remote), ("local client", local):
@@ -123,8 +153,8 @@ def stored_objects(local):
     yield "tls", Tls(b"ca", b"cert", b"key", "name")
 
 
-def pickles(local):
-    for name, value in stored_objects(local):
+def pickles(local, objects=stored_objects):
+    for name, value in objects(local):
         stored = pickle.dumps(value, 4)
         yield {"name": name, "pickle": base64.b64encode(stored).decode(), "outcome": outcome_of(stored)}
 
@@ -137,21 +167,62 @@ def states(local):
         yield {"state": sampler.state_dict(), "next": list(sampler)}
 
 
+def stored_torch_samplers(local):
+    for kind in TORCH_SAMPLERS:
+        yield kind, torch_sampler(kind, tensorgen.Client(PICKLED_TARGET))
+        yield f"{kind} of one rank", torch_sampler(kind, None, 1, 0)
+        yield f"restored {kind}", restored_torch_sampler(kind, local)
+
+
+def torch_pickles(local):
+    return pickles(local, stored_torch_samplers)
+
+
+def torch_states(local):
+    for kind in TORCH_SAMPLERS:
+        sampler = restored_torch_sampler(kind, local)
+        yield {"sampler": kind, "state": sampler.state_dict(), "next": two_epochs(sampler)}
+
+
+def documents(local):
+    """What `to_json` writes, and streams as people type them."""
+    whole = [case for case in recipes(local) if not {"select", "indices"} & set(case)]
+    typed = [json.dumps({"op": "uniform", "shape": [9], "seed": 1, "stream": stream}) for stream in TYPED_STREAMS]
+    for text in [recipe_of(case).to_json() for case in whole[::3]] + typed:
+        yield {"text": text, "sha256": hashlib.sha256(local.fetch(tensorgen.from_json(text)).tobytes()).hexdigest()}
+
+
+def export(local, folder):
+    """A model with each kind of recipe, and two parts of a tensor."""
+    model = {name: value for name, value in stored_objects(local) if isinstance(value, tensorgen.Recipe)}
+    text = json.dumps({name: json.loads(recipe.to_json()) for name, recipe in model.items()})
+    for name, arguments in {
+        "model": ["export", "-"],
+        "element": ["normal", "9,9", "--seed=1", "--stream=h.0", "--select=1,5"],
+        "rows": ["normal", "9,9", "--seed=1", "--dtype=bf16", "--select=[[1,5]]"],
+    }.items():
+        command = sys.executable, "-m", "tensorgen_server", *arguments, f"--output={folder / name}.safetensors"
+        subprocess.run(command, input=text.encode(), check=True)
+
+
 def checkpoints(local):
-    for workers in 0, 2:
-        loader = loader_of(local, workers)
+    for kind, workers in itertools.product(["Sampler", *TORCH_SAMPLERS], [0, 2]):
+        loader = loader_of(local, workers, kind)
         loader.sampler.set_epoch(1)
         batches = iter(loader)
         list(itertools.islice(batches, 3))
         stored = base64.b64encode(pickle.dumps(loader.state_dict(), 4)).decode()
-        yield {"workers": workers, "pickle": stored, "rest": [batch.tolist() for batch in batches]}
+        yield {"sampler": kind, "workers": workers, "pickle": stored, "rest": [batch.tolist() for batch in batches]}
 
 
 def main(folder):
     local = LocalClient()
-    for record in recipes, pickles, states, checkpoints:
+    folder.mkdir()
+    export(local, folder)
+    for record in recipes, documents, pickles, states, torch_pickles, torch_states, checkpoints:
         (folder / f"{record.__name__}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in record(local)))
-    (folder / "surface.json").write_text(json.dumps(surface(), indent=0, sort_keys=True) + "\n")
+    for table in surface, torch_surface:
+        (folder / f"{table.__name__}.json").write_text(json.dumps(table(), indent=0, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

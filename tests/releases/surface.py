@@ -44,14 +44,17 @@ def _members(name, kind):
             yield f"{name}.{member}", _parameters(value) if inspect.isfunction(value) else None
 
 
-def _python():
-    modules = {"tensorgen": tensorgen, "tensorgen_server": tensorgen_server, "interface": interface}
+def names_in(modules):
     for prefix, module in modules.items():
         for short in module.__all__:
             name, value = f"{prefix}.{short}", getattr(module, short)
             yield name, _parameters(value) if inspect.isfunction(value) else None
             if inspect.isclass(value) and value.__module__.startswith("tensorgen"):
                 yield from _members(name, value)
+
+
+def _python():
+    yield from names_in({"tensorgen": tensorgen, "tensorgen_server": tensorgen_server, "interface": interface})
     for fixture in "client", "device":
         yield f"conformance.BackendConformance.{fixture}", hasattr(conformance.BackendConformance, fixture)
 
@@ -82,6 +85,12 @@ def _metrics():
         wait_until(lambda: metric(server.metrics_address, "calls_total"))
         for sample in re.findall(r"^(tensorgen_\S+)", scrape(server.metrics_address), re.MULTILINE):
             yield f"metric {sample}", None
+
+
+def torch_surface():
+    import tensorgen.torch
+
+    return dict(names_in({"tensorgen.torch": tensorgen.torch}))
 
 
 def surface():

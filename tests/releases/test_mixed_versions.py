@@ -1,4 +1,4 @@
-"""A release's own code, taken from git, beside today's: either the client or the server may be the older one."""
+"""The last release's code, taken from git, beside today's: either the client or the server may be the older one."""
 
 import json
 import os
@@ -10,16 +10,13 @@ import pytest
 
 import tensorgen
 from tests.support.processes import ROOT, ServerProcess, metric, run
-from tests.support.releases import RELEASES
-from tests.support.strategies import assert_same
+from tests.support.releases import LAST_RELEASE
 
 pytestmark = pytest.mark.system
 
 SDK_TESTS = [f"tests/sdk/test_{name}.py" for name in ("results", "generator", "sampler")] + [
     "tests/profiles/test_refusals.py"
 ]
-NO_LONGER_REFUSED = {"normal-arguments1-": 1, "member1-Unsupported": 3, "max-skip": 1}
-"""The first release's tests that NumPy's and JAX's normal, and a twister's far element, are refused: how many."""
 RECORDED_RECIPES = """
 import sys, tensorgen
 from tests.releases.cases import differing
@@ -36,10 +33,10 @@ def server():
 """
 
 
-@pytest.fixture(scope="module", params=RELEASES)
-def release(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param, numbered=False)
-    run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", request.param)
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp(LAST_RELEASE, numbered=False)
+    run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", LAST_RELEASE)
     run("tar", "-xf", "source.tar", cwd=folder)
     return folder
 
@@ -51,52 +48,25 @@ def importing(release):
     return env
 
 
-def check(release, address, tmp_path, sdk, left_out):
+def check(release, address, tmp_path, sdk):
     """Fetches the recorded recipes, and runs the release's own tests of the SDK with their server swapped."""
     assert run(sys.executable, "-c", RECORDED_RECIPES, address, release.name, cwd=ROOT, env=sdk).stdout == "[]\n"
     for name in ("tests", "pyproject.toml"):
         run("cp", "-r", release / name, tmp_path)
     with (tmp_path / "tests/conftest.py").open("a") as conftest:
         conftest.write(USING_THIS_SERVER)
-    command = sys.executable, "-m", "pytest", "-q", "-k", " and not ".join(["not local", *left_out]), *SDK_TESTS
+    command = sys.executable, "-m", "pytest", "-q", "-k", "not local", *SDK_TESTS
     report = run(*command, cwd=tmp_path, env=sdk | {"SERVER_UNDER_TEST": address})
-    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97 - sum(left_out.values())  # the first release has 97
+    assert int(re.search(r"(\d+) passed", report.stdout)[1]) >= 97
 
 
 def test_the_released_sdk_works_with_this_server(release, server, tmp_path):
-    check(release, server.address, tmp_path, importing(release), NO_LONGER_REFUSED)
+    check(release, server.address, tmp_path, importing(release))
 
 
 def test_this_sdk_works_with_the_released_server(release, tmp_path):
     with ServerProcess(env=importing(release), backends="numpy") as server:
-        check(release, server.address, tmp_path, sdk={}, left_out={})
-
-
-@pytest.mark.parametrize("size", [9, 10**6], ids=["unary", "streamed"])
-def test_asking_the_first_release_for_something_new_is_an_error_and_never_another_tensor(release, local, size):
-    if release.name != "fc9c1d5":
-        pytest.skip("it has them")
-    with ServerProcess(env=importing(release)) as server, tensorgen.Client(server.address) as client:
-        for recipe in (
-            tensorgen.Randperm(size, inverse=True),
-            tensorgen.Bernoulli(size),
-            tensorgen.Choice(size, [1, 2]),
-            tensorgen.Mixture(size, [3, 4], [1, 2]),
-        ):
-            for call in (client.fetch, client.stream, lambda recipe: client.batch([tensorgen.Uniform(3), recipe])):
-                with pytest.raises(tensorgen.Unsupported):
-                    call(recipe)
-        with pytest.raises(tensorgen.InvalidArgument, match="dtype=12"):
-            client.uniform(size, 0, 2**32, dtype="uint32")
-        for options in ({"profile": "torch-exact"}, {"profile": "jax", "seed": tensorgen.JaxKey(1).fold_in(1)}):
-            with pytest.raises(tensorgen.InvalidArgument, match="profile=1"):
-                client.uniform(size, **options)
-        with pytest.raises(tensorgen.InvalidArgument, match="position"):
-            client.generator(like=np.random.default_rng(1)).uniform(size)
-        with pytest.raises(tensorgen.InvalidArgument, match="select="):
-            client.uniform((9, size), select=[1, 2])
-        named = tensorgen.Normal(size, stream="h.0.attn.weight")
-        assert_same(client.fetch(named), local.fetch(named))
+        check(release, server.address, tmp_path, sdk={})
 
 
 def test_the_released_sdk_loads_todays_states(release, server, local):

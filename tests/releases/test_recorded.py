@@ -1,16 +1,18 @@
 """What users stored with a release opens, and the names that their programs use are still there."""
 
 import base64
+import hashlib
 import json
 import pickle
 
 import pytest
 
 import tensorgen
-from tests.releases.cases import differing, loader_of, outcome_of, recipe_of
-from tests.releases.surface import surface
+from tensorgen_server.cli.main import main
+from tests.releases.cases import differing, loader_of, outcome_of, recipe_of, torch_sampler, two_epochs
+from tests.releases.surface import surface, torch_surface
 from tests.support.devices import require
-from tests.support.releases import RECORDS, RELEASES, recorded
+from tests.support.releases import LAST_RELEASE, RECORDS, recorded
 
 
 @pytest.mark.parametrize("profile", sorted({case["profile"] for case in recorded("recipes")}))
@@ -36,7 +38,24 @@ def test_nor_in_a_batch(either):
     assert differing(FromTheBatch(), cases) == []
 
 
-@pytest.mark.parametrize("case", recorded("pickles"), ids=lambda case: case["name"])
+def test_a_recipes_json_gives_the_same_bytes(local):
+    def sha256(text):
+        return hashlib.sha256(local.fetch(tensorgen.from_json(text)).tobytes()).hexdigest()
+
+    assert [case["text"] for case in recorded("documents") if sha256(case["text"]) != case["sha256"]] == []
+
+
+@pytest.mark.parametrize("path", sorted(RECORDS.glob("*/*.safetensors")), ids=lambda path: path.stem)
+def test_an_exported_file_is_what_its_recipes_give(path, capsys):
+    assert main(["verify", str(path)]) == 0
+    assert "every byte is its recipe's" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "case",
+    [*recorded("pickles"), *(pytest.param(case, marks=pytest.mark.frameworks) for case in recorded("torch_pickles"))],
+    ids=lambda case: case["name"],
+)
 def test_a_pickle_opens_and_works_as_it_did(case):
     assert outcome_of(base64.b64decode(case["pickle"])) == case["outcome"]
 
@@ -55,9 +74,17 @@ def test_a_saved_state_goes_on_as_it_did(either, case):
 
 
 @pytest.mark.frameworks
+@pytest.mark.parametrize("case", recorded("torch_states"), ids=lambda case: case["sampler"])
+def test_so_does_that_of_a_torch_sampler(either, case):
+    sampler = torch_sampler(case["sampler"], either)
+    sampler.load_state_dict(case["state"])
+    assert two_epochs(sampler) == case["next"]
+
+
+@pytest.mark.frameworks
 @pytest.mark.parametrize("case", recorded("checkpoints"), ids=lambda case: f"{case['workers']} workers")
 def test_a_loaders_checkpoint_resumes(local, case):
-    loader = loader_of(local, case["workers"])
+    loader = loader_of(local, case["workers"], case.get("sampler", "Sampler"))
     loader.load_state_dict(pickle.loads(base64.b64decode(case["pickle"])))
     loader.sampler.set_epoch(1)
     assert [batch.tolist() for batch in loader] == case["rest"]
@@ -70,9 +97,9 @@ def accepts_the_same_calls(then, now):
     return now[: len(positional)] == positional and set(then) <= set(now) and all("=" in new for new in added)
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_public_names_signatures_flags_and_metrics_stay(release):
-    then, now = json.loads((RECORDS / release / "surface.json").read_text()), surface()
+@pytest.mark.parametrize("table", [surface, pytest.param(torch_surface, marks=pytest.mark.frameworks)])
+def test_public_names_signatures_flags_and_metrics_stay(table):
+    then, now = json.loads((RECORDS / LAST_RELEASE / f"{table.__name__}.json").read_text()), table()
     assert sorted(set(then) - set(now)) == []
     changed = {name: (was, now[name]) for name, was in then.items() if was != now[name]}
     assert not {

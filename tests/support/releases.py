@@ -6,8 +6,11 @@ from tests.support.processes import ROOT
 
 RECORDS = ROOT / "tests/data/releases"
 RELEASES = sorted(folder.name for folder in RECORDS.iterdir() if folder.is_dir())
+LAST_RELEASE = (RECORDS / "last").read_text().strip()
 
 
 def recorded(name, releases=RELEASES):
-    files = [RECORDS / release / f"{name}.jsonl" for release in releases]
+    """The lines of each release that has this file. An early release lacks what later ones added."""
+    files = [file for release in releases for file in (RECORDS / release).glob(f"{name}.jsonl")]
+    assert files
     return [json.loads(line) for file in files for line in file.read_text().splitlines()]
