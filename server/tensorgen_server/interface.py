@@ -158,7 +158,7 @@ class Device(abc.ABC):
         """A cursor for a job. It must return at once, and may run on any thread: work belongs in `Cursor.fill`."""
 
     def attach(self, out: Any) -> DeviceArray:
-        """Takes a caller's array that lives on this device."""
+        """Takes a caller's array that lives on this device. It must refuse one that is read-only."""
         raise Unsupported.about("out", type(out), f"an array in host memory on device {self.name}")
 
     def close(self) -> None:  # noqa: B027 (host devices hold nothing)

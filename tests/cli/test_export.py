@@ -77,7 +77,7 @@ def test_a_command_is_replayed_from_its_json(tensorgen, tmp_path):
     assert np.load("a.npy").tolist() == facts["values"]
 
 
-@pytest.mark.parametrize("select", ["0,2:", "...,::-2", "[[1]]", "[2,0,2]", "[1]", "1e0,-1"])
+@pytest.mark.parametrize("select", ["0,2:", "...,::-2", "[[1]]", "[2,0,2]", "1", "1e0,-1"])
 def test_any_commands_file_is_verified_with_its_selection(tensorgen, select):
     assert tensorgen("uniform", "3x5", "--select", select, "--name=w", "-o", "a.safetensors")[0] == 0
     assert tensorgen("verify", "a.safetensors")[::2] == (0, "")
@@ -183,3 +183,20 @@ def test_both_take_constant_memory(tmp_path):
         assert int(report.partition("VmHWM:")[2].split()[0]) < 400 * 1024
     assert (tmp_path / "m.safetensors").stat().st_size > 2**30
     (tmp_path / "m.safetensors").unlink()
+
+
+def test_no_input_is_overwritten(tensorgen):
+    Path("d.json").write_text(ONE)
+    Path("token").write_text("secret")
+    os.symlink("d.json", "soft")
+    os.link("d.json", "hard")
+    for words in (
+        *(f"export d.json -o {name}" for name in ("d.json", "./d.json", "soft", "hard")),
+        "export d.json --token-file token -o token",
+        "uniform 3 --token-file token -o token",
+    ):
+        status, _, err = tensorgen(*words.split())
+        assert (status, "would be overwritten" in err) == (2, True), words
+    with open("d.json") as file:
+        assert run(*TENSORGEN, "export", "-", "-o", "d.json", stdin=file, check=False).returncode == 2
+    assert (Path("d.json").read_text(), Path("token").read_text()) == (ONE, "secret")

@@ -47,7 +47,11 @@ from tests.support.strategies import NUMERIC, assert_same
         (["uniform", "9", "--stream", "7B", "--dtype", "fp32"], Uniform(9, seed=1, stream="7B"), None),
         (["randperm", "1M", "--select", "[1,5,9]"], Randperm(10**6, seed=1), [1, 5, 9]),
         (["uniform", "9x2", "--select", "[[1, -5]]"], Uniform((9, 2), seed=1), [1, -5]),
-        (["uniform", "9x9", "--select", "[1,5]"], Uniform((9, 9), seed=1), (1, 5)),
+        (["uniform", "9x9", "--select", "1,5"], Uniform((9, 9), seed=1), (1, 5)),
+        *[
+            (["normal", "3", "--stream-name", name], Normal(3, seed=1, stream=name), None)
+            for name in ("0", "0.1", "-1")
+        ],
         (
             ["uniform", "9", "--profile", "torch-cuda", "--gpu", "H100"],
             Uniform(9, seed=1, profile="torch-cuda", gpu=Gpu(132, 2048)),
@@ -102,7 +106,6 @@ def test_a_seed_may_be_hexadecimal_and_a_shape_never_is(tensorgen):
     [
         *[(f"uniform 3 -o w.{suffix}", f"is no .{suffix} file") for suffix in ("pt", "npz", "csv", "json")],
         ("uniform 3 --dtype int64", "all 0: give --high"),
-        ("uniform 9x9 --select [1,5]", "is taken as tensor[1,5]; for a list of rows write [[1,5]]"),
         *[(f"uniform 3 {more}", "") for more in ("-o w.bin", "-o w", "--select [0:2]", "--select [0,1]")],
         *[(f"uniform 3 --dtype int8 {more}", "") for more in ("--high 1", "--low -1", "--diag 1,1")],
     ],
@@ -120,6 +123,19 @@ def test_overwriting_keeps_a_files_permissions(tensorgen, tmp_path, mode):
     path.chmod(mode)
     assert tensorgen("uniform", "3", "-o", path)[0] == 0
     assert (path.stat().st_mode & 0o777, np.load(path).size) == (mode, 3)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+def test_standard_output_by_another_name_gets_only_the_data(local, tmp_path, name):
+    recipe, log = Uniform(3, seed=1), tmp_path / "appended"
+    data, stdin = local.fetch(recipe).tobytes(), recipe.to_json().encode()
+    for words in ("uniform", "3", "--seed=1"), ("export", "-"):
+        piped = run(*TENSORGEN, *words, "-o", name, text=False, input=stdin)
+        assert (piped.stdout, b"wrote" in piped.stderr) == (data, True)
+    log.write_bytes(b"before")
+    with log.open("ab") as file:
+        subprocess.run([*TENSORGEN, "export", "-", "-o", name], input=stdin, stdout=file, check=True)
+    assert log.read_bytes() == b"before" + data
 
 
 def test_the_summary(tensorgen, local):
@@ -174,6 +190,10 @@ def test_so_do_files_of_bool(tensorgen, tmp_path, local):
         ("uniform 3 --low 2", 2, "--high=1: expected at least low=2"),
         ("uniform 3 --dtype float", 2, "one of float16"),
         ("uniform 3 --select 1:2:3:4", 2, "START:STOP:STEP"),
+        ("uniform 9x9 --select [1,5] -o a.npy", 2, "--select 1,5 for tensor[1,5], or --select [[1,5]] for a list"),
+        ("uniform 9 --select [1]", 2, "is ambiguous"),
+        ("uniform 3 --stream 0.1", 2, "--stream-name"),
+        ("uniform 3 --stream 1 --stream-name a", 2, "not both"),
         ("uniform 3 --dtype bfloat16 -o a.npy", 2, ".safetensors"),
         ("bernoulli 3 --profile jax", 1, "jax has uniform, randperm"),
         ("uniform 3 -o absent/a.npy", 1, "No such file"),

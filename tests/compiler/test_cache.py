@@ -1,6 +1,7 @@
 """A cached kernel is right, or it is not used."""
 
 import hashlib
+import os
 import shutil
 import sys
 
@@ -36,6 +37,22 @@ def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(tmp_p
     entry.write_bytes(damaged)
     assert make(tmp_path) == expected
     assert entry.read_bytes() != damaged
+
+
+@pytest.mark.parametrize("variable", [None, "XDG_CACHE_HOME", "TENSORGEN_CACHE_DIR"])
+def test_without_a_home_folder_entries_stay_in_memory(monkeypatch, tmp_path, variable):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cache, "in_memory", {})
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 9)  # as in a container that runs under an arbitrary user
+    for name in "HOME", "XDG_CACHE_HOME", "TENSORGEN_CACHE_DIR":
+        monkeypatch.delenv(name, raising=False)
+    if variable:
+        monkeypatch.setenv(variable, "~/kept")
+    cache.save("entry", b"code")
+    assert (cache.load("entry"), list(tmp_path.iterdir())) == (b"code", [])
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    cache.save("entry", b"code")
+    assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("entry")] == ["home"]
 
 
 def test_the_key_covers_every_module_that_a_kernel_can_import():

@@ -4,15 +4,16 @@ from hashlib import sha256
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tensorgen import DType
 from tensorgen.arrays.interop import from_torch
 from tensorgen.values.dtypes import FLOATS, INTEGERS
+from tensorgen.values.versions import version_of
 from tests.support import calls as script
 from tests.support.calls import bounds, make, sizes
-from tests.support.frameworks import draw, draw_jax, seeded
+from tests.support.frameworks import draw, draw_jax, jax_normal_matches, require_jax_normal, seeded
 from tests.support.strategies import assert_same, seeds
 
 dtypes = st.sampled_from(FLOATS + INTEGERS)
@@ -89,6 +90,7 @@ def test_torch_integers_over_all_of_int64(client):
 def test_torch_linspace(client, data, dtype, num):
     import torch
 
+    assume(version_of("torch") < (2, 15) or dtype not in ("float16", "bfloat16"))  # which later versions changed
     arguments = data.draw(ends(dtype)), data.draw(ends(dtype)), num
     expected = from_torch(torch.linspace(*arguments, dtype=getattr(torch, dtype)))
     assert_same(client.linspace(*arguments, dtype=dtype, profile="torch"), expected)
@@ -141,12 +143,14 @@ def test_jax(client, seed, size, pair, dtype):
 @settings(max_examples=120)
 @given(key=seeds, call=script.calls("jax-key", sizes=st.sampled_from([0, 5, 40_001])))
 def test_a_jax_key(client, key, call):
+    assume(call["op"] != "normal" or jax_normal_matches(call["dtype"]))
     assert_same(make(client, **call, seed=key, profile="jax-key"), draw_jax(divmod(key, 2**32), **call))
 
 
 @frameworks
 @pytest.mark.parametrize(("dtype", "values"), [("bfloat16", 2**7), ("float16", 2**10), ("float32", 2**22)])
 def test_every_normal_value_of_jax_or_in_float32_most(local, dtype, values):
+    require_jax_normal(dtype)
     got = local.normal(2**23, seed=1, dtype=dtype, profile="jax")
     assert_same(got, draw_jax((0, 1), "normal", dtype, [2**23]))
     assert np.unique(got.astype(np.float32)).size > 0.9 * values

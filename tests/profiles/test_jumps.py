@@ -66,7 +66,7 @@ def after_jump(words, count):
 
 def test_the_elements_at_a_quadrillion(either):
     words = np.random.RandomState(7).randint(2**32, size=40_000, dtype=np.uint32)
-    expected = (after_jump(words, 10**15) % 2**24).astype(np.float32) / 2**24
+    expected = (after_jump(words, 10**15) % 2**24).astype(np.float32) / np.float32(2**24)
     assert_same(either.uniform(2**62, seed=7, profile="torch", select=np.s_[10**15 : 10**15 + 8]), expected)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import tensorgen
 from tensorgen.arrays.interop import from_torch, is_torch
+from tests.support.frameworks import require_jax_normal
 from tests.support.processes import ROOT
 from tests.support.strategies import assert_same
 
@@ -29,6 +30,8 @@ def test_no_row_is_left_out():
 @pytest.mark.parametrize(("package", "table"), [case(table) for table in TABLES])
 @pytest.mark.parametrize("shape", [(3,), (37, 101)])
 def test_a_table(client, package, table, shape):
+    if package == "jax":
+        require_jax_normal("float32")
     common = {"shape": shape, "n": 1001, "p": [0.1, 0, 0.6, 0.3]}
     theirs = common | {"np": np, package: importlib.import_module(package)}
     ours = common | {"client": client, "tensorgen": tensorgen}

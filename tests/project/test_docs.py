@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+from tensorgen.values import live_frameworks
 from tensorgen.values.cards import CARDS
 from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen_server.cli.main import main
@@ -14,7 +15,7 @@ from tensorgen_server.profiles.catalog import FRAMEWORKS
 from tests.support.devices import require
 from tests.support.processes import ROOT, TENSORGEN, ServerProcess, run, scrape
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAINING = ROOT / "docs/training.md"  # which tests/training runs
 BLOCK = re.compile(r"(<!-- needs a GPU -->\n)?```python\n(.*?)```", re.DOTALL)
 
@@ -77,6 +78,16 @@ def settings_table():
     flags = re.findall(r"^  (--\S+)(?: \S+)?\s+(.*?)(?: Default: (.*)\.)?$", text.getvalue(), re.MULTILINE)
     rows = [f"| `{flag}` | {default} | {meaning} |" for flag, meaning, default in flags]
     return "\n".join(["| Flag | Default | Meaning |", "| --- | --- | --- |", *rows])
+
+
+def versions_table():
+    known = ("torch", live_frameworks.TORCH), ("JAX", live_frameworks.JAX)
+    rows = [f"| {name} | {each.call} | {each.versions} |" for name, differences in known for each in differences]
+    return "\n".join(["| Framework | Call | Versions that match |", "| --- | --- | --- |", *rows])
+
+
+def test_the_versions_that_match_are_listed():
+    assert f"\n\n{versions_table()}\n\n" in (ROOT / "docs/reproducibility.md").read_text()
 
 
 def card_table():

@@ -19,7 +19,20 @@ from pathlib import Path
 import numpy as np
 
 import tensorgen
-from tensorgen import Bernoulli, Choice, Diagonal, Gpu, Linspace, Mixture, Normal, Randperm, Retry, Sampler, Tls, Uniform
+from tensorgen import (
+    Bernoulli,
+    Choice,
+    Diagonal,
+    Gpu,
+    Linspace,
+    Mixture,
+    Normal,
+    Randperm,
+    Retry,
+    Sampler,
+    Tls,
+    Uniform,
+)
 from tensorgen_server import LocalClient
 from tests.releases.cases import PICKLED_TARGET, fetch, loader_of, outcome_of, recipe_of, torch_sampler, two_epochs
 from tests.releases.surface import surface, torch_surface

@@ -8,6 +8,7 @@ from decimal import Decimal
 import ml_dtypes
 import numpy as np
 import pytest
+from omegaconf import OmegaConf
 
 import tensorgen
 from tensorgen import DType, InvalidArgument, Linspace, Normal, Randperm, Uniform
@@ -23,6 +24,17 @@ def test_dtypes(given):
 )
 def test_shapes(given):
     assert repr(Uniform(given).shape) == "(3, 4)"
+
+
+def test_a_list_from_a_config_file_is_a_list(local):
+    config = OmegaConf.create({"width": 4, "shape": [3, "${width}"], "pair": [2, 1]})
+    rows = local.normal(config.shape, seed=1, select=config.pair)
+    assert rows.tolist() == local.normal((3, 4), seed=1)[[2, 1]].tolist()
+    assert tensorgen.Mixture(9, config.shape, config.pair, seed=1) == tensorgen.Mixture(9, [3, 4], [2, 1], seed=1)
+    assert tensorgen.JaxKey.from_data(config.pair).data == (2, 1)
+    for text in "34", b"34":
+        with pytest.raises(InvalidArgument, match="shape="):
+            Uniform(text)
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_float])

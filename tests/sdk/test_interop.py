@@ -1,5 +1,7 @@
 """Results as torch tensors and JAX arrays, and torch tensors as `out=`."""
 
+import sys
+import types
 import warnings
 
 import numpy as np
@@ -94,6 +96,53 @@ def test_autograd_notices_it_on_a_device_too(profile):
     assert len(written) == 1
 
 
+def without_memory(device="cpu", adopt=lambda tensor: tensor):
+    """Tensors of shape (2, 2) whose elements are not where their addresses say."""
+    import torch
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+            raise AssertionError(f"{function} was called")
+
+    for first, nbytes in (0, 0), (1, 0), (1, 31):
+        freed = adopt(torch.empty(2, 2, 2)[first])
+        freed.untyped_storage().resize_(nbytes)
+        yield freed
+    with FakeTensorMode():
+        fake = torch.empty(2, 2, device=device)
+    yield fake
+    yield torch.Tensor._make_wrapper_subclass(Wrapper, (2, 2), device=device)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_filled_tensors_storage_can_be_freed_and_filled_again(either, dtype):
+    import torch
+
+    out = torch.nn.Parameter(torch.empty(4, 5, dtype=getattr(torch, dtype)))
+    for seed in range(2):
+        either.normal((4, 5), seed=seed, out=out)
+        assert torch.equal(out, tensorgen.to_torch(either.normal((4, 5), seed=seed, dtype=dtype)))
+        out.untyped_storage().resize_(0)
+        out.untyped_storage().resize_(out.nbytes)
+
+
+def test_out_is_filled_in_logical_order_and_torchs_normal_in_another(local):
+    import torch
+
+    out = local.normal((6, 8), seed=1, profile="torch-exact", out=torch.empty(8, 6).T)
+    assert torch.equal(out, torch.randn(6, 8, generator=torch.Generator().manual_seed(1)))
+    assert not torch.equal(out, torch.empty(8, 6).T.normal_(generator=torch.Generator().manual_seed(1)))
+
+
+def test_a_torch_whose_dtensor_module_is_empty_can_be_filled(local, monkeypatch):
+    import torch
+
+    monkeypatch.setitem(sys.modules, "torch.distributed.tensor", types.ModuleType("as in torch 2.4"))
+    assert local.linspace(0, 2, 3, out=torch.empty(3)).tolist() == [0, 1, 2]
+
+
 def test_a_tensor_that_cannot_hold_a_result_is_refused(either):
     import torch
 
@@ -101,6 +150,8 @@ def test_a_tensor_that_cannot_hold_a_result_is_refused(either):
         (torch.empty(1).expand(2, 2), "do not share memory"),
         (torch.empty(2, 2, device="meta"), "out.device='meta'"),
         (torch.empty(2, 2).to_sparse(), "a dense CPU tensor"),
+        (torch._neg_view(torch.empty(2, 2)), "a dense CPU tensor"),
+        *((tensor, "memory of its own") for tensor in without_memory()),
     ):
         with pytest.raises(InvalidArgument, match=complaint):
             either.uniform((2, 2), out=out)

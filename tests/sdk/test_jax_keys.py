@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorgen import InvalidArgument, JaxKey, Normal, Uniform, Unsupported
+from tests.support.frameworks import require_jax_normal
 from tests.support.strategies import assert_same
 
 frameworks = pytest.mark.frameworks
@@ -71,6 +72,7 @@ def test_splitting_and_folding(seed, x64, num, data):
 def test_jaxs_own_keys_and_scalars(client):
     import jax
 
+    require_jax_normal("float32")
     for key in (jax.random.split(jax.random.key(1))[1], jax.random.split(jax.random.PRNGKey(1))[1]):
         assert_same(client.normal(99, seed=key, profile="jax"), jax.random.normal(key, (99,)))
     assert Normal(3, seed=jax.numpy.uint32(5), profile="jax") == Normal(3, seed=5, profile="jax")
@@ -91,3 +93,12 @@ def test_keys_that_would_give_other_numbers_are_refused():
         recipe(jax.random.split(jax.random.key(1)))
     with pytest.raises(InvalidArgument, match="outside jit"):
         jax.jit(recipe)(jax.random.key(1))
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("data", [np.int32(-1), np.int8(-3), np.int64(2**32 + 5), np.uint64(2**63 + 1), np.array(-7)])
+def test_a_typed_integer_wraps_as_in_jax(data):
+    import jax
+
+    theirs = jax.random.key_data(jax.random.fold_in(jax.random.key(1), data))
+    assert list(JaxKey(1).fold_in(data).data) == theirs.tolist()

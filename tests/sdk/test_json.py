@@ -1,5 +1,6 @@
 """Recipes as JSON."""
 
+import hashlib
 import json
 import subprocess
 from decimal import Decimal
@@ -93,6 +94,10 @@ def test_a_text_as_editors_save_it(encoding):
         ('{"op": "randperm", "n": 9, "seed": 1, "inverse": "false"}', "inverse='false'"),
         ('{"op": "linspace", "start": 0, "stop": 1, "num": 2, "seed": 1}', "key='seed'"),
         ('{"op": "choice", "shape": 2, "seed": 1, "weights": [1, "x"]}', r"weights\[1\]='x'"),
+        ('{"op": "normal", "shape": 2, "seed": 1, "stream": "0.1"}', "stream='0.1'.*stream_name"),
+        ('{"op": "normal", "shape": 2, "seed": 1, "stream_name": 0}', "stream_name=0: expected a string"),
+        ('{"op": "normal", "shape": 2, "seed": 1, "stream": 0, "stream_name": "a"}', 'no "stream" beside it'),
+        ('{"op": "linspace", "start": 0, "stop": 1, "num": 2, "stream_name": "a"}', "key='stream_name'"),
         ('{"op": "randn"}', "op='randn': expected one of linspace"),
         ('{"shape": [2]}', "op=None"),
         ('{"version": 2, "op": "new"}', "version=2.*too old"),
@@ -109,6 +114,12 @@ def test_a_text_as_editors_save_it(encoding):
 def test_an_error_names_its_cause(text, message):
     with pytest.raises(InvalidArgument, match=message):
         tensorgen.from_json(text)
+
+
+@pytest.mark.parametrize("name", ["0", "0.0", "0.1", "1e3", "h.0", ""])
+def test_a_stream_name_is_never_a_number(name):
+    recipe = tensorgen.from_json(f'{{"op": "randperm", "n": 5, "seed": 1, "stream_name": "{name}"}}')
+    assert recipe.stream == int.from_bytes(hashlib.sha256(f"tensorgen/1/stream/{name}".encode()).digest()[:8], "little")
 
 
 def test_neither_direction_passes_the_limit(monkeypatch):

@@ -182,6 +182,26 @@ if __name__ == "__main__":
     print(seen == client.randperm(100, seed=1).tolist())
 """
 
+A_PASS_IN_A_DATASET = """
+import sys, torch
+from tensorgen.torch import DistributedSampler
+
+class Held(torch.utils.data.IterableDataset):
+    def __init__(self, sampler):
+        self.indices = iter(sampler)
+
+    def __iter__(self):
+        return self.indices
+
+if __name__ == "__main__":
+    sampler = DistributedSampler(range(200_000), 1, 0)
+    dataset = Held(sampler)
+    seen = [next(dataset.indices)]
+    loader = torch.utils.data.DataLoader(dataset, 5000, num_workers=1, multiprocessing_context=sys.argv[1], timeout=120)
+    seen += [index for batch in loader for index in batch.tolist()]
+    print(seen == seen[:1] + list(dataset.indices) == list(sampler), len(set(seen)))
+"""
+
 AFTER_THE_MAIN_THREAD = """
 import sys, threading, tensorgen, tensorgen_server
 
@@ -270,6 +290,12 @@ def test_without_fork_support_a_worker_gets_an_error_and_does_not_hang(server, t
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_data_loader_with_workers_resumes(server, tmp_path, method):
     assert run_script(tmp_path, IN_A_DATA_LOADER, server.address, method) == ["True"]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pass_that_has_begun_goes_on_in_a_worker(tmp_path, method):
+    assert run_script(tmp_path, A_PASS_IN_A_DATASET, method) == ["True 200000"]
 
 
 def test_a_proxy_variable_is_ignored_for_loopback(server, tmp_path):

@@ -1,8 +1,9 @@
 """Makes a call, given as the SDK's arguments, with the framework itself."""
 
 import numpy as np
+import pytest
 
-from tensorgen import DType
+from tensorgen import DType, Normal, Unsupported
 from tensorgen.arrays.interop import from_torch
 
 
@@ -51,6 +52,22 @@ def _torch(rng, op, dtype, shape=None, n=None, low=None, high=None, mean=0, std=
     else:
         torch.nn.init.trunc_normal_(out, mean, std, low, high, generator=rng)
     return from_torch(out)
+
+
+def jax_normal_matches(dtype):
+    """False beside a JAX whose normal is known to differ from the profile's, as in the weekly run with the newest."""
+    import jax
+
+    try:
+        Normal(1, seed=jax.random.key(0), dtype=dtype, profile="jax")
+    except Unsupported:
+        return False
+    return True
+
+
+def require_jax_normal(dtype):
+    if not jax_normal_matches(dtype):
+        pytest.skip(f"this JAX is known to give another {dtype} normal")
 
 
 def draw_jax(key, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1):

@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.fleet.sockets import free_port
 from tests.support.processes import ROOT, run
 
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true", "HF_HUB_OFFLINE": "1"}
+
 
 def torchrun(count, *arguments, cwd=ROOT):
     flags = f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
-    env = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true", "HF_HUB_OFFLINE": "1"}
-    return run(sys.executable, "-m", "torch.distributed.run", *flags, *arguments, env=env, cwd=cwd)
+    return run(sys.executable, "-m", "torch.distributed.run", *flags, *arguments, env=LOOPBACK, cwd=cwd)
 
 
 def on_ranks(count, check, folder):

@@ -3,9 +3,12 @@
 import copy
 import itertools
 import warnings
+from unittest import mock
 
 import pytest
 
+from tensorgen import Unsupported
+from tensorgen.values.versions import version_of
 from tests.training import samplers
 from tests.training.ranks import on_ranks, place
 
@@ -76,7 +79,8 @@ def check_a_stateful_loader(kind, workers, names_epochs, drop_last=False, hides_
 
 @pytest.mark.parametrize("names_epochs", [True, False])
 @pytest.mark.parametrize(
-    ("kind", "workers", "drop_last"), [("Sampler", 0, False), *itertools.product(KINDS[1:], [0, 2], [False, True])]
+    ("kind", "workers", "drop_last"),
+    [("Sampler", 0, False), *itertools.product(["DistributedSampler", "MixtureSampler"], [0, 2], [False, True])],
 )
 @pytest.mark.parametrize("check", [check_saving_by_hand, check_a_stateful_loader])
 def test_a_run_stopped_at_any_step_goes_on_as_an_unbroken_one(check, kind, workers, names_epochs, drop_last):
@@ -104,10 +108,90 @@ def test_a_loader_that_hides_its_sampler_needs_the_epoch_named_and_says_so(worke
         [list(loader) for _ in range(2)]
 
 
+def epochs_behind(make_batches, sampler, passes):
+    from accelerate import Accelerator
+    from torch.utils.data import DataLoader
+
+    loader = Accelerator(cpu=True).prepare(DataLoader(range(99), batch_sampler=make_batches(sampler, 4, False)))
+    return [[batch.tolist() for batch in loader] for _ in range(passes)]
+
+
+@pytest.mark.parametrize("kind", ["DistributedSampler", "WeightedSampler"])
+def test_an_epoch_that_the_users_batch_sampler_names_is_not_taken_for_a_count(kind):
+    from torch.utils.data import BatchSampler
+
+    class Fixed(BatchSampler):
+        def __iter__(self):
+            self.sampler.set_epoch(7)
+            yield from super().__iter__()
+
+    class Shifted:
+        def __init__(self, *arguments):
+            self.inner = BatchSampler(*arguments)
+
+        def set_epoch(self, epoch):
+            self.inner.sampler.set_epoch(epoch + 7)
+
+        def __iter__(self):
+            return iter(self.inner)
+
+    assert epochs_behind(Fixed, samplers.make(kind, 40), 3) == [samplers.batches(kind, 40, 7)] * 3
+    assert epochs_behind(Shifted, samplers.make(kind, 40), 2) == [samplers.batches(kind, 40, each) for each in (7, 8)]
+
+
+def test_a_count_that_the_users_batch_sampler_passes_on_does_not_undo_a_restore():
+    from torch.utils.data import BatchSampler
+
+    class Forwarding(BatchSampler):
+        def set_epoch(self, epoch):
+            self.sampler.set_epoch(epoch)
+
+    sampler = samplers.make("DistributedSampler", 40)
+    sampler.load_state_dict(sampler.state_dict() | {"epoch": "3", "position": "12"})
+    first, second = (samplers.batches("Sampler", 40, epoch) for epoch in (3, 4))
+    assert epochs_behind(Forwarding, sampler, 2) == [first[3:], second]
+
+
+def test_a_weighted_sampler_moves_on_when_accelerate_does_not_count_a_pass():
+    loader = prepared(samplers.make("MixtureSampler", 12))
+    seen = [(epoch, batch.tolist()) for epoch in range(3) for batch in itertools.islice(loader, len(loader))]
+    assert seen == samplers.unbroken("MixtureSampler", 12, 3)
+
+
+def pretend_version(version):
+    import accelerate
+
+    return mock.patch.object(accelerate, "__version__", version)
+
+
+@pytest.mark.parametrize("way", ["by hand", "stateful", "hidden", "skipping"])
+def test_an_old_accelerate_trains_but_does_not_resume(way):
+    from accelerate import skip_first_batches
+
+    def loader_of(sampler):
+        return prepared(sampler, is_stateful=way in ("stateful", "hidden"), hides_sampler=way == "hidden")
+
+    with pretend_version("1.9.0"):
+        first, second = (samplers.make("DistributedSampler", 40) for _ in range(2))
+        loader, resumed = loader_of(first), loader_of(second)
+        assert [batch.tolist() for batch in itertools.islice(loader, 3)] == samplers.batches("Sampler", 40, 0)[:3]
+        if way == "by hand":
+            second.load_state_dict(first.state_dict(12))
+        elif way == "skipping":
+            resumed = skip_first_batches(resumed, 3)
+        else:
+            resumed.load_state_dict(loader.state_dict())
+        with pytest.raises(Unsupported, match=r"accelerate 1\.9\.0 resumes.*accelerate 1\.10 or later"):
+            list(resumed)
+
+
 def with_two_processes(_):
+    with pretend_version("1.12.0"), pytest.raises(Unsupported, match=r"accelerate 1\.13 or later"):
+        check_a_stateful_loader("DistributedSampler", 0, names_epochs=True, hides_sampler=True)
     for kind, workers in itertools.product(KINDS, [0, 2]):
         check_saving_by_hand(kind, workers, names_epochs=bool(workers))
-        check_a_stateful_loader(kind, workers, names_epochs=True, hides_sampler=True)
+        if version_of("accelerate") >= (1, 13):  # an older one is refused, as above
+            check_a_stateful_loader(kind, workers, names_epochs=True, hides_sampler=True)
     for kind in KINDS:
         with pytest.warns(UserWarning, match=r"accelerate is sharding this sampler again.*num_replicas=1"):
             list(prepared(samplers.make(kind, 40, *place())))

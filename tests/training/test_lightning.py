@@ -2,13 +2,19 @@
 
 import functools
 import itertools
+import json
+import os
 import string
+import sys
 import warnings
 
 import pytest
 
+from benchmarks.fleet.sockets import free_port
+from tensorgen import Unsupported
+from tests.support.processes import ROOT, run
 from tests.training import samplers
-from tests.training.ranks import on_ranks, place
+from tests.training.ranks import LOOPBACK, on_ranks, place
 
 pytestmark = [pytest.mark.trainers, pytest.mark.filterwarnings("ignore")]
 
@@ -102,6 +108,7 @@ def check_every_stop(folder, kind, workers, drop_last=False, **options):
         ("DistributedSampler", {}),
         ("DistributedSampler", {"drop_last": True}),
         ("WeightedSampler", {"reload_dataloaders_every_n_epochs": 1}),
+        ("MixtureSampler", {}),
         ("MixtureSampler", {"limit_train_batches": 2}),
     ],
 )
@@ -190,6 +197,60 @@ def test_a_short_len_that_lightning_would_keep_is_warned_of():
     loader.sampler.load_state_dict(loader.sampler.state_dict() | {"position": "12"})
     with pytest.warns(UserWarning, match="cut every later epoch short. Use tensorgen.torch.DistributedSampler"):
         fit(loader, 1)
+
+
+def test_an_old_lightning_trains_but_does_not_resume(tmp_path, monkeypatch):
+    import lightning
+
+    monkeypatch.setattr(lightning, "__version__", "2.4.0")
+    assert fit(loader_of("DistributedSampler", 12, 0), 1, tmp_path) == samplers.unbroken("Sampler", 12, 1)
+    with pytest.raises(Unsupported, match=r"lightning 2\.4\.0 resumes.*lightning 2\.5 or later"):
+        fit(loader_of("DistributedSampler", 12, 0), 2, resume=tmp_path / "batch-step=1.ckpt")
+
+
+MADE_BEFORE_THE_RANKS = """
+import json, sys, lightning, torch
+from tests.training import samplers
+
+KINDS = "WeightedSampler", "MixtureSampler"
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), {kind: [] for kind in KINDS}
+
+    def training_step(self, batches):
+        for kind, batch in batches.items():
+            self.seen[kind].append([self.current_epoch, batch.tolist()])
+        return self.weight.sum()
+
+    def on_train_end(self):
+        with open(f"{self.global_rank}.json", "w") as file:
+            json.dump(self.seen, file)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+if __name__ == "__main__":
+    made = {kind: samplers.make(kind, 40, None, None) for kind in KINDS}
+    loaders = {kind: torch.utils.data.DataLoader(range(99), 4, sampler=each) for kind, each in made.items()}
+    if sys.argv[1] != "ddp":  # whose second process already knows that it is not alone
+        assert len(loaders["WeightedSampler"]) == 10
+    options = {"accelerator": "cpu", "devices": 2, "strategy": sys.argv[1], "max_epochs": 2, "barebones": True}
+    lightning.Trainer(**options).fit(Model(), loaders)
+"""
+
+
+@pytest.mark.parametrize("strategy", ["ddp_fork", "ddp_spawn", "ddp"])
+def test_a_weighted_sampler_that_was_made_before_the_ranks_finds_them(tmp_path, strategy):
+    (tmp_path / "train.py").write_text(MADE_BEFORE_THE_RANKS)
+    env = LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    run(sys.executable, "train.py", strategy, cwd=tmp_path, env=env)
+    for rank in range(2):
+        seen = json.loads((tmp_path / f"{rank}.json").read_text())
+        for kind in "WeightedSampler", "MixtureSampler":
+            assert list(map(tuple, seen[kind])) == samplers.unbroken(kind, 40, 2, rank, 2)
 
 
 def with_ddp(folder):

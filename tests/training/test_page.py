@@ -6,13 +6,22 @@ from tests.project.test_docs import BLOCK
 from tests.support.processes import ROOT
 from tests.training.ranks import torchrun
 
+CHECK_WEIGHTS = """
+for name, p in model.named_parameters():
+    whole = p.full_tensor()
+    if p.ndim == 1:
+        assert torch.equal(whole, torch.full_like(whole, name in ("norm1.weight", "norm2.weight"))), name
+    else:
+        assert 0.019 < whole.std() < 0.021, name
+"""
+
 
 @pytest.mark.trainers
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_it_runs(tmp_path, ranks):
     blocks = [code for _, code in BLOCK.findall((ROOT / "docs/training.md").read_text())]
-    (tmp_path / "train.py").write_text("\n".join([*blocks, "torch.distributed.destroy_process_group()"]))
+    (tmp_path / "train.py").write_text("\n".join([*blocks, CHECK_WEIGHTS, "torch.distributed.destroy_process_group()"]))
     report = torchrun(ranks, "train.py", cwd=tmp_path)
-    assert len(blocks) == 5
+    assert len(blocks) == 6
     assert "tensorgen.torch.DistributedSampler" not in report.stderr  # as a sampler's warnings advise
     assert "num_replicas=1" not in report.stderr

@@ -40,7 +40,7 @@ def test_it_takes_torchs_arguments_and_is_torchs_class(ours, data):
 
     assert described(ours.DistributedSampler)[:7] == described(data.DistributedSampler)
     assert ours.DistributedSampler[int](range(3), 1, 0, False).shuffle is False
-    for kind in ours.__all__:
+    for kind in ("DistributedSampler", "MixtureSampler", "WeightedSampler"):
         assert issubclass(getattr(ours, kind), data.DistributedSampler)
     for arguments in ((), (2, 2), (2, -1)):  # no process group; no such rank
         for kind in (data.DistributedSampler, ours.DistributedSampler):
@@ -177,8 +177,10 @@ def test_a_weighted_sampler_makes_its_table_once(ours, client, is_remote):
 
 def test_one_rank_is_not_assumed_in_a_launch_whose_group_is_not_up_yet(ours, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(ValueError, match="process group"):
-        ours.WeightedSampler([1], 9)
+    sampler = ours.WeightedSampler([1], 9)
+    for use in (len, list):
+        with pytest.raises(ValueError, match="process group"):
+            use(sampler)
 
 
 def test_without_the_server_it_asks_for_a_client(ours):

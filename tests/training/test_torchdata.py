@@ -21,11 +21,12 @@ def loader_of(kind, n, workers, **options):
     return StatefulDataLoader(range(99), **{"batch_size": 4} | options, sampler=sampler, num_workers=workers)
 
 
-def train(loader, first_epoch=0):
+def train(loader, first_epoch=0, names_epochs=True):
     """What it saw, and every way to resume: (steps done, epoch to name, state)."""
     seen, saved = [], []
     for epoch in range(first_epoch, EPOCHS):
-        loader.sampler.set_epoch(epoch)
+        if names_epochs:
+            loader.sampler.set_epoch(epoch)
         for batch in loader:
             seen.append((epoch, batch.tolist()))
             saved.append((len(seen), epoch, copy.deepcopy(loader.state_dict())))
@@ -58,6 +59,25 @@ def test_a_run_stopped_at_any_step_goes_on_as_an_unbroken_one(kind, workers):
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_so_it_does_with_the_loaders_options(kind, workers, options):
     check_every_stop(kind, workers, **options)
+
+
+@pytest.mark.parametrize(
+    ("workers", "options"),
+    [(0, {}), (2, {}), (0, {"drop_last": True}), (2, {"drop_last": True}), (2, {"persistent_workers": True})],
+)
+def test_a_weighted_sampler_needs_no_set_epoch_to_resume(workers, options):
+    expected = samplers.unbroken("MixtureSampler", 11, EPOCHS, drop_last=options.get("drop_last"))
+    loader, seen, saved = loader_of("MixtureSampler", 11, workers, **options), [], []
+    for epoch in range(EPOCHS):
+        for batch in loader:
+            seen.append((epoch, batch.tolist()))
+            saved.append((len(seen), epoch, copy.deepcopy(loader.state_dict())))
+        saved.append((len(seen), epoch + 1, copy.deepcopy(loader.state_dict())))
+    assert seen == expected
+    for steps, epoch, state in saved:
+        loader = loader_of("MixtureSampler", 11, workers, **options)
+        loader.load_state_dict(state)
+        assert train(loader, epoch, names_epochs=False)[0] == expected[steps:], (steps, epoch)
 
 
 def from_rank_zeros_state(_):

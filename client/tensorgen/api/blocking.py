@@ -13,6 +13,7 @@ from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult
 from tensorgen.arrays.shards import is_distributed, local_part
 from tensorgen.values.arguments import Array, ScalarLike
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import DeviceInfo, Request
@@ -20,6 +21,7 @@ from tensorgen.values.requests import DeviceInfo, Request
 _C = TypeVar("_C", bound="BaseClient")
 
 
+@runs_eagerly()
 class BaseClient(Operations[Array]):
     """What `Client` and `LocalClient` have in common: annotate with this to accept either."""
 

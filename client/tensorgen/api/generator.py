@@ -11,17 +11,21 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
-from tensorgen.api.live import Live, kind_of
+from tensorgen.api.live import Live, kind_of, torch_build
+from tensorgen.api.pickling import HoldsClient
 from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.live_frameworks import check_torch
 from tensorgen.values.locks import Lock
 from tensorgen.values.positions import checksum
 from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
-from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Uniform
+from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Recipe, Uniform
 from tensorgen.values.requests import STATE_VERSION, Request
+from tensorgen.values.versions import Version
 
 _ResultT = TypeVar("_ResultT")
 _KIND = "tensorgen.Generator"
@@ -31,10 +35,12 @@ def _checksum_of(seed: int, position: bytes) -> int:
     return checksum(seed.to_bytes(8, "little") + position)
 
 
-class _Sequence(abc.ABC, Generic[_ResultT]):
+@runs_eagerly()
+class _Sequence(HoldsClient, abc.ABC, Generic[_ResultT]):
     """The first call equals a lone call with the same seed. A call that fails leaves the position as it was."""
 
     _is_seeded = True
+    _torch_build: tuple[Version, str] | None = None  # of the live generator that this one continues
 
     def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | str | None, like: Any = None) -> None:
         self.profile, self._position = as_profile(profile), b""
@@ -45,6 +51,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
             self.profile = kind.profiles[0] if self.profile.is_native else self.profile
             self._check_continues(kind, like)
             seed, self._position = kind.read(like)
+            self._torch_build = torch_build(kind)
         check_has_sequence(self.profile)
         self.gpu = as_gpu(gpu, self.profile)
         self.seed, self._is_seeded = as_seed(seed, self.profile), seed is not None
@@ -63,7 +70,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
     ) -> _ResultT:
         """The next uniform tensor. The sequence moves past all of it, whatever is selected."""
         recipe = Uniform(shape, low, high, diag=diag, **self._source(dtype, out))
-        return self._draw(Request.of(recipe, device, select), out)
+        return self._next(recipe, device, select, out)
 
     def normal(
         self,
@@ -80,7 +87,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
     ) -> _ResultT:
         """The next normal tensor."""
         recipe = Normal(shape, mean, std, low=low, high=high, **self._source(dtype, out))
-        return self._draw(Request.of(recipe, device, select), out)
+        return self._next(recipe, device, select, out)
 
     def randperm(
         self,
@@ -94,7 +101,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
     ) -> _ResultT:
         """The next shuffle, or its inverse."""
         recipe = Randperm(n, inverse=inverse, **self._source(dtype, out))
-        return self._draw(Request.of(recipe, device, select), out)
+        return self._next(recipe, device, select, out)
 
     def bernoulli(
         self,
@@ -107,7 +114,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         out: Any = None,
     ) -> _ResultT:
         """The next ones and zeros."""
-        return self._draw(Request.of(Bernoulli(shape, p, **self._source(dtype, out)), device, select), out)
+        return self._next(Bernoulli(shape, p, **self._source(dtype, out)), device, select, out)
 
     def choice(
         self,
@@ -120,7 +127,7 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         out: Any = None,
     ) -> _ResultT:
         """The next weighted indices."""
-        return self._draw(Request.of(Choice(shape, weights, **self._source(dtype, out)), device, select), out)
+        return self._next(Choice(shape, weights, **self._source(dtype, out)), device, select, out)
 
     def mixture(
         self,
@@ -133,8 +140,8 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
         select: Any = None,
         out: Any = None,
     ) -> _ResultT:
-        """The next mixture, which starts every source afresh."""
-        return self._draw(Request.of(Mixture(num, sizes, weights, **self._source(dtype, out)), device, select), out)
+        """The next mixture, which starts every source from its beginning."""
+        return self._next(Mixture(num, sizes, weights, **self._source(dtype, out)), device, select, out)
 
     def copy_to(self, live: Any) -> None:
         """Sets a torch.Generator, np.random.Generator or RandomState to go on from here."""
@@ -181,6 +188,11 @@ class _Sequence(abc.ABC, Generic[_ResultT]):
             dtype = dtype_for(out, dtype)
         return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu, "dtype": dtype}
 
+    def _next(self, recipe: Recipe, device: str | None, select: Any, out: Any) -> _ResultT:
+        if self._torch_build is not None:
+            check_torch(recipe, *self._torch_build)
+        return self._draw(Request.of(recipe, device, select), out)
+
     @abc.abstractmethod
     def _draw(self, request: Request, out: Any) -> _ResultT:
         """Makes the call at the present position, and moves on."""
@@ -202,13 +214,13 @@ class Generator(_Sequence[Array]):
         self._turn = Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_turn": None}
+        return super().__getstate__() | {"_turn": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _turn=Lock())
+        super().__setstate__(state | {"_turn": Lock()})
 
     def _draw(self, request: Request, out: Any) -> Array:
-        with self._turn:
+        with self._turn.current:
             array, position = self._fetch(request.at(self._position), out)
             self._position = position or b""
         return array
@@ -232,7 +244,7 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
         self._turn = asyncio.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_loop": None, "_turn": asyncio.Lock()}
+        return super().__getstate__() | {"_loop": None, "_turn": asyncio.Lock()}
 
     async def _draw(self, request: Request, out: Any) -> Array:
         if (loop := asyncio.get_running_loop()) is not self._loop and not self._turn.locked():

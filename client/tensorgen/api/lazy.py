@@ -8,12 +8,14 @@ import numpy as np
 
 from tensorgen.api.operations import Operations
 from tensorgen.values.arguments import Array
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.recipes import Recipe, as_recipe
 from tensorgen.values.requests import as_device
 
 _ResultT = TypeVar("_ResultT")
 
 
+@runs_eagerly("__getitem__")
 class Lazy(Generic[_ResultT]):
     """A recipe that can be indexed like the tensor it stands for. From an AsyncClient, await the indexing."""
 

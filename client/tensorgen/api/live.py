@@ -12,6 +12,7 @@ import numpy as np
 from tensorgen.values.errors import InvalidArgument, Unsupported
 from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES, bad_state, pcg_at, pcg_position
 from tensorgen.values.profiles import Profile
+from tensorgen.values.versions import Version, version_of
 
 _WORDS, _MIDDLE, _TWIST, _UPPER, _LOWER = 624, 397, 0x9908B0DF, 0x80000000, 0x7FFFFFFF
 
@@ -47,6 +48,13 @@ def kind_of(field: str, live: Any) -> Live:
     if found != needed:
         raise Unsupported.about(field, f"a {type(live).__name__} on {found}", f"one on {needed}")
     return kind
+
+
+def torch_build(kind: Live) -> tuple[Version, str] | None:
+    """Returns what a live torch generator's numbers depend on: the version, and the CPU kernels that are in use."""
+    if kind is not _TORCH:
+        return None
+    return version_of("torch"), sys.modules["torch"].backends.cpu.get_cpu_capability()
 
 
 def _twister_position(words: list[int], used: int, spare: float | None) -> bytes:

@@ -8,9 +8,11 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
+from tensorgen.api.pickling import HasSecrets
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import ScalarLike, ShapeLike, StreamLike
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.values.jax_keys import SeedLike
 from tensorgen.values.profiles import Gpu
@@ -20,7 +22,8 @@ from tensorgen.values.requests import Request, as_device
 ResultT = TypeVar("ResultT")
 
 
-class Operations(abc.ABC, Generic[ResultT]):
+@runs_eagerly()
+class Operations(HasSecrets, abc.ABC, Generic[ResultT]):
     """Sugar over recipes: each method makes one and fetches it."""
 
     @abc.abstractmethod

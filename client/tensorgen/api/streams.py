@@ -6,6 +6,7 @@ import math
 from collections.abc import AsyncGenerator, Generator
 
 from tensorgen.values.arguments import Array
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import Header
 
@@ -21,8 +22,11 @@ class _Progress:
         self._failure: BaseException | None = None
         self._is_closed = False
 
-    def _count(self, header: Header, chunk: Array) -> Array:
+    def _described(self, header: Header, chunk: Array) -> Array:
         self.header = header
+        return chunk
+
+    def _delivered(self, chunk: Array) -> Array:
         self._elements += chunk.size
         return chunk
 
@@ -33,13 +37,15 @@ class _Progress:
             raise self._interrupted(f"by {type(self._failure).__name__}") from self._failure
 
     def _check_whole(self) -> None:
-        if not self._is_closed and self._elements < math.prod(self.header.shape):
-            raise self._interrupted("when its event loop ended")
+        if not hasattr(self, "header") or self._elements < math.prod(self.header.shape):
+            how = "by close(), or the end of its `with` block" if self._is_closed else "when its event loop ended"
+            raise self._interrupted(how)
 
     def _interrupted(self, how: str) -> TensorgenError:
         return TensorgenError(f"this stream was interrupted {how}, after {self._elements:,} elements: start another")
 
 
+@runs_eagerly("__next__", "close")
 class Stream(_Progress):
     """Yields a result as flat, writable arrays. It raises rather than end early, however often it is asked."""
 
@@ -49,7 +55,7 @@ class Stream(_Progress):
     def __init__(self, chunks: Generator[tuple[Header, Array], None, None]) -> None:
         super().__init__()
         self._chunks = chunks
-        self._first = self._count(*next(chunks))
+        self._first = self._described(*next(chunks))
 
     def __iter__(self) -> Stream:
         return self
@@ -59,17 +65,17 @@ class Stream(_Progress):
         chunk, self._first = self._first, None
         try:
             while chunk is None or not chunk.size:
-                chunk = self._count(*next(self._chunks))
+                chunk = self._described(*next(self._chunks))
         except StopIteration:
             self._check_whole()
             raise
         except BaseException as error:
             self._failure = error
             raise
-        return chunk
+        return self._delivered(chunk)
 
     def close(self) -> None:
-        """Stops the work for what has not been read."""
+        """Stops the work for what has not been read. Reading any of that then raises."""
         self._first, self._is_closed = None, True
         self._chunks.close()
 
@@ -102,12 +108,12 @@ class AsyncStream(_Progress):
         chunk, self._first = self._first, None
         while chunk is None or not chunk.size:
             chunk = await self._receive()
-        return chunk
+        return self._delivered(chunk)
 
     async def _receive(self) -> Array:
         self._check_not_failed()
         try:
-            return self._count(*await anext(self._chunks))
+            return self._described(*await anext(self._chunks))
         except StopAsyncIteration:
             self._check_whole()
             raise
@@ -116,7 +122,7 @@ class AsyncStream(_Progress):
             raise
 
     async def close(self) -> None:
-        """Stops the work for what has not been read."""
+        """Stops the work for what has not been read. Reading any of that then raises."""
         self._first, self._is_closed = None, True
         await self._chunks.aclose()
 

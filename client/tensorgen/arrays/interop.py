@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.dtypes import DType, as_dtype
+from tensorgen.values.errors import InvalidArgument, one_of
 
 
 def is_torch(value: object) -> bool:
@@ -33,22 +34,54 @@ def to_torch(array: Array) -> Any:
     """A torch tensor that shares the array's memory, in any dtype."""
     import torch
 
-    if array.dtype.name == "bfloat16":  # torch does not know ml_dtypes, so the bits cross as integers
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    try:
+        return torch.from_numpy(array)  # first, since `torch.compile` cannot trace a look at the dtype
+    except TypeError:
+        if array.dtype.name != "bfloat16":
+            raise
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)  # torch does not know ml_dtypes
+
+
+def check_has_memory(tensor: Any) -> None:
+    """Refuses a torch tensor unless each of its elements is in memory, where its address and strides say."""
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested or tensor.is_neg():
+        raise InvalidArgument.about("out", tensor.type(), "a dense CPU tensor or GPU tensor, with plain strides")
+    if not tensor.numel():
+        return
+    last = tensor.storage_offset() + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    try:
+        storage = tensor.untyped_storage()
+        is_held = storage.device == tensor.device and storage.nbytes() >= (last + 1) * tensor.element_size()
+        is_held = is_held and storage.data_ptr() != 0
+    except RuntimeError:  # a wrapper has no storage to show
+        is_held = False
+    if not is_held:
+        expected = "a tensor with memory of its own: this one's storage was freed, or it is a fake tensor or a wrapper"
+        raise InvalidArgument.about("out", type(tensor), expected)
 
 
 def from_torch(tensor: Any) -> Array:
-    """A NumPy array that shares a CPU tensor's memory."""
-    import torch
+    """A NumPy array that shares a CPU tensor's memory.
 
-    data = tensor.detach()
+    `Tensor.numpy` would forbid resizing the storage from then on, which is how FSDP frees it.
+    """
+    if not tensor.is_cpu:
+        raise InvalidArgument.about("out.device", str(tensor.device), "cpu")
+    check_has_memory(tensor)
     try:
-        is_bfloat16 = data.dtype == torch.bfloat16
-        array: Array = data.view(torch.int16).numpy().view(DType.BFLOAT16.dtype) if is_bfloat16 else data.numpy()
-    except (TypeError, RuntimeError) as error:
-        raise InvalidArgument.about("out", data.type(), f"a dense CPU tensor ({error})") from None
-    return array
+        dtype = as_dtype(tensor.dtype).dtype
+    except InvalidArgument:
+        raise InvalidArgument.about("out.dtype", str(tensor.dtype), one_of(DType)) from None
+    if not tensor.numel():  # which has no address
+        return np.empty(tuple(tensor.shape), dtype)
+    interface = {
+        "version": 3,
+        "data": (tensor.data_ptr(), False),
+        "typestr": f"<u{dtype.itemsize}",
+        "shape": tuple(tensor.shape),
+        "strides": tuple(step * dtype.itemsize for step in tensor.stride()),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor)).view(dtype)
 
 
 def to_jax(array: Array) -> Any:

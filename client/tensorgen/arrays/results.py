@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.arrays.interop import from_torch, is_torch, note_write
+from tensorgen.arrays.interop import check_has_memory, from_torch, is_torch, note_write
 from tensorgen.arrays.memory import available_memory
 from tensorgen.values.arguments import Array
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
@@ -51,7 +51,9 @@ def is_on_device(out: Any) -> bool:
         return False
     try:
         return out.__dlpack_device__()[0] not in _DLPACK_HOST
-    except (ValueError, RuntimeError, BufferError):  # such as torch's meta device, which has no memory
+    except Exception:  # such as on torch's meta device, which has no memory; a wrapper may raise anything
+        if is_torch(out) and not out.is_meta:
+            check_has_memory(out)
         place = str(getattr(out, "device", type(out)))
         raise InvalidArgument.about("out.device", place, "one whose arrays have memory to fill") from None
 

@@ -16,8 +16,8 @@ from tensorgen.values.selection import select
 
 def is_distributed(out: object) -> bool:
     """Whether it is a DTensor, or a Parameter that is one."""
-    module = sys.modules.get("torch.distributed.tensor")
-    return module is not None and isinstance(out, module.DTensor)
+    kind = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)  # torch 2.4 has the module without it
+    return kind is not None and isinstance(out, kind)
 
 
 def check_seeded(seed: object, out: object) -> None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
+import os
 from collections import abc
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
@@ -41,10 +43,17 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         *,
         timeout: float | None = None,
         token: str | None = None,
+        token_file: str | os.PathLike[str] | None = None,
         tls: Tls | bool | None = None,
         retry: Retry | None = None,
     ) -> None:
-        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=True)
+        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=True, token_file=token_file)
+        self._replicas.check_credentials()
+
+    def _without_secrets(self) -> AsyncClient:
+        twin = copy.copy(self)
+        twin._replicas = self._replicas.without_secrets()
+        return twin
 
     async def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
         return (await self._fetch(Request.of(recipe, device, select), out))[0]

@@ -7,10 +7,11 @@ import random
 import time
 from typing import Any, TypeAlias
 
+from tensorgen.remote import tokens
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.links import Link
 from tensorgen.remote.replicas import Replicas
-from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unavailable
+from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unauthenticated, Unavailable
 from tensorgen.wire.schema import INSIST, LARGE_REQUEST, LARGE_REQUEST_BYTES, REPLICA
 from tensorgen.wire.status import REASON_KEY, error_from
 
@@ -50,7 +51,8 @@ class Attempts:
         return self._link.method(self._method)(request, timeout=timeout, metadata=metadata or None)
 
     def _metadata(self, request: bytes) -> Metadata:
-        metadata: Metadata = self._replicas.metadata or ()
+        token = self._replicas.token.current()
+        metadata: Metadata = () if token is None else (("authorization", f"Bearer {token}"),)
         if len(request) > LARGE_REQUEST_BYTES:
             metadata += ((LARGE_REQUEST, "1"),)
         if self._is_insisting:
@@ -74,6 +76,8 @@ class Attempts:
         if isinstance(error, DeadlineExceeded):
             self._replicas.doubt(self._link, is_silent=True)
             raise DeadlineExceeded(f"timeout={self._replicas.timeout}: {error}", field="timeout") from None
+        if isinstance(error, Unauthenticated) and self._replicas.token.current() is None:
+            raise Unauthenticated(f"{error}. {tokens.MISSING}", field=error.field) from None
         if not isinstance(error, Unavailable) and error.retry_after is None:
             raise error from None
         has_advanced, self._received = received > self._received, received

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -25,16 +27,21 @@ from tensorgen.remote.replicas import Replicas
 from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer, batch_transfers
 from tensorgen.values.arguments import Array
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import DeviceInfo, Header, Request
 from tensorgen.wire import decode
 
 
+@runs_eagerly("__init__", "devices", "close")
 class Client(BaseClient):
     """A client of one server, a DNS name or a list of replicas. It is thread-safe, and can be pickled and forked.
 
-    `timeout` bounds each call, in seconds, retries included. `token` is sent as a bearer token. `tls` is a `Tls`, or
-    True to trust the public authorities. A broken stream resumes at its offset on the next replica, as `retry` says.
+    `timeout` bounds each call, in seconds, retries included. `tls` is a `Tls`, or True to trust the public
+    authorities. A broken stream resumes at its offset on the next replica, as `retry` says.
+
+    The bearer token is `token`, or the first line of `token_file`, which is read for each call, or else the variable
+    `TENSORGEN_TOKEN`. A pickle of the client holds `token`.
     """
 
     def __init__(
@@ -43,10 +50,17 @@ class Client(BaseClient):
         *,
         timeout: float | None = None,
         token: str | None = None,
+        token_file: str | os.PathLike[str] | None = None,
         tls: Tls | bool | None = None,
         retry: Retry | None = None,
     ) -> None:
-        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=False)
+        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=False, token_file=token_file)
+        self._replicas.check_credentials()
+
+    def _without_secrets(self) -> Client:
+        twin = copy.copy(self)
+        twin._replicas = self._replicas.without_secrets()
+        return twin
 
     def devices(self) -> list[DeviceInfo]:
         return decode.devices(_ask(self._attempts("ListDevices"), b""))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,6 +14,9 @@ from tensorgen.values.errors import InvalidArgument
 
 Pem: TypeAlias = str | os.PathLike[str] | bytes
 """The path of a PEM file, or its contents."""
+
+_LEFT_OUT = b"left out"
+"""Stands for a private key in the pickle of a sampler or a generator."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,23 @@ class Tls:
         """The authorities, the key and the certificate, as they are now."""
         return _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
 
+    def _without_key(self) -> Tls:
+        return self if _contents(self.key) is None else replace(self, key=_LEFT_OUT)
 
-def _read(name: str, pem: Pem | None) -> bytes | None:
-    if pem is None or isinstance(pem, bytes):
-        return pem
+
+def _contents(pem: Pem | None) -> bytes | None:
+    """Returns None for a path."""
     if isinstance(pem, str) and "-----BEGIN" in pem:
         return pem.encode()
+    return pem if isinstance(pem, bytes) else None
+
+
+def _read(name: str, pem: Pem | None) -> bytes | None:
+    if pem == _LEFT_OUT:
+        problem = "a pickled sampler or generator does not keep a private key's contents: give Tls the key's path"
+        raise InvalidArgument(f"tls.key: {problem}", field="tls.key")
+    if pem is None or isinstance(pem, bytes) or _contents(pem):
+        return _contents(pem)
     try:
         return Path(pem).read_bytes()
     except OSError as error:

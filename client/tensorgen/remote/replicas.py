@@ -19,6 +19,7 @@ from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.remote.forking import fork_gate, inherited
 from tensorgen.remote.links import Link
 from tensorgen.remote.options import Retry, Tls
+from tensorgen.remote.tokens import TokenSource
 from tensorgen.values.arguments import as_number, as_seconds
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 
@@ -44,6 +45,7 @@ class Replicas:
         tls: Tls | bool | None,
         retry: Retry | None,
         asynchronous: bool,
+        token_file: str | os.PathLike[str] | None = None,
     ) -> None:
         targets = [target] if isinstance(target, str) else target
         if not (isinstance(targets, Sequence) and targets and all(isinstance(t, str) and t for t in targets)):
@@ -52,8 +54,6 @@ class Replicas:
             raise InvalidArgument.about("target", target, "'host:port' with no http://; tls= turns TLS on")
         if timeout is not None and as_number("timeout", timeout) <= 0:
             raise InvalidArgument.about("timeout", timeout, "more than 0 seconds, or None")
-        if token is not None and not (isinstance(token, str) and re.fullmatch(r"[!-~]+", token.strip())):
-            raise InvalidArgument("token: expected printable ASCII without spaces", field="token")
         if not isinstance(tls, (Tls, bool, type(None))):
             raise InvalidArgument.about("tls", type(tls), "tensorgen.Tls(...), True or None")
         if not isinstance(retry, (Retry, type(None))):
@@ -61,20 +61,29 @@ class Replicas:
         self.targets = tuple(targets)
         self.timeout = None if timeout is None else as_seconds("timeout", timeout)
         self.retry = retry or Retry()
-        self.metadata = None if token is None else (("authorization", f"Bearer {token.strip()}"),)
+        self.token = TokenSource(token, token_file)
         self._tls = Tls() if tls is True else tls or None
-        self._arguments = (self.targets, timeout, token, tls, retry, asynchronous)
+        self._arguments = (self.targets, timeout, token, tls, retry, asynchronous, self.token.file)
         self._asynchronous = asynchronous
         self._closed = False
         self._links: dict[tuple[_Loop, str], Link] = {}
         self._retired: list[tuple[weakref.ref[Link], Any]] = []  # with their channels, which calls may still be using
         self._start_in_this_process()
-        if self._tls:
-            self._tls.read()  # so that an unreadable file is reported here
         keep_freed_buffers()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Replicas, self._arguments
+
+    def check_credentials(self) -> None:
+        """Reports an unreadable file now. A pickle skips this, so that it also opens where the file is absent."""
+        self.token.current()
+        if self._tls:
+            self._tls.read()
+
+    def without_secrets(self) -> Replicas:
+        """Returns the same settings without a token or a private key. The paths of files stay."""
+        tls = self._tls and self._tls._without_key()
+        return Replicas(self.targets, self.timeout, None, tls, self.retry, self._asynchronous, self.token.file)
 
     def _start_in_this_process(self) -> None:
         inherited.extend([*self._links.values(), *self._retired])

@@ -5,19 +5,20 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import os
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from typing import Any, TypeVar
 
 import torch
 from numpy.typing import ArrayLike
 
 from tensorgen.api.blocking import BaseClient
+from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.base import BaseSampler, as_client
 from tensorgen.api.sampler.shuffles import ShuffleSampler
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_flag, as_uint64, as_whole
-from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.numbers import Numbers
-from tensorgen.values.recipes import Choice, Mixture
+from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.numbers import Numbers, as_weights
+from tensorgen.values.recipes import Mixture
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -30,17 +31,40 @@ def _client_or_local(client: object) -> BaseClient:
     return as_client(importlib.import_module("tensorgen_server").LocalClient(threads=1))
 
 
-class _Distributed(BaseSampler, torch.utils.data.DistributedSampler[_T_co]):  # type: ignore[misc]
-    def _set_up(self, dataset: Sized, world_size: Any, rank: Any, seed: Any, drop_last: bool, pad: bool) -> None:
-        as_uint64("seed", seed)
-        world_size = None if world_size is None else as_whole("num_replicas", world_size, 1)
-        torch.utils.data.DistributedSampler.__init__(self, dataset, world_size, rank, True, int(seed), drop_last)
-        self._set_shares(len(dataset), self.rank, self.num_replicas, drop_last, pad)
-        self.num_samples = len(self)
-        self.total_size = self.num_samples * self.world_size if self.pad or self.drop_last else self.n
+class _Derived:
+    """An attribute that is computed on each read, unless a value has been assigned to it."""
+
+    def __init__(self, compute: Callable[[Any], int]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else self._compute(instance)
 
 
-class DistributedSampler(ShuffleSampler, _Distributed[_T_co]):
+class TorchSampler(BaseSampler, torch.utils.data.DistributedSampler[_T_co]):  # type: ignore[misc]
+    """The base of the three samplers. It has the attributes of torch's `DistributedSampler`."""
+
+    num_replicas: int
+
+    @_Derived
+    def world_size(self) -> int:
+        return self.num_replicas
+
+    @_Derived
+    def num_samples(self) -> int:
+        return len(self)
+
+    @_Derived
+    def total_size(self) -> int:
+        return self._end(0)
+
+    def _set_ranks(self, rank: object, world_size: object) -> None:
+        super()._set_ranks(rank, world_size)
+        self.num_replicas = self.world_size
+        self.num_samples, self.total_size = len(self), self._end(0)
+
+
+class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
     """A drop-in for torch's, in constant memory, that can be saved and resumed mid-epoch.
 
     `pad=False` gives each sample exactly once, so some ranks may get one fewer. `profile="torch"` gives torch's very
@@ -60,21 +84,27 @@ class DistributedSampler(ShuffleSampler, _Distributed[_T_co]):
         profile: str = "native",
         client: BaseClient | None = None,
     ) -> None:
-        self._set_up(dataset, num_replicas, rank, seed, drop_last, pad)
+        as_uint64("seed", seed)
+        num_replicas = None if num_replicas is None else as_whole("num_replicas", num_replicas, 1)
+        torch.utils.data.DistributedSampler.__init__(self, dataset, num_replicas, rank, True, int(seed), drop_last)
+        self._set_size(len(dataset), drop_last, pad)
+        self._set_ranks(self.rank, self.num_replicas)
         self._set_profile(profile)
         self.shuffle = as_flag("shuffle", shuffle)
         if self.shuffle or client is not None:
             self._client = _client_or_local(client)
 
 
-class _Weighted(_Distributed[int]):
-    """`num_samples` is for an epoch of all ranks together. Outside a distributed run there is one rank."""
+class _Weighted(TorchSampler[int]):
+    """`num_samples` is for an epoch of all ranks together. Ranks that were not given are looked up on each use."""
 
+    _advances_itself = True
+    _group: tuple[int, int] | None = None  # the rank and size last seen, for a worker that has no process group
+    shuffle = True
     weights: Numbers
 
     def __init__(
         self,
-        lists: tuple[Numbers, ...],
         num_samples: ScalarLike,
         num_replicas: int | None,
         rank: int | None,
@@ -83,15 +113,57 @@ class _Weighted(_Distributed[int]):
         pad: bool,
         client: BaseClient | None,
     ) -> None:
-        is_grouped = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if num_replicas is None and rank is None and not is_grouped and os.environ.get("WORLD_SIZE", "1") == "1":
-            num_replicas, rank = 1, 0
-        self._set_up(range(as_whole("num_samples", num_samples)), num_replicas, rank, seed, drop_last, pad)
+        # torch's constructor is not called, since it needs the process group at once.
+        as_uint64("seed", seed)
+        self._set_size(as_whole("num_samples", num_samples), drop_last, pad)
+        self.seed, self.dataset = int(seed), range(self.n)
+        if num_replicas is not None:
+            self.num_replicas = as_whole("num_replicas", num_replicas, 1)
+        if rank is not None:
+            self.rank = as_whole("rank", rank, 0, MAX_ELEMENTS if num_replicas is None else self.num_replicas - 1)
         self._client = _client_or_local(client)
-        self._digest = hashlib.sha256(b"".join(each.digest for each in lists)).hexdigest()
+        self._note_group()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._note_group()
+        return super().__getstate__()
+
+    @_Derived
+    def num_replicas(self) -> int:
+        return self._find_ranks()[1]
+
+    @_Derived
+    def rank(self) -> int:
+        return self._find_ranks()[0]
+
+    def _note_group(self) -> None:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            self._group = torch.distributed.get_rank(), torch.distributed.get_world_size()
+
+    def _find_ranks(self) -> tuple[int, int]:
+        """Returns the rank and the number of ranks. Outside a distributed launch there is one rank."""
+        self._note_group()
+        given = vars(self)
+        if "rank" not in given and "num_replicas" not in given and trainers.is_accelerate_calling():
+            self._set_ranks(0, 1)  # for good: accelerate shares out the batches itself
+            return 0, 1
+        if self._group is not None:
+            size = given.get("num_replicas", self._group[1])
+            return as_whole("rank", given.get("rank", self._group[0]), 0, size - 1), size
+        if "rank" in given or "num_replicas" in given or os.environ.get("WORLD_SIZE", "1") != "1":
+            raise InvalidArgument(
+                "this sampler needs its ranks, and the process group has not been initialised: use the sampler after "
+                "init_process_group, or give it both num_replicas and rank",
+                field="num_replicas",
+            )
+        return 0, 1
+
+    def _lists(self) -> tuple[Numbers, ...]:
+        return (self.weights,)
 
     def _identity(self) -> dict[str, str]:
-        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": self._digest}
+        digest = hashlib.sha256(b"".join(each.digest for each in self._lists())).hexdigest()
+        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": digest}
 
     def _block_sizes(self) -> tuple[int, int]:
         first, later = super()._block_sizes()
@@ -101,10 +173,12 @@ class _Weighted(_Distributed[int]):
 class MixtureSampler(_Weighted):
     """Blends datasets by weight, for a `ConcatDataset` of them. `datasets` is that, or the datasets, or their sizes.
 
-    Each epoch goes on where the last one ended, so no sample repeats until its dataset is used up.
+    Each epoch goes on where the last one ended, so no sample repeats until its dataset is used up. The pass after a
+    complete one takes the next epoch, unless `set_epoch` says otherwise. The weights and sizes cannot be changed.
     """
 
     _kind = "tensorgen.MixtureSampler"
+    sizes: Numbers
 
     def __init__(
         self,
@@ -120,8 +194,20 @@ class MixtureSampler(_Weighted):
         client: BaseClient | None = None,
     ) -> None:
         checked = Mixture(0, _sizes_of(datasets), weights, seed=0)
-        self.sizes, self.weights = checked.sizes, checked.weights
-        super().__init__((self.sizes, self.weights), num_samples, num_replicas, rank, seed, drop_last, pad, client)
+        self.__dict__.update(sizes=checked.sizes, weights=checked.weights)
+        super().__init__(num_samples, num_replicas, rank, seed, drop_last, pad, client)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("sizes", "weights"):
+            raise Unsupported(
+                f"a MixtureSampler's {name} cannot be changed: its position in each dataset depends on them, so "
+                "samples would repeat",
+                field=name,
+            )
+        super().__setattr__(name, value)
+
+    def _lists(self) -> tuple[Numbers, ...]:
+        return self.sizes, self.weights
 
     def _indices(self, epoch: int, positions: range) -> Array:
         before = epoch * self.n
@@ -140,7 +226,11 @@ def _sizes_of(datasets: Any) -> Any:
 
 
 class WeightedSampler(_Weighted):
-    """Draws samples with replacement, by one weight for each, as torch's `WeightedRandomSampler` does for one rank."""
+    """Draws samples with replacement, by one weight for each, as torch's `WeightedRandomSampler` does for one rank.
+
+    The pass after a complete one takes the next epoch, unless `set_epoch` says otherwise. `weights` may be assigned,
+    and the new ones apply from the next index on.
+    """
 
     _kind = "tensorgen.WeightedSampler"
 
@@ -156,8 +246,13 @@ class WeightedSampler(_Weighted):
         pad: bool = True,
         client: BaseClient | None = None,
     ) -> None:
-        self.weights = Choice(0, weights, seed=0).weights
-        super().__init__((self.weights,), num_samples, num_replicas, rank, seed, drop_last, pad, client)
+        self.weights = as_weights(weights)
+        super().__init__(num_samples, num_replicas, rank, seed, drop_last, pad, client)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, as_weights(value) if name == "weights" else value)
+        if name == "weights" and self._progress is not None:
+            self._progress.mark_stale()
 
     def _indices(self, epoch: int, positions: range) -> Array:
         return self._client.choice(self.n, self.weights, seed=self.seed, stream=epoch, select=positions)

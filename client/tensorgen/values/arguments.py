@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import math
 import numbers
 import sys
 from collections.abc import Sequence
-from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +95,11 @@ def as_flag(field: str, value: object) -> bool:
     return bool(number)
 
 
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
+    """Whether the value is a list of any kind, such as OmegaConf's, and not text."""
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+
+
 def as_shape(value: Any) -> tuple[int, ...]:
     """A shape, from one length or a sequence or array of them."""
     if type(value) is int and 0 <= value <= MAX_ELEMENTS:
@@ -106,9 +112,10 @@ def as_shape(value: Any) -> tuple[int, ...]:
         else:
             return tuple(value)
     lengths = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(lengths, (tuple, list, range)):
+    if not is_sequence(lengths):
         lengths = (lengths,)
-    if len(lengths[: MAX_RANK + 1]) > MAX_RANK:  # a range may be too long for len()
+    lengths = list(itertools.islice(lengths, MAX_RANK + 1))  # a range may be too long for len()
+    if len(lengths) > MAX_RANK:
         raise InvalidArgument.about("shape", value, f"at most {MAX_RANK} axes")
     try:
         shape = tuple([as_whole("shape", length) for length in lengths])

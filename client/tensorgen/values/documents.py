@@ -21,7 +21,8 @@ MOST_LENGTH = 64 * 2**20
 _EXACT = 2**53
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
-_FLAGS, _NAMES = ("endpoint", "inverse"), ("dtype", "profile")
+_FLAGS = "endpoint", "inverse"
+_NAMES = "dtype", "profile", "stream_name"
 
 
 def plain(value: Any) -> Any:
@@ -86,9 +87,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
     """Calls `kind` with an object's keys as its arguments. `parts` has the types of those that are objects."""
     parameters = inspect.signature(kind).parameters
+    keys = [*parameters, "stream_name"] if "stream" in parameters else list(parameters)
     for key in given:
-        if key not in parameters:
-            raise InvalidArgument.about("key", within + key, one_of(within + name for name in parameters))
+        if key not in keys:
+            raise InvalidArgument.about("key", within + key, one_of(within + name for name in keys))
     for name, parameter in parameters.items():
         if given.get(name) is None and (name == "seed" or parameter.default is parameter.empty):
             raise InvalidArgument(f"the key {within + name!r} is missing", field=within + name)
@@ -100,6 +102,10 @@ def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str
             arguments[key] = [each if type(each) is float else _scalar(key, each) for each in value]
         else:
             arguments[key] = _scalar(within + key, value)
+    if (stream_name := arguments.pop("stream_name", None)) is not None:
+        if not isinstance(stream_name, str) or "stream" in arguments:
+            raise InvalidArgument.about("stream_name", stream_name, 'a string, and no "stream" beside it')
+        arguments["stream"] = stream_name
     return kind(**arguments)
 
 
@@ -108,6 +114,8 @@ def _scalar(field: str, value: object) -> object:
         raise _too_deep(field)
     if isinstance(value, bool) and field not in _FLAGS:
         raise InvalidArgument.about(field, value, "no true or false here")
+    if field == "stream" and isinstance(value, str) and _FLOAT.fullmatch(value) and float(value) % 1:
+        raise InvalidArgument.about(field, value, 'a whole number; give a name that reads as a number as "stream_name"')
     if isinstance(value, str) and field not in _NAMES:
         value = int(value) if _INTEGER.fullmatch(value) else float(value) if _FLOAT.fullmatch(value) else value
     if field in ("seed", "stream") and isinstance(value, float) and abs(value) >= _EXACT:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorgen.values.arguments import ScalarLike, as_flag, as_uint64, as_whole
+from tensorgen.values.arguments import ScalarLike, as_flag, as_uint64, as_whole, is_sequence
 from tensorgen.values.errors import InvalidArgument, Unsupported
 
 ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
@@ -34,7 +34,7 @@ class JaxKey:
     def from_data(cls, data: ArrayLike) -> JaxKey:
         """`jax.random.wrap_key_data`: the key with these two words."""
         words = data.tolist() if hasattr(data, "tolist") else data
-        if not isinstance(words, (list, tuple)) or len(words) != 2:
+        if not is_sequence(words) or len(words) != 2:
             raise InvalidArgument.about("data", data, "two 32-bit words")
         upper, lower = (as_whole("data", word, 0, _WORD) for word in words)
         return cls((upper << 32) | lower, x64=True)
@@ -49,7 +49,9 @@ class JaxKey:
         return tuple(map(self.fold_in, range(as_whole("num", num, 0, _MOST_SPLIT))))
 
     def fold_in(self, data: ScalarLike) -> JaxKey:
-        """`jax.random.fold_in`, of a number below 2**32."""
+        """`jax.random.fold_in`, of a number below 2**32. A NumPy or JAX integer outside that range wraps, as in JAX."""
+        if getattr(getattr(data, "dtype", None), "kind", "") in ("i", "u"):
+            data = as_uint64("data", data) & _WORD
         keys = *self.data, self.data[0] ^ self.data[1] ^ 0x1BD11BDA
         x, y = keys[0], (keys[1] + as_whole("data", data, 0, _WORD)) & _WORD
         for group in range(1, 6):  # Threefry-2x32, in 20 rounds
@@ -73,10 +75,15 @@ def key_of(value: Any) -> JaxKey | None:
     dtype = getattr(value, "dtype", None)
     if dtype is None:
         return None
-    jax = sys.modules.get("jax")
-    if jax is not None and isinstance(value, jax.Array):
-        return _key_of_array(jax, value)
+    if is_jax_array(value):
+        return _key_of_array(sys.modules["jax"], value)
     return JaxKey.from_data(value) if _is_raw(value) else None
+
+
+def is_jax_array(value: object) -> bool:
+    """Whether the value is one of JAX's own arrays or keys."""
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.Array)
 
 
 def _is_raw(value: Any) -> bool:

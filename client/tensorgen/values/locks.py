@@ -14,18 +14,15 @@ _locks: weakref.WeakSet[Lock] = weakref.WeakSet()
 
 
 class Lock:
-    """One that a child gets anew, for `with` blocks. `kind` may be `threading.RLock`."""
+    """A lock that is replaced in a forked child. Use it as `with lock.current:`. `kind` may be `threading.RLock`.
+
+    It has no `__enter__` or `__exit__` of its own: Ctrl-C can interrupt a Python method, and leave the lock held.
+    """
 
     def __init__(self, kind: Callable[[], Any] = threading.Lock) -> None:
         self._kind, self.current = kind, kind()
-        """This process's own lock, which is quicker to enter."""
+        """This process's own lock."""
         _locks.add(self)
-
-    def __enter__(self) -> None:
-        self.current.acquire()
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.current.release()
 
 
 class cached_property(Generic[_T]):

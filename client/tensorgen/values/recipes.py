@@ -27,10 +27,13 @@ from tensorgen.values.arguments import (
 )
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, DType, as_dtype
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
-from tensorgen.values.jax_keys import SeedLike, key_of
+from tensorgen.values.jax_keys import SeedLike, is_jax_array, key_of
+from tensorgen.values.live_frameworks import check_jax
 from tensorgen.values.numbers import Numbers, as_numbers, as_weights
 from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile, as_seed
+from tensorgen.values.versions import version_of
 
 _R = TypeVar("_R", bound="RandomRecipe")
 
@@ -107,6 +110,7 @@ class BaseRecipe:
         self.__dict__.update(types)
 
 
+@runs_eagerly("with_seed")
 class RandomRecipe(BaseRecipe):
     """A recipe with a seed. One made without draws its own, so that every block and retry agrees."""
 
@@ -127,6 +131,8 @@ class RandomRecipe(BaseRecipe):
             own["seed"], own["stream"] = seed, stream
             return
         if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
+            if is_jax_array(seed):
+                check_jax(self, version_of("jax"))
             self.__dict__.update(profile=Profile.JAX_KEY)
             seed = key.seed
         self.__dict__.update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
@@ -134,6 +140,7 @@ class RandomRecipe(BaseRecipe):
             raise Unsupported.about("stream", stream, f"0 in profile {self.profile}: only native has streams")
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False, eq=False)
 class Linspace(BaseRecipe):
     """`num` evenly spaced values from `start` to `stop`."""
@@ -181,6 +188,7 @@ class Linspace(BaseRecipe):
         return hash(self.family())
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Uniform(RandomRecipe):
     """Floats or integers in `[low, high)`, with an optional diagonal overlay."""
@@ -227,6 +235,7 @@ class Uniform(RandomRecipe):
         return self.low, self.high - 1, *([] if self.diag is None else [self.diag.value])
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False, repr=False)
 class Randperm(RandomRecipe):
     """A shuffle of `0..n-1`. With `inverse`, element i is the position of item i in that shuffle."""
@@ -272,6 +281,7 @@ class Randperm(RandomRecipe):
         return conventions.shuffle_dtype
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Normal(RandomRecipe):
     """Normal values. `low` and `high` confine them to `[low, high]`, and are absolute, not multiples of `std`."""
@@ -320,6 +330,7 @@ class Normal(RandomRecipe):
             raise InvalidArgument.about("high", high, f"at least low={self.low}")
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Bernoulli(RandomRecipe):
     """Ones with probability `p`, and else zeros."""
@@ -377,6 +388,7 @@ class _Indices(RandomRecipe):
         return DType.INT64
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Choice(_Indices):
     """Indices into `weights`, drawn with replacement. The weights need not sum to 1."""
@@ -408,6 +420,7 @@ class Choice(_Indices):
         self._set_items(len(self.weights))
 
 
+@runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Mixture(_Indices):
     """`num` indices into sources of these `sizes`, laid end to end, that keep to the weights in every prefix.

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.values.arguments import MAX_ELEMENTS, MAX_RANK, Array
+from tensorgen.values.arguments import MAX_ELEMENTS, MAX_RANK, Array, is_sequence
 from tensorgen.values.errors import InvalidArgument, InvalidIndex, ResourceExhausted
 from tensorgen.values.locks import cached_property
 from tensorgen.values.steps import STEP, Steps, finish, parts
@@ -104,7 +104,7 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     keys = key if isinstance(key, tuple) else (key,)
     if shape and len(keys) == 1 and type(keys[0]) in (slice, int):  # as a shard or a row is: half the time
         return _strided(shape, (_resolve_axis(shape[0], keys[0]), *map(range, shape[1:])))
-    lists = [part for part in keys if isinstance(part, (list, range)) or getattr(part, "ndim", 0) > 0]
+    lists = [part for part in keys if _is_list(part)]
     if not lists:
         return _strided(shape, _resolve(shape, keys, key))
     others = keys[1:]
@@ -113,6 +113,10 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     if others or not shape:
         _resolve(shape, (slice(None), *others), key)  # which refuses too many axes
     return _ranged(shape, lists[0]) if isinstance(lists[0], range) else _listed(shape, lists[0])
+
+
+def _is_list(part: object) -> bool:
+    return (is_sequence(part) and not isinstance(part, tuple)) or getattr(part, "ndim", 0) > 0
 
 
 def _is_whole_axis(part: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from tensorgen.arrays.dlpack import check_writable
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import as_dtype
@@ -79,9 +80,12 @@ class _CudaArray(DeviceArray):
             else:
                 stream = cupy.cuda.get_current_stream()
                 if not isinstance(out, cupy.ndarray):
+                    check_writable(out)
                     # DLPack orders the owner's earlier work before ours; its later work can only be waited for.
                     out, self._must_wait = cupy.from_dlpack(out), True
                 self._address, is_contiguous = out.data.ptr, out.flags.c_contiguous
+        if not self._address and 0 not in out.shape:
+            raise InvalidArgument.about("out", type(out), "an array with memory: this one's address is 0")
         if not is_contiguous:
             raise InvalidArgument.about("out", "strided", "a C-contiguous array on a GPU")
         self._array, self._queue = out, _Stream(device, stream)
@@ -116,7 +120,7 @@ def _torch_stream(handle: int, device: int) -> Any:
 
 
 class CudaDevice(Accelerator):
-    """One NVIDIA card."""
+    """One NVIDIA card. It gets a context only when it is first used."""
 
     kernels = native_kernels(DEVICE_OPERATIONS)
     priority = 20
@@ -128,12 +132,19 @@ class CudaDevice(Accelerator):
         self.number, self.name, self.dlpack_device = number, f"cuda:{number}", (_DLPACK_CUDA, number)
         self.description = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
         self.resident_blocks = card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"] // _BLOCK
-        module = cupy.RawModule(code=program(DEVICE_OPERATIONS), options=NVRTC_OPTIONS)
-        self.function = functools.cache(module.get_function)
+        module = functools.cache(lambda: cupy.RawModule(code=program(DEVICE_OPERATIONS), options=NVRTC_OPTIONS))
+        self.function = functools.cache(lambda name: module().get_function(name))
 
-    def current(self) -> contextlib.AbstractContextManager[Any]:
-        device: contextlib.AbstractContextManager[Any] = cupy.cuda.Device(self.number)
-        return device
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        # `with cupy.cuda.Device` would end by selecting the previous card. In a thread that has used none that is
+        # card 0, and since CUDA 12 selecting a card creates a context on it.
+        previous = cupy.cuda.driver.ctxGetCurrent()
+        try:
+            cupy.cuda.runtime.setDevice(self.number)
+            yield
+        finally:
+            cupy.cuda.driver.ctxSetCurrent(previous)
 
     def new_stage(self, nbytes: int) -> Stage[Any]:
         return _CudaStage(self, nbytes)

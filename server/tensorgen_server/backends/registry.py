@@ -16,6 +16,7 @@ from tensorgen_server.backends.abilities import usable_kernels
 from tensorgen_server.backends.known_answers import WrongBytes, self_test
 from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
+from tensorgen_server.interrupts import deferred_interrupt
 from tensorgen_server.profiles.numpy import guards
 
 ENTRY_POINT_GROUP = "tensorgen.backends"
@@ -40,7 +41,10 @@ def _reason(error: BaseException) -> str:
 
 
 class Registry:
-    """The devices of one server or LocalClient. Backends load when first needed, or all at once in `warm_up`."""
+    """The devices of one server or LocalClient.
+
+    A backend is loaded, and a device opened, when it is first needed. `warm_up` and `describe` open them all.
+    """
 
     def __init__(
         self,
@@ -57,14 +61,15 @@ class Registry:
         self._waiting = sorted(set(backends or self._entry_points) - {"cpu"})
         self._extra = list(extra)
         self._lock = Lock(threading.RLock)
-        self._devices: dict[str, Device] = {}
+        self._found: dict[str, Device] = {}  # in the backends' order, less those that were left out
+        self._devices: dict[str, Device] = {}  # those of them that have been opened
         self._problems: dict[str, str] = {}  # of devices and of backends
         self.on_change: Callable[[], object] = lambda: None
         """Called, on any thread, when a device is taken out of service or returns."""
         self._closed = threading.Event()
         self.host: Device = self._entry_points["cpu"].load()(threads, is_embedded)[0]
         """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
-        self._devices["cpu"] = self.host
+        self._found["cpu"] = self._devices["cpu"] = self.host
 
     def warm_up(self, compile_in_child: bool = False) -> None:
         """Compiles and tests the host's kernels, and loads every backend."""
@@ -77,15 +82,22 @@ class Registry:
             raise Unavailable(f"the cpu device failed its self-test: {error}") from None
         for problem in guards.problems():
             _log.warning("%s", problem)
-        self._load_all()
+        self._open_all()
 
     def _load_all(self) -> None:
-        with self._lock:
+        """Loads every backend, and opens no device."""
+        with self._lock.current:
             for name in list(self._waiting):
                 self._load(name)
             while self._extra:
-                self._admit(self._extra.pop(0))
+                self._add(self._extra.pop(0))
 
+    def _open_all(self) -> None:
+        self._load_all()
+        for device in list(self._found.values()):
+            self._open(device)
+
+    @deferred_interrupt()  # which would leave the backend half imported, and never tried again
     def _load(self, name: str) -> None:
         self._waiting.remove(name)
         try:
@@ -100,20 +112,28 @@ class Registry:
         if not found:
             self._leave_out(name, "found no device", logging.INFO)
         for device in found:
-            self._admit(device)
+            self._add(device)
 
-    def _admit(self, device: Device) -> None:
-        if device.name in self._devices or device.name == "auto":
+    def _add(self, device: Device) -> None:
+        if device.name in self._found or device.name == "auto":
             self._leave_out(f"{device.name} (again)", "its name is taken")
-            return
-        try:
-            self_test(device)
-        except Exception as error:
-            if "memory" not in _reason(error).lower():  # as every driver's words for running out of it have
-                self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
-                return
-            self.fail(device, error)
-        self._devices[device.name] = device
+        else:
+            self._found[device.name] = device
+
+    def _open(self, device: Device) -> bool:
+        """Tests a device before its first use, which gives a GPU its context. Returns False if it is left out."""
+        with self._lock.current:
+            if device.name in self._found and device.name not in self._devices:
+                try:
+                    self_test(device)
+                except Exception as error:
+                    if "memory" not in _reason(error).lower():  # as every driver's words for running out of it have
+                        del self._found[device.name]
+                        self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
+                        return False
+                    self.fail(device, error)
+                self._devices[device.name] = device
+            return device.name in self._devices
 
     def _leave_out(self, name: str, problem: str, level: int = logging.WARNING) -> None:
         self._problems[name] = problem
@@ -121,42 +141,56 @@ class Registry:
 
     def find(self, name: str) -> Device:
         """The device for `cuda:1`, `cuda` (its first) or `auto` (the best). Never another than was asked for."""
-        device = self._devices.get(name) or self._search(name.strip().lower())
+        device = self._devices.get(name) or self._search(name)
         if problem := self._problems.get(device.name):
             raise Unavailable(f"device {device.name} {problem}", field="device")
         return device
 
     def _search(self, name: str) -> Device:
-        with self._lock:
+        for device in self.candidates(name):
+            if self._open(device) and device.name not in self._problems:
+                return device
+        return self.candidates(name)[0]  # which is out of service
+
+    def candidates(self, name: str) -> list[Device]:
+        """Returns the devices that a name can mean, the best first, and opens none. Raises if there is none."""
+        name = name.strip().lower()
+        with self._lock.current:
             if (backend := name.partition(":")[0]) in self._waiting:
                 self._load(backend)
             if not self._named(name):
                 self._load_all()
             if name == "auto":
-                return max(self.healthy(), key=lambda device: device.priority)
+                return sorted(self._found.values(), key=lambda device: -device.priority)
             if matches := self._named(name):
-                return min(matches, key=lambda device: device.name in self._problems)
+                return matches
+            choices = one_of([*(each for each in self._found if each not in self._problems), "auto"])
         problem = self._problems.get(name) or self._problems.get(backend)
-        choices = one_of([*(device.name for device in self.healthy()), "auto"])
         raise InvalidArgument.about("device", name, choices + (f"; {backend} {problem}" if problem else ""))
 
     def _named(self, name: str) -> list[Device]:
-        return [device for key, device in self._devices.items() if name in (key.lower(), key.partition(":")[0].lower())]
+        return [device for key, device in self._found.items() if name in (key.lower(), key.partition(":")[0].lower())]
 
     def owner_of(self, dlpack_device: tuple[int, int]) -> Device:
         """The device in whose memory an array lies."""
-        for _ in range(2):
-            for device in self._devices.values():
-                if device.dlpack_device == dlpack_device:
-                    return self.find(device.name)
-            self._load_all()
+        with self._lock.current:
+            while (owner := self._holding(dlpack_device)) is None and self._waiting:
+                self._load("cuda" if "cuda" in self._waiting else self._waiting[0])
+            if owner is None:
+                self._load_all()
+                owner = self._holding(dlpack_device)
+        if owner is not None:
+            return self.find(owner.name)
         problems = "".join(f"; {name} {problem}" for name, problem in self._problems.copy().items())
         raise InvalidArgument.about(
             "out", f"on DLPack device {dlpack_device}", f"an array on a usable device{problems}"
         )
 
+    def _holding(self, dlpack_device: tuple[int, int]) -> Device | None:
+        return next((each for each in self._found.values() if each.dlpack_device == dlpack_device), None)
+
     def loaded(self) -> list[Device]:
-        """The devices that have been loaded, in service or not."""
+        """The devices that have been opened, in service or not."""
         return list(self._devices.values())
 
     def healthy(self) -> list[Device]:
@@ -194,11 +228,11 @@ class Registry:
 
     def describe(self, default: str) -> list[DeviceInfo]:
         """Every device, then every backend that has none."""
-        self._load_all()
-        chosen = self._search(default.lower()).name
+        self._open_all()
+        chosen = self._search(default).name
         rows = [
             DeviceInfo(name, device.description, usable_kernels(device), self._problems.get(name), name == chosen)
-            for name, device in self._devices.items()
+            for name, device in self._found.items()
         ]
         return rows + [
             DeviceInfo(name, problem=why) for name, why in self._problems.copy().items() if name not in self._devices

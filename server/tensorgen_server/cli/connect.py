@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import tensorgen
 import tensorgen_server
+from tensorgen.remote.tokens import read_token
 
 
 def connection_of(options: Namespace) -> dict[str, Any]:
     """The arguments of `Client`, after its target."""
     files = options.tls_ca, options.tls_client_cert, options.tls_client_key, options.tls_server_name
-    text = Path(options.token_file).read_text("utf-8-sig", "replace") if options.token_file else None
     return {
         "timeout": options.timeout,
-        "token": text and text.strip().partition("\n")[0],
+        "token": read_token(options.token_file) if options.token_file else None,  # once, since it may be a pipe
         "tls": tensorgen.Tls(*files) if options.tls or any(files) else None,
         "retry": tensorgen.Retry(rounds=6),
     }
+
+
+def credential_files(options: Namespace) -> list[str]:
+    """The files that a connection reads."""
+    files = options.token_file, options.tls_ca, options.tls_client_cert, options.tls_client_key
+    return [file for file in files if file]
 
 
 def client_of(options: Namespace) -> tensorgen.BaseClient:

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from tensorgen.values import documents
-from tensorgen_server.cli.connect import client_of
+from tensorgen_server.cli.connect import client_of, credential_files
 from tensorgen_server.cli.files import drafts, writing
 from tensorgen_server.cli.files.contents import about, shown, tensors_of
 from tensorgen_server.cli.messages import say
@@ -18,6 +18,7 @@ def run(options: Namespace) -> int:
     drafts.unwind_on_signals()
     is_piped = options.file == "-"
     with open(sys.stdin.fileno() if is_piped else options.file, "rb", closefd=not is_piped) as file:
+        drafts.check_is_no_input(options.output, [file.fileno(), *credential_files(options)])
         text = file.read(documents.MOST_LENGTH + 1)
     with about("standard input" if is_piped else options.file):
         tensors = tensors_of(documents.loads(text), options.name)
@@ -27,5 +28,5 @@ def run(options: Namespace) -> int:
         written, _ = writing.write(client, tensors, options.output, options.device)
     facts = {"tensors": len(tensors), "output": options.output, "bytes": written}
     line = f"wrote {len(tensors):,} tensor{'s' * (len(tensors) > 1)}, {written:,} bytes, to {options.output}"
-    print(json.dumps(facts) if options.json else line, file=sys.stderr if options.output == drafts.STDOUT else None)
+    print(json.dumps(facts) if options.json else line, file=sys.stderr if drafts.is_stdout(options.output) else None)
     return 0

@@ -105,6 +105,7 @@ def _tensor(operation: NativeOperation, parser: _Parser) -> None:
     if operation.is_random:
         parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
         parser.option("stream", "One of the seed's streams: a number or a name. Default: 0.", type=values.stream)
+        parser.option("stream_name", "A stream's name, even if it reads as a number, as 0 and 0.1 do.", metavar="NAME")
     parser.option("dtype", f"One of {', '.join(operation.dtypes)}.")
     parser.option("profile", "Whose numbers: native (the default), torch-exact, numpy, jax, paddle and others.")
     text = "For profile torch-cuda: a card such as H100, or SM_COUNT,THREADS_PER_SM."
@@ -158,4 +159,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(module=module)
         add_arguments(command)
     # argparse takes -1e-3 for a flag, but not with a space before it.
-    return parser.parse_args([f" {word}" if _NEGATIVE.match(word) else word for word in arguments or ["--help"]])
+    words: list[str] = []
+    for word in arguments or ["--help"]:
+        if not _NEGATIVE.match(word):
+            words.append(word)
+        elif words[-1:] == [flag_of("stream_name")]:  # where a space would be part of the name
+            words[-1] += f"={word}"
+        else:
+            words.append(f" {word}")
+    return parser.parse_args(words)

@@ -6,7 +6,6 @@ import re
 from argparse import ArgumentTypeError
 from typing import Any, NamedTuple
 
-from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.values import BRACKETS, whole
 
 _DOUBLED = re.compile(r"\s*\[\s*\[.*\]\s*\]\s*")
@@ -20,13 +19,19 @@ class Typed(NamedTuple):
     """Whether it is only numbers in brackets, which could be one for each axis or a list of rows."""
 
     def key_for(self, rank: int) -> Any:
-        """A list of rows if it cannot be anything else. Scripts for the first release rely on the other reading."""
-        if self.may_be_rows and len(self.key) > rank:
+        """Returns the key for a tensor with this many axes. Numbers in brackets must have only one reading."""
+        from tensorgen import InvalidArgument  # which `--help` should not wait for
+
+        if not self.may_be_rows:
+            return self.key
+        if len(self.key) > rank:
             return list(self.key)
-        if self.may_be_rows:
-            numbers = as_text(self.key)
-            say(f"warning: --select [{numbers}] is taken as tensor[{numbers}]; for a list of rows write [[{numbers}]]")
-        return self.key
+        numbers = as_text(self.key)
+        raise InvalidArgument(
+            f"--select [{numbers}] is ambiguous for this shape: write --select {numbers} for tensor[{numbers}], "
+            f"or --select [[{numbers}]] for a list of rows",
+            field="select",
+        )
 
 
 def read(text: str) -> Typed:

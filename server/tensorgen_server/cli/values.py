@@ -73,7 +73,10 @@ def stream(text: str) -> int | str:
         is_number = Decimal(text.strip()).is_finite()
     except InvalidOperation:
         is_number = bool(_HEXADECIMAL.fullmatch(text.strip()))
-    return whole(text) if is_number or not text.strip() else text
+    try:
+        return whole(text) if is_number or not text.strip() else text
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(f"{error}; give a name that reads as a number as --stream-name") from None
 
 
 def gpu(text: str) -> tuple[int, ...] | str:

@@ -6,7 +6,6 @@ two processes write at once. Here an entry's name covers all that its code depen
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import logging
@@ -47,9 +46,16 @@ def _version() -> str:
 
 
 def folder() -> Path:
-    """Where this version's entries are: under TENSORGEN_CACHE_DIR, or a folder in the user's cache."""
-    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("TENSORGEN_CACHE_DIR") or Path(user_cache, "tensorgen"), _version())
+    """Where this version's entries are: under TENSORGEN_CACHE_DIR, or a folder in the user's cache.
+
+    Raises FileNotFoundError if that is in a home folder and the user has none. A shared temporary folder would not do
+    in its place, since entries are machine code.
+    """
+    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.path.expanduser(os.environ.get("TENSORGEN_CACHE_DIR") or os.path.join(user_cache, "tensorgen"))
+    if root.startswith("~"):
+        raise FileNotFoundError(f"{root}: there is no such home folder")
+    return Path(root, _version())
 
 
 def entry_name(kernel: str, *facts: object) -> str:
@@ -69,13 +75,14 @@ def load(name: str) -> bytes | None:
 
 def save(name: str, payload: bytes) -> None:
     """Stores an entry."""
-    draft = folder() / uuid.uuid4().hex
     try:
+        draft = folder() / uuid.uuid4().hex
         draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-        draft.replace(folder() / name)
+        try:
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(folder() / name)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         _log.debug("cannot cache %s: %s", name, error)
         in_memory[name] = payload
-        with contextlib.suppress(OSError):
-            draft.unlink()

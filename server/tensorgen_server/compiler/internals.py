@@ -25,6 +25,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 from tensorgen_server.compiler import cache
+from tensorgen_server.interrupts import deferred_interrupt
 
 __all__ = ["types"]
 
@@ -46,12 +47,10 @@ if hasattr(os, "register_at_fork"):  # a child that was forked amid another thre
 class _Cache:
     """What a dispatcher needs of a cache."""
 
+    cache_path = None  # only reported in a dispatcher's `stats`
+
     def __init__(self, name: str) -> None:
         self._name = name
-
-    @property
-    def cache_path(self) -> str:
-        return str(cache.folder())
 
     def entry(self, signature: Any, codegen: Any) -> str:
         settings = [str(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]
@@ -78,6 +77,8 @@ def cached_dispatcher(function: Callable[..., Any], name: str) -> Any:
     """A function that is compiled, or loaded from our cache, when Python first calls it."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _Cache(name)
+    # Numba fills its registries during the first compilations. An interrupted one leaves them broken for good.
+    dispatcher.compile = deferred_interrupt()(dispatcher.compile)
     return dispatcher
 
 

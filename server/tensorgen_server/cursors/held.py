@@ -36,7 +36,7 @@ class Holding:
 
     def step(self) -> Built | None:
         """After a step that never ended, for an exception or a fork, the others start again."""
-        with self._lock:
+        with self._lock.current:
             if self.built is None:
                 steps, self._steps = self._steps or self._build(), None
                 try:

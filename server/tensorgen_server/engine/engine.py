@@ -31,7 +31,10 @@ class Engine:
         self.registry = Registry(settings.threads, settings.backends, devices, is_embedded)
         self.host = self.registry.host
         self._default = settings.device
-        self.registry.find(self._default)
+        if is_embedded:  # its calls may all fill arrays on another card than the default
+            self.registry.candidates(self._default)
+        else:
+            self.registry.find(self._default)
 
     def names_host(self, request: Request) -> bool:
         """Whether it asks for the host by name, and so gets it whatever becomes of other devices."""

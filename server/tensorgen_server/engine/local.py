@@ -11,9 +11,10 @@ import numpy as np
 
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.streams import Stream
-from tensorgen.arrays.interop import note_write
+from tensorgen.arrays.interop import check_has_memory, is_torch, note_write
 from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_device
 from tensorgen.values.arguments import Array
+from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Choice, Mixture, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
@@ -37,6 +38,7 @@ _HEAP_BYTES = 2**24
 this large, a call's scratch arrays would go back to the system, and take longer to fault in again than to fill."""
 
 
+@runs_eagerly("__init__", "devices", "close")
 class LocalClient(BaseClient):
     """Generates in this process, straight into the result. It is thread-safe, and a pickled copy has its settings.
 
@@ -119,13 +121,12 @@ class LocalClient(BaseClient):
             _run(task.fill(result.buffer))
 
     def _fill_on_device(self, request: Request, out: Any) -> bytes | None:
+        if is_torch(out):
+            check_has_memory(out)
         registry = self._engine.registry
         kind, number = out.__dlpack_device__()
         owner, recipe = registry.owner_of((int(kind), number)), request.recipe
-        if (
-            request.device not in ("", "auto", owner.name.partition(":")[0])
-            and registry.find(request.device) is not owner
-        ):
+        if request.device.strip().lower() not in ("", "auto", owner.name.lower(), owner.name.partition(":")[0].lower()):
             raise InvalidArgument.about("device", request.device, f"{owner.name}, where out lies, or None")
         array = owner.attach(out)
         check_out(request, array.shape, array.dtype.dtype)

@@ -34,7 +34,7 @@ class Shuffles:
 
     def join(self, cursor: HeldCursor, reservation: Reservation) -> Callable[[], None]:
         """Gives the cursor the shared work in place of its own, and returns what to call when it is done."""
-        with self._lock:
+        with self._lock.current:
             shared = self._in_use.get(cursor.key) or self._admit(cursor, reservation.memory)
             self._in_use[cursor.key] = shared
             shared.calls.add(reservation)
@@ -56,7 +56,7 @@ class Shuffles:
 
     def _leave(self, key: Hashable, reservation: Reservation, is_worth_keeping: bool) -> None:
         reservation.shared = 0
-        with self._lock:
+        with self._lock.current:
             shared = self._in_use[key]
             shared.calls.remove(reservation)
             if not shared.calls:

@@ -32,12 +32,12 @@ class Spare:
 
     def pop(self, key: Hashable) -> Any:
         """The same, for a caller that will count its memory."""
-        with self._lock:
+        with self._lock.current:
             return self._kept.pop(key, (None, 0))[0]
 
     def put(self, key: Hashable, value: object, nbytes: int) -> None:
         """Keeps it, if there is room."""
-        with self._lock:
+        with self._lock.current:
             self._kept.pop(key, None)
             self._kept[key] = value, nbytes
         self._trim()
@@ -45,12 +45,12 @@ class Spare:
     def _trim(self) -> None:
         if not self._kept:
             return
-        with self._lock:
+        with self._lock.current:
             room = (self._memory.most - max(self._memory.taken, self._left_free)) // self._processes
             while len(self._kept) > _MOST or self.nbytes > max(room, 0):
                 del self._kept[next(iter(self._kept))]
 
     def clear(self) -> None:
         """Drops them all."""
-        with self._lock:
+        with self._lock.current:
             self._kept.clear()

@@ -7,9 +7,9 @@ A read waits until gRPC has the whole message. It then copies it twice, into pie
 from __future__ import annotations
 
 import asyncio
-import functools
 import types
 from collections.abc import Callable, Coroutine, Generator
+from concurrent.futures import Future
 from typing import Any
 
 import grpc
@@ -54,8 +54,18 @@ class Copier:
             raise
 
     async def _copy_in_turn(self, reading: Coroutine[Any, None, object]) -> object:
+        copied: Future[object] = Future()
+
+        def copy() -> None:
+            if copied.set_running_or_notify_cancel():
+                try:
+                    copied.set_result(self._copy(reading))
+                except BaseException as error:
+                    copied.set_exception(error)
+
         async with self.turn:
-            return await asyncio.wrap_future(self._thread.submit(functools.partial(self._copy, reading)))
+            self._thread.submit(copy)
+            return await asyncio.wrap_future(copied)
 
     def close(self) -> None:
         """Ends the thread."""

@@ -35,7 +35,8 @@ class Sampler(ShuffleSampler):
         profile: str = "native",
     ) -> None:
         self._client = as_client(client)
-        self._set_shares(n, rank, world_size, drop_last)
+        self._set_size(n, drop_last)
+        self._set_ranks(rank, world_size)
         self._set_profile(profile)
         self.seed = as_uint64("seed", seed)
 
@@ -44,4 +45,4 @@ class Sampler(ShuffleSampler):
             drawn, is_resuming = state.pop("_drawn"), state.pop("_resuming")
             state["_is_resuming"] = state["_is_told"] = is_resuming
             state["_progress"] = None if is_resuming else Progress(state["epoch"], state["_start"], drawn)
-        vars(self).update(state)
+        super().__setstate__(state)

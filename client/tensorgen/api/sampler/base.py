@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from tensorgen.api.blocking import BaseClient
+from tensorgen.api.pickling import HoldsClient
 from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.epochs import Epochs
 from tensorgen.api.sampler.passes import Pass, Progress
@@ -25,18 +26,21 @@ def as_client(value: object) -> BaseClient:
     return value
 
 
-class BaseSampler(Epochs):
+class BaseSampler(Epochs, HoldsClient):
     """An epoch is `n` positions, of which rank r reads r, r + world_size, and so on. A subclass gives their indices."""
 
     _kind: ClassVar[str]
+    _client: BaseClient
     pad = True
     _for_next_iter: tuple[int, int] | None = None  # the place that a loader is restoring
 
-    def _set_shares(self, n: object, rank: object, world_size: object, drop_last: object, pad: object = True) -> None:
+    def _set_size(self, n: object, drop_last: object, pad: object = True) -> None:
         self.n = as_whole("n", n)
+        self.drop_last, self.pad = as_flag("drop_last", drop_last), as_flag("pad", pad)
+
+    def _set_ranks(self, rank: object, world_size: object) -> None:
         self.world_size = as_whole("world_size", world_size, 1)
         self.rank = as_whole("rank", rank, 0, self.world_size - 1)
-        self.drop_last, self.pad = as_flag("drop_last", drop_last), as_flag("pad", pad)
 
     @abc.abstractmethod
     def _indices(self, epoch: int, positions: range) -> Array:
@@ -52,6 +56,7 @@ class BaseSampler(Epochs):
 
     def __len__(self) -> int:
         """How many indices a pass gives this rank."""
+        trainers.check_lightning_can_resume()
         start = 0 if self._has_constant_len else self._next_place()[1]
         if start:
             trainers.warn_if_len_is_kept()
@@ -109,9 +114,13 @@ class BaseSampler(Epochs):
 
     def _share(self, start: int) -> range:
         """This rank's positions from `start` on. One that is past the end is padding."""
+        return range(start + self.rank, self._end(start), self.world_size)
+
+    def _end(self, start: int) -> int:
         spare = (self.n - start) % self.world_size
-        end = self.n - spare if self.drop_last else self.n + (-spare % self.world_size) * self.pad
-        return range(start + self.rank, end, self.world_size)
+        if self.drop_last:
+            return self.n - spare
+        return self.n + -spare % self.world_size if self.pad else self.n
 
     def _block(self, epoch: int, positions: range) -> Array:
         """The indices at the first of these positions: at all, unless they end in padding."""

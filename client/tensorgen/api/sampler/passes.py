@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
+import os
 import weakref
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorgen.api.background import Helpers
+from tensorgen.api.background import Helpers, Pending
 from tensorgen.values.arguments import Array
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ _NOTHING = np.empty(0, np.int64)
 class Progress:
     """How far a pass has come."""
 
+    is_stale = False
+    """Whether the indices that the pass has fetched ahead are out of date."""
+
     def __init__(self, epoch: int, start: int, drawn: int = 0) -> None:
         self.epoch = epoch
         self.start = start
@@ -35,6 +39,11 @@ class Progress:
         """An iterator whose indices are counted as they are drawn, at no cost to the drawing."""
         self._offered, self._indices = self.drawn + len(indices), iter(indices)
         return self._indices
+
+    def mark_stale(self) -> None:
+        """Takes back the indices that have not been drawn, so that the pass fetches them again."""
+        self._offered, self.is_stale = self.drawn, True
+        collections.deque(self._indices, maxlen=0)
 
     @property
     def drawn(self) -> int:
@@ -51,13 +60,19 @@ class Pass(Iterator[int]):
     def __init__(self, sampler: BaseSampler, epoch: int | None = None) -> None:
         self._sampler, self._epoch = sampler, epoch
         self._helpers: Helpers | None = None
+        self._pid = os.getpid()
         self._begin(None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_helpers": None, "_following": None}
+
     def _begin(self, progress: Progress | None) -> None:
-        self._progress = progress
-        self._positions = range(0) if progress is None else self._sampler._share(progress.start)  # not yet fetched
+        self._progress, self._is_closed = progress, False
+        self._positions = range(0)  # not yet fetched
+        if progress is not None:
+            self._positions, progress.is_stale = self._sampler._share(progress.start)[progress.drawn :], False
         self._block, self._indices = _NOTHING, iter(range(0))
-        self._following: Future[Array] | None = None
+        self._following: Pending[Array] | None = None
 
     def resume(self, epoch: int, start: int) -> None:
         """Makes this the pass that a loader was in when it was saved."""
@@ -68,6 +83,8 @@ class Pass(Iterator[int]):
             return index
         if self._progress is None:
             self._begin(self._sampler._begin_pass(self._epoch))
+        elif self._progress.is_stale and not self._is_closed:
+            self._begin(self._progress)
         assert self._progress is not None
         if not self._block.size:
             self._block = self._next_block(self._progress)
@@ -79,6 +96,8 @@ class Pass(Iterator[int]):
         if not self._positions:
             self.close()
             raise StopIteration
+        if self._pid != os.getpid():  # the thread, and its fetch, stayed in the parent process
+            self._pid, self._helpers, self._following = os.getpid(), None, None
         first_size, later_size = self._sampler._block_sizes()
         fetch = functools.partial(self._sampler._block, progress.epoch)
         following, self._following = self._following, None
@@ -94,6 +113,7 @@ class Pass(Iterator[int]):
     def close(self) -> None:
         """Ends the pass, and its thread."""
         self._progress = self._progress or Progress(*self._sampler._next_place(self._epoch))
+        self._is_closed = True
         self._positions, self._block, self._indices, self._following = range(0), _NOTHING, iter(()), None
         if self._helpers is not None:
             self._helpers.close()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler.base import BaseSampler
 from tensorgen.values.arguments import Array, ScalarLike, as_uint64, as_whole
 from tensorgen.values.errors import Unsupported, one_of
@@ -30,7 +29,6 @@ class ShuffleSampler(BaseSampler):
     """Each epoch is one shuffle of `0..n-1`."""
 
     _kind = "tensorgen.Sampler"
-    _client: BaseClient
     seed: int
     shuffle = True
 

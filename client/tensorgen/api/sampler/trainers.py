@@ -8,9 +8,18 @@ accelerate's `split_batches` and `dispatch_batches`.
 from __future__ import annotations
 
 import inspect
+import itertools
 import warnings
 from types import FrameType
 from typing import NamedTuple, TypeAlias
+
+from tensorgen.values.errors import Unsupported
+from tensorgen.values.versions import Version, as_text, version_of
+
+MIN_VERSIONS = {"lightning": (2, 5), "pytorch_lightning": (2, 5), "accelerate": (1, 10)}
+"""Older trainers resume a loader at the wrong place."""
+MIN_ACCELERATE_FOR_SHARDED_STATE = (1, 13)
+"""On several ranks, older versions save a stateful loader's place too early."""
 
 _Callers: TypeAlias = set[tuple[str, str]]
 """Modules and functions."""
@@ -23,20 +32,56 @@ _LOADER_RESTORING = {("torchdata.stateful_dataloader.sampler", "load_state_dict"
 }
 _LOADER_STARTING = {("torchdata.stateful_dataloader.stateful_dataloader", name) for name in ("_get_iterator", "_reset")}
 _LOADER_DRAWING = {("torchdata.stateful_dataloader.stateful_dataloader", "_next_index")}
-_COUNTING = {(_ACCELERATE, "__iter__")} | {(f"{name}.wrappers", "__iter__") for name in _FABRICS}
+_ACCELERATING = {(_ACCELERATE, "__iter__")}
+_COUNTING = _ACCELERATING | {(f"{name}.wrappers", "__iter__") for name in _FABRICS}
 _SETTING_UP = {(f"{name}.loops.fit_loop", "setup_data") for name in _LIGHTNINGS}
 _NAMING = {(f"{name}.utilities.data", "_set_sampler_epoch") for name in _FABRICS}
+_FORWARDING = _NAMING | {(_ACCELERATE, "set_epoch")}
 _ADVANCING = {(f"{name}.loops.fit_loop", "on_advance_start") for name in _LIGHTNINGS}
 _FETCHING = {(f"{name}.loops.fetchers", "__iter__") for name in _LIGHTNINGS}
 _WRAPPING = {(f"{name}.utilities.distributed", "reset") for name in _FABRICS}
 _SHARDING = {(_ACCELERATE, name) for name in ("_iter_with_split", "_iter_with_no_split", "_fetch_batches")}
 
 
-def _find(callers: _Callers) -> FrameType | None:
-    frame = inspect.currentframe()
-    while frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) not in callers:
+def _is_among(frame: FrameType, callers: _Callers) -> bool:
+    return (frame.f_globals.get("__name__"), frame.f_code.co_name) in callers
+
+
+def _find(callers: _Callers, below: FrameType | None = None) -> FrameType | None:
+    frame = inspect.currentframe() if below is None else below.f_back
+    while frame is not None and not _is_among(frame, callers):
         frame = frame.f_back
     return frame
+
+
+def _check_version(frame: FrameType, needed: Version = ()) -> None:
+    """Refuses to resume if the frame belongs to a trainer that is too old."""
+    package = frame.f_globals["__name__"].partition(".")[0]
+    needed = needed or MIN_VERSIONS[package]
+    if version_of(package) < needed:
+        raise Unsupported(
+            f"{package} {as_text(version_of(package))} resumes this loader at the wrong place, so samples would be "
+            f"skipped or repeated: upgrade to {package} {as_text(needed)} or later"
+        )
+
+
+def check_can_resume() -> None:
+    """Refuses to continue a restored pass under an accelerate that is too old."""
+    if (frame := _find(_ACCELERATING)) is not None:
+        _check_version(frame)
+
+
+def check_lightning_can_resume() -> None:
+    """Does the same for Lightning. `len` asks first, since Lightning hides an error from `iter` behind its own."""
+    if (frame := _find(_SETTING_UP)) is not None and frame.f_locals["self"].trainer.ckpt_path:
+        _check_version(frame)
+
+
+def check_can_fast_forward() -> None:
+    """Does the same for a loader that cannot reach its sampler's state, and so skips the batches that it has had."""
+    drawing, counting = _find(_LOADER_DRAWING), _find(_ACCELERATING)
+    if drawing and counting and isinstance(getattr(drawing.f_locals["self"], "_sampler_iter", None), itertools.islice):
+        _check_version(counting, MIN_ACCELERATE_FOR_SHARDED_STATE if _find(_SHARDING) else ())
 
 
 def is_loader_restoring() -> bool:
@@ -49,9 +94,42 @@ def is_loader_starting() -> bool:
     return _find(_LOADER_STARTING) is not None
 
 
+def is_pass_to_be_dropped() -> bool:
+    """torchdata restores a finished pass, lets its workers prefetch, and only then replaces it with a new one."""
+    frame = _find(_LOADER_STARTING)
+    state = frame and getattr(frame.f_locals["self"], "next_iter_state", None)
+    return bool(state and state.get("_iterator_finished"))
+
+
 def is_counting_passes() -> bool:
     """accelerate and Fabric call `set_epoch` with how many passes they have made, which is 0 again after a restart."""
     return _find(_COUNTING) is not None
+
+
+def is_accelerate_calling() -> bool:
+    """Whether a prepared loader is asking for the sampler's length or its indices."""
+    return _find(_ACCELERATING | {(_ACCELERATE, "__len__")}) is not None
+
+
+def is_count_of_passes(epoch: int) -> bool:
+    """Whether the argument of `set_epoch` is that count, passed on unchanged, and not a number of the user's own."""
+    frame = _find(_FORWARDING)
+    if frame is None or frame.f_back is None:
+        return False
+    return _is_among(frame.f_back, _COUNTING) and frame.f_locals["epoch"] == epoch
+
+
+def count_behind_skipping() -> int | None:
+    """Returns accelerate's count of passes if `skip_first_batches` made the loader.
+
+    In accelerate 1.16, such a loader on several ranks does not pass `set_epoch` on to its sampler.
+    """
+    skipping = _find(_ACCELERATING)
+    if skipping is None or type(skipping.f_locals["self"]).__name__ != "SkipBatchSampler":
+        return None
+    _check_version(skipping)
+    loader = _find(_ACCELERATING, below=skipping)
+    return None if loader is None else getattr(loader.f_locals["self"], "iteration", None)
 
 
 class LightningStart(NamedTuple):
@@ -67,6 +145,7 @@ class LightningStart(NamedTuple):
 
 def lightning_start() -> LightningStart | None:
     """Lightning starts a loader, and its workers, before it says which epoch that is for."""
+    check_lightning_can_resume()
     frame = _find(_SETTING_UP)
     if frame is None or _find(_FETCHING) is None:
         return None

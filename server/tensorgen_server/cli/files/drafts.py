@@ -9,13 +9,14 @@ import signal
 import stat
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorgen import ResourceExhausted
+from tensorgen import InvalidArgument, ResourceExhausted
 
-STDOUT = "-"
+_STDOUT = "-"
+_STDOUT_DESCRIPTOR = 1
 
 _ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
 
@@ -27,10 +28,30 @@ def unwind_on_signals() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
+def _is_same(name: str, other: str | int) -> bool:
+    """Whether a path leads to the same file or pipe as another path or a descriptor. A terminal does not count."""
+    try:
+        status = os.stat(name)
+        return os.path.samestat(status, os.stat(other)) and not stat.S_ISCHR(status.st_mode)
+    except OSError:
+        return False
+
+
+def is_stdout(name: str) -> bool:
+    """Whether an output is `-` or another name for standard output, such as /dev/stdout."""
+    return name == _STDOUT or _is_same(name, _STDOUT_DESCRIPTOR)
+
+
+def check_is_no_input(name: str | None, inputs: Iterable[str | int]) -> None:
+    """Refuses an output that would overwrite one of the command's inputs, given as paths or descriptors."""
+    if name and name != _STDOUT and os.path.isfile(name) and any(_is_same(name, each) for each in inputs):
+        raise InvalidArgument.about("output", name, "another file: this one is an input, and would be overwritten")
+
+
 @contextlib.contextmanager
 def opened(name: str, size: int) -> Iterator[BinaryIO]:
     """A file for `size` bytes. One that it replaces hands on its permissions and, if allowed, its owner and group."""
-    if name == STDOUT:
+    if is_stdout(name):
         yield sys.stdout.buffer
         return
     if Path(name).exists() and not Path(name).is_file():  # a pipe or a device, which must not be replaced

@@ -1,0 +1,97 @@
+"""The calls in which some versions of a framework differ from its profile.
+
+A caller who hands over a live generator or key expects that framework's own numbers, so these calls are refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from tensorgen.values.errors import Unsupported
+from tensorgen.values.versions import Version, as_text
+
+
+class Difference(NamedTuple):
+    """A kind of call, and the versions of a framework that match the profile in it."""
+
+    call: str
+    applies: Callable[[Any], bool]
+    """Whether a recipe is such a call."""
+    first: Version = ()
+    last: Version = ()
+    """Empty if the newest version that was tried matches."""
+
+    @property
+    def versions(self) -> str:
+        """The matching versions, in words."""
+        if self.first and self.last:
+            return f"{as_text(self.first)} to {as_text(self.last)}"
+        return f"{as_text(self.first)} or later" if self.first else f"{as_text(self.last)} or earlier"
+
+    def matches(self, version: Version) -> bool:
+        """Whether this version gives the profile's numbers."""
+        return self.first <= version and version[: len(self.last)] <= self.last
+
+
+def _is(recipe: Any, operation: str, *dtypes: str) -> bool:
+    return bool(recipe.operation == operation and recipe.dtype in dtypes)
+
+
+def _is_wide_randint(recipe: Any) -> bool:
+    if not _is(recipe, "uniform", "int32", "int64"):
+        return False
+    span = recipe.high - recipe.low
+    return bool(span >= 2**28 and (span < 2**32 or recipe.dtype == "int32"))
+
+
+def _is_truncated(recipe: Any) -> bool:
+    return bool(recipe.operation == "normal" and (recipe.low, recipe.high) != (None, None))
+
+
+_HALVES = "float16", "bfloat16"
+
+TORCH = (
+    Difference("16-bit `randn` of 16 or more values", lambda r: _is(r, "normal", *_HALVES) and r.size >= 16, (2, 13)),
+    Difference("16-bit `rand`", lambda r: _is(r, "uniform", *_HALVES), (2, 12)),
+    Difference("`trunc_normal_`", _is_truncated, (2, 12)),
+    Difference("`randint` over 2^28 to 2^32 values", _is_wide_randint, (2, 7)),
+    Difference("`randperm` of 214,748,364 or more", lambda r: r.operation == "randperm" and r.n >= 214_748_364, (2, 6)),
+)
+
+JAX = (
+    Difference("float32 `normal`", lambda r: _is(r, "normal", "float32"), (0, 7, 1), (0, 12, 0)),
+    Difference("float16 `normal`", lambda r: _is(r, "normal", "float16"), last=(0, 12, 0)),
+    Difference(
+        "8-bit and 16-bit `randint`", lambda r: _is(r, "uniform", "int8", "uint8", "int16", "uint16"), (0, 7, 2)
+    ),
+)
+
+
+def check_torch(recipe: Any, version: Version, capability: str) -> None:
+    """Refuses a call in which torch, in this version and with these CPU kernels, differs from the profile."""
+    remedy = "Seed the generator with a number, without like=, to get the profile's numbers"
+    _check(recipe, "torch", version, TORCH, "like", remedy)
+    is_scaled = recipe.operation == "uniform" and recipe.dtype.is_float and (recipe.low, recipe.high) != (0, 1)
+    if capability not in ("AVX2", "AVX512") and (is_scaled or recipe.operation == "normal"):
+        raise Unsupported(
+            f"this torch runs its {capability} CPU kernels, and the profile matches only the AVX2 and AVX512 ones in "
+            f"this {recipe.operation}. {remedy}",
+            field="like",
+        )
+
+
+def check_jax(recipe: Any, version: Version) -> None:
+    """Refuses a call in which this version of JAX differs from the profile."""
+    remedy = "Pass tensorgen.JaxKey.from_data(jax.random.key_data(key)) to get the profile's numbers"
+    _check(recipe, "jax", version, JAX, "seed", remedy)
+
+
+def _check(recipe: Any, name: str, version: Version, known: Iterable[Difference], field: str, remedy: str) -> None:
+    for each in known:
+        if not each.matches(version) and each.applies(recipe):
+            raise Unsupported(
+                f"{name} {as_text(version)} gives other numbers than the profile for {each.call}: the profile matches "
+                f"{name} {each.versions}. {remedy}",
+                field=field,
+            )
