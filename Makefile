@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 IMAGE_TESTS := tests/project/test_image.py
+OLDEST := .tools/oldest
+OLDEST_TRAINER_TESTS := $(foreach name,accelerate lightning transformers,tests/training/test_$(name).py)
+TARGET := test
 
-.PHONY: run test test-rest test-frameworks test-system test-image test-newest lint stubs bench
+.PHONY: run test test-rest test-frameworks test-system test-image test-oldest test-newest lint stubs bench
 
 run: $(VENV)/has-server
 	$(BIN)/tensorgen serve $(ARGS)
@@ -27,12 +30,25 @@ test-system: $(VENV)/has-test $(VENV)/has-nvrtc
 test-image: $(VENV)/has-test
 	$(BIN)/pytest -m system $(IMAGE_TESTS) $(ARGS)
 
-# The tests with the newest Numba and ml_dtypes, past their limits, and the newest of any PACKAGES. All else has none.
+# The tests with the lowest version of each dependency and extra, and with the oldest trainers. CuPy needs a newer NumPy.
+test-oldest: $(OLDEST)/has-floors
+	$(OLDEST)/bin/pytest -n 2 --dist loadscope $(ARGS)
+	$(OLDEST)/bin/pytest -m trainers $(OLDEST_TRAINER_TESTS) $(ARGS)
+
+$(OLDEST)/has-floors: pyproject.toml
+	rm -rf $(OLDEST)
+	$(PYTHON) -m venv $(OLDEST)
+	sed -nE '/^dependencies/,/^lint/p' $< | grep -oE '"[a-z_-]+(\[[a-z]+\])?>=[0-9.]+' | \
+		sed -E 's/"|\[.*\]//g; s/>=/==/' > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/floors.txt --editable '.[test,opencl,oldest-trainers]'
+	touch $@
+
+# TARGET with the newest Numba and ml_dtypes, past their limits, and the newest of any PACKAGES. All else has no limit.
 test-newest:
 	rm -rf .tools/newest
-	$(MAKE) VENV=.tools/newest .tools/newest/has-test
+	$(MAKE) VENV=.tools/newest .tools/newest/has-test $(if $(filter test-frameworks,$(TARGET)),.tools/newest/has-trainers)
 	.tools/newest/bin/pip install --quiet --upgrade numba ml_dtypes $(PACKAGES)
-	$(MAKE) VENV=.tools/newest test
+	$(MAKE) VENV=.tools/newest $(TARGET)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         # A runner has 14 GB of disk. PyPI's torch brings CUDA, and so does the CUDA image, so they never share one.
-        stage: [tests, frameworks, system, image]
+        stage: [tests, frameworks, oldest, system, image]
     name: ${{ matrix.stage }}
     env:
       PIP_NO_CACHE_DIR: "1"

@@ -17,15 +17,17 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {name: libraries, packages: "", tests: not slow and not frameworks and not system}
-          - {name: frameworks, packages: torch paddlepaddle jax torchdata, tests: frameworks}
+          - {name: libraries, target: test, packages: ""}
+          - {name: frameworks, target: test-frameworks, packages: torch paddlepaddle jax torchdata}
+          - {name: trainers, target: test-frameworks, packages: lightning accelerate transformers torchdata}
     name: ${{ matrix.name }}
     steps:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0}
       - uses: actions/setup-python@v5
         with: {python-version: "3.13"}
-      - run: make test-newest PACKAGES="$PACKAGES" ARGS="-m '$TESTS'"
+      - run: make test-newest PACKAGES="$PACKAGES" TARGET="$TARGET"
         env:
           PACKAGES: ${{ matrix.packages }}
-          TESTS: ${{ matrix.tests }}
+          TARGET: ${{ matrix.target }}
+          PIP_NO_CACHE_DIR: "1"
