@@ -20,6 +20,7 @@ def interrupt(frame, event, argument):
         sys.setprofile(None)
         signal.raise_signal(signal.SIGINT)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored SIGINT
 sys.setprofile(interrupt)
 try:
     tensorgen_server.LocalClient().linspace(0, 1, 3)
