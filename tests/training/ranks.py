@@ -1,6 +1,7 @@
 """Runs a check on several real processes, joined by gloo on loopback."""
 
 import importlib
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -31,6 +32,11 @@ if __name__ == "__main__":
     import torch
 
     module, name, folder = sys.argv[1:]
+    # In CPython 3.11, a child hangs inside fork() if one of gloo's threads was just entering Python. These checks start
+    # hundreds of loader workers, so the workers are forked from a server that has no such threads.
+    needed = ["transformers.trainer"] if module == "test_transformers" else []
+    multiprocessing.set_forkserver_preload([__spec__.name, "torchdata.stateful_dataloader", *needed])
+    multiprocessing.set_start_method("forkserver")
     torch.distributed.init_process_group("gloo")
     getattr(importlib.import_module(f"tests.training.{module}"), name)(Path(folder))
     torch.distributed.barrier()
