@@ -12,7 +12,7 @@ from tensorgen_server.cli.main import main
 from tests.releases.cases import differing, loader_of, outcome_of, recipe_of, torch_sampler, two_epochs
 from tests.releases.surface import surface, torch_surface
 from tests.support.devices import require
-from tests.support.releases import LAST_RELEASE, RECORDS, recorded
+from tests.support.releases import RECORDS, recorded
 
 
 @pytest.mark.parametrize("profile", sorted({case["profile"] for case in recorded("recipes")}))
@@ -97,9 +97,16 @@ def accepts_the_same_calls(then, now):
     return now[: len(positional)] == positional and set(then) <= set(now) and all("=" in new for new in added)
 
 
-@pytest.mark.parametrize("table", [surface, pytest.param(torch_surface, marks=pytest.mark.frameworks)])
-def test_public_names_signatures_flags_and_metrics_stay(table):
-    then, now = json.loads((RECORDS / LAST_RELEASE / f"{table.__name__}.json").read_text()), table()
+@pytest.mark.parametrize(
+    ("path", "table"),
+    [
+        pytest.param(path, table, marks=marks, id=f"{path.parent.name}-{path.stem}")
+        for table, marks in ((surface, ()), (torch_surface, pytest.mark.frameworks))
+        for path in sorted(RECORDS.glob(f"*/{table.__name__}.json"))
+    ],
+)
+def test_public_names_signatures_flags_and_metrics_stay(path, table):
+    then, now = json.loads(path.read_text()), table()
     assert sorted(set(then) - set(now)) == []
     changed = {name: (was, now[name]) for name, was in then.items() if was != now[name]}
     assert not {

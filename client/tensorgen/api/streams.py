@@ -66,13 +66,13 @@ class Stream(_Progress):
         try:
             while chunk is None or not chunk.size:
                 chunk = self._described(*next(self._chunks))
+            return self._delivered(chunk)
         except StopIteration:
             self._check_whole()
             raise
         except BaseException as error:
             self._failure = error
             raise
-        return self._delivered(chunk)
 
     def close(self) -> None:
         """Stops the work for what has not been read. Reading any of that then raises."""

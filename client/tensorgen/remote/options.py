@@ -59,10 +59,12 @@ def _read(name: str, pem: Pem | None) -> bytes | None:
     if pem == _LEFT_OUT:
         problem = "a pickled sampler or generator does not keep a private key's contents: give Tls the key's path"
         raise InvalidArgument(f"tls.key: {problem}", field="tls.key")
-    if pem is None or isinstance(pem, bytes) or _contents(pem):
-        return _contents(pem)
+    if pem is None:
+        return None
+    if (contents := _contents(pem)) is not None:
+        return contents
     try:
-        return Path(pem).read_bytes()
+        return Path(os.fsdecode(pem)).read_bytes()
     except OSError as error:
         raise InvalidArgument.about(f"tls.{name}", str(pem), f"a readable PEM file ({error.strerror})") from None
 
