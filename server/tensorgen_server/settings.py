@@ -31,6 +31,11 @@ def quantity(value: object) -> int:
     return int(amount)
 
 
+def count(value: object) -> int:
+    """A quantity, or 0."""
+    return 0 if str(value).strip() == "0" else quantity(value)
+
+
 def seconds(value: Any) -> float:
     """A time that is finite and not negative."""
     try:
@@ -71,6 +76,7 @@ class Settings:
     max_response_bytes: int = _setting(2**40, quantity, "SIZE", "The largest result of one call.", "1TiB")
     max_request_bytes: int = _setting(2**25, quantity, "SIZE", "The largest request; an index takes 8 bytes.", "32MiB")
     max_streams: int = _setting(256, quantity, "N", "Calls in progress at once; each holds up to about 6 MiB.")
+    max_queue: int = _setting(1024, count, "N", "Calls that may wait for one of those slots; 0 refuses them at once.")
     max_memory: int | None = _setting(
         None,
         quantity,
@@ -87,7 +93,7 @@ class Settings:
     )
     grace: float = _setting(25.0, seconds, "SECONDS", "How long running calls may go on after SIGTERM.")
     max_connection_age: float = _setting(
-        30.0, seconds, "SECONDS", "When a client is told to look up and connect anew; 0 is never. Running calls finish."
+        0.0, seconds, "SECONDS", "When to make a plain gRPC client resolve the name and reconnect; 0 is never."
     )
     tls_cert: str | None = _setting(None, os.fspath, "FILE", "The server's PEM certificate chain; turns TLS on.")
     tls_key: str | None = _setting(None, os.fspath, "FILE", "Its private key, with no passphrase.")

@@ -14,9 +14,7 @@ from hypothesis import strategies as st
 import tensorgen
 from tensorgen import ProtocolError, Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.requests import Request
 from tensorgen.wire import frames
-from tensorgen.wire.headers import header_of
 
 RECIPE, HALF = Uniform(200_000, seed=1), 400_000
 DATA = np.arange(200_000, dtype="f4").tobytes()
@@ -33,9 +31,9 @@ def piece(start, end, head=None, **changes):
     ).SerializeToString()
 
 
-def framed(recipe=RECIPE, offset=0, data=DATA):
-    """The whole result as our own server frames it, which the SDK takes without parsing."""
-    return frames.prefix([header_of(Request.of(recipe), recipe.seed, "cpu")], offset, len(DATA)) + data
+def framed(data):
+    """A message whose data is not as long as it says."""
+    return piece(0, 2 * HALF, header()).removesuffix(DATA) + data
 
 
 FIRST, SECOND = piece(0, HALF, header()), piece(HALF, 2 * HALF)
@@ -76,13 +74,15 @@ async def fetch_async(address):
         pytest.param([FIRST, b"\xff\xff"], "not a response", id="garbage"),
         pytest.param([framed(data=DATA[:-4])], "not a response", id="framed-short"),
         pytest.param([framed(data=DATA + DATA[:4])], "not a response", id="framed-overlong"),
-        pytest.param([framed(offset=4)], "offset 4 where 0", id="framed-offset"),
-        pytest.param([framed(RECIPE.with_seed(2))], "header has", id="framed-seed"),
-        pytest.param([framed(Uniform((2, 100_000), seed=1))], "header has", id="framed-shape"),
-        pytest.param([framed(), framed()], "second header", id="framed-twice"),
         *[
             pytest.param([piece(0, 2 * HALF, header(**change))], "header has", id=next(iter(change)))
-            for change in ({"dtype": pb.DTYPE_INT32}, {"shape": [2, 100_000]}, {"seed": 2}, {"total_bytes": HALF})
+            for change in (
+                {"dtype": pb.DTYPE_INT32},
+                {"shape": [2, 100_000]},
+                {"seed": 2},
+                {"total_bytes": HALF},
+                {"inverse": True},
+            )
         ],
     ],
 )

@@ -1,4 +1,4 @@
-"""The requests and headers that are written by hand, as protobuf reads them."""
+"""The SDK's requests, as the server reads them."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,6 @@ from tensorgen import Bernoulli, Choice, Diagonal, Gpu, Linspace, Mixture, Norma
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.requests import Request
 from tensorgen.wire import decode, encode
-from tensorgen.wire.headers import header_of
 from tests.support.strategies import native_recipes, selections
 
 RECIPES = [
@@ -44,19 +43,6 @@ def test_any_request_reads_back_as_itself(recipe, data, device, state):
         state,
     )
     assert np.array_equal(*(each.selection.flat_indices(0, request.selection.size) for each in (read, request)))
-
-
-@given(native_recipes(), st.sampled_from(["cpu", "cuda:11"]))
-def test_any_header_is_the_one_that_protobuf_builds(recipe, device):
-    seed, inverse = getattr(recipe, "seed", None), getattr(recipe, "inverse", False)
-    assert pb.TensorHeader.FromString(header_of(Request.of(recipe), seed, device)) == pb.TensorHeader(
-        dtype=f"DTYPE_{recipe.dtype.upper()}",
-        shape=recipe.shape,
-        seed=seed,
-        device=device,
-        total_bytes=recipe.size * recipe.dtype.itemsize,
-        inverse=inverse,
-    )
 
 
 def test_a_request_with_every_kind_of_field():

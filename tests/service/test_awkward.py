@@ -1,7 +1,6 @@
 """A small server in its own process keeps to the documented budget, whatever its callers do."""
 
 import functools
-import sys
 
 import grpc
 import pytest
@@ -57,18 +56,6 @@ def test_the_peak_is_within_the_budget(process, caller, expected, possible):
     assert set(endings) <= {expected, possible}
     assert endings[expected] or caller is awkward.column  # which a quick machine may finish in time
     check_unharmed(process)
-
-
-@pytest.mark.slow
-def test_kept_shuffles_leave_room_for_a_request_that_is_whole_before_it_is_found_late():
-    """As it would be on a faster machine."""
-    never_late = "from tensorgen_server.service import gate; gate._PATIENCE = 999; import tensorgen_server.__main__"
-    with ServerProcess(*awkward.FLAGS, command=[sys.executable, "-c", never_late]) as process:
-        with tensorgen.Client(process.address) as client:
-            for seed in range(4):
-                client.randperm(2**23, profile="torch", seed=seed, select=slice(1))  # 32 MiB each
-        assert awkward.empty_items(process.address) == {"INVALID_ARGUMENT": 1}
-        check_unharmed(process)
 
 
 @pytest.mark.slow

@@ -1,10 +1,8 @@
 """Whatever the shape of a request, each step is short, and memory is admitted before it is taken."""
 
 import contextlib
-import cProfile
 import gzip
 import itertools
-import pstats
 
 import numpy as np
 import pytest
@@ -16,25 +14,21 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH
 from tensorgen.wire.schema import PROFILES
-from tensorgen.wire.writers import length_delimited
 from tensorgen_server.bits import twisters
 from tensorgen_server.engine import task
-from tensorgen_server.engine.admission import Reservation
-from tensorgen_server.engine.at_once import AtOnce
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.service import fields
-from tensorgen_server.service.calls import Call
-from tensorgen_server.service.requests import KNOWN_BATCH_BYTES, KNOWN_BATCH_ITEMS, SHORT_BATCH_BYTES, read_short
-from tensorgen_server.service.responses import whole_response
+from tensorgen_server.engine.limits import Reservation
+from tensorgen_server.service.grpc import lists
 from tensorgen_server.settings import Settings
 from tests.support.meter import Meter
+from tests.support.raw import length_delimited
 
 MOST_CALLS = 25_000
 """Of Python and C functions in one step: a few for each item of the longest batch, and some milliseconds in all."""
 MOST_KERNEL_BYTES = 2**25
 """That kernels write in one step: about 3 ms of a twister."""
 SLOT_BYTES = 2 * CHUNK_BYTES + 2**17
-"""What a slot stands for while no message is on the wire: the next, and a copy of it with a generator's state."""
+"""What a slot stands for while no message is on the wire: the next chunk, and its message."""
 
 SIZES = st.sampled_from([1, 7, 2**10, 2**15, 2**18, 2**21, 2**26, 2**34, 2**62])
 COUNTS = st.sampled_from([1, 2, 40, 700, 4096])
@@ -127,8 +121,8 @@ class Shown(tuple):
         return f"{self[0]} of {len(self[1]):,} bytes: {self[1][:120]!r}"
 
 
-def measured(engine, method, raw, most_steps=400):
-    meter = Meter(engine.limits, most_steps)
+def measured(engine, method, raw, max_steps=400):
+    meter = Meter(engine.limits, max_steps)
     with contextlib.suppress(TensorgenError):
         meter.run(engine, method, raw)
     assert engine.limits.memory.taken == 0
@@ -180,7 +174,7 @@ def test_any_request(engine, call):
     ],
 )
 def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
-    meter = measured(engine, *batch(*map(make, range(400))), most_steps=10**6)
+    meter = measured(engine, *batch(*map(make, range(400))), max_steps=10**6)
     check(meter)
     assert meter.has_ended
     assert meter.most_unadmitted <= 2**20 + 2**17  # what a slot covers of a request, and the answer
@@ -197,34 +191,15 @@ def test_all_that_a_batch_keeps_for_its_items_is_admitted(engine, make):
 )
 def test_the_most_that_a_short_request_can_ask_is_short_steps(engine, make):
     batches = (batch(*map(make, range(count))) for count in itertools.count())
-    *_, longest = itertools.takewhile(lambda call: len(call[1]) <= SHORT_BATCH_BYTES, batches)
+    *_, longest = itertools.takewhile(lambda call: len(call[1]) <= 512, batches)
     for call in (longest, ("Fetch", pb.FetchRequest(**make(1)).SerializeToString())):
         meter = measured(engine, *call)
         check(meter)
         assert meter.steps or meter.has_ended
 
 
-def test_the_longest_batch_of_known_items_is_answered_in_a_short_step(engine):
-    at_once, item = AtOnce(engine), {"uniform": {"shape": [3]}}
-    for _ in range(2):
-        read_short(*batch(item)).items[0].template.check()
-    method, raw = batch(*[item] * KNOWN_BATCH_ITEMS)
-    with cProfile.Profile() as profile:
-        assert whole_response(at_once, Call(method, "", None), read_short(method, raw))
-    assert pstats.Stats(profile).total_calls < MOST_CALLS
-    assert read_short(*batch(*[item] * (KNOWN_BATCH_ITEMS + 1))) is None
-
-
-@pytest.mark.parametrize("last", [b"\x0a\x00", b"\x0a\x03\xf8\x07\x01"], ids=["empty", "unknown field"])
-def test_what_only_looks_like_a_batch_of_known_items_is_given_up_in_a_short_step(last):
-    raw = b"\x0a\x00" * ((KNOWN_BATCH_BYTES - len(last)) // 2) + last
-    with cProfile.Profile() as profile:
-        assert read_short("Batch", raw) is None
-    assert pstats.Stats(profile).total_calls < MOST_CALLS
-
-
 def test_the_longest_batch_is_short_steps_to_its_end(engine):
-    meter = measured(engine, *batch(*[{"uniform": {"seed": 1}}] * MAX_BATCH), most_steps=10**6)
+    meter = measured(engine, *batch(*[{"uniform": {"seed": 1}}] * MAX_BATCH), max_steps=10**6)
     check(meter)
     assert meter.has_ended
 
@@ -235,11 +210,11 @@ def test_the_longest_batch_is_short_steps_to_its_end(engine):
         (twisters, "SHORTEST_JUMP", 2**31, batch({"uniform": FAR})),
         (Reservation, "hold_cursor", lambda *_: None, batch({"randperm": HELD})),
         (task, "table_bytes", lambda _: 0, batch({"choice": MANY_WEIGHTS})),
-        (fields, "FIELDS_PER_STEP", 2**30, EMPTY_AXES),
+        (lists, "FIELDS_PER_STEP", 2**30, EMPTY_AXES),
     ],
 )
 def test_a_long_step_or_unadmitted_memory_is_noticed(engine, monkeypatch, owner, name, value, call):
     monkeypatch.setattr(owner, name, value)
-    meter = measured(engine, *call, most_steps=90)
+    meter = measured(engine, *call, max_steps=90)
     with pytest.raises(AssertionError):
         check(meter)

@@ -26,7 +26,7 @@ def serving(**settings):
     device = ScriptedDevice()
     with Server(backends="cpu", devices=[device], metrics_listen="127.0.0.1:0", grace=0, **settings) as server:
         device.fills.clear()
-        with server.client(timeout=120) as client:
+        with server.client(timeout=120, retry=tensorgen.Retry(rounds=1)) as client:
             try:
                 yield server, client, device
             finally:
@@ -65,7 +65,7 @@ def test_a_limit_is_named_and_waiting_is_not_suggested(limit, most, allowed, ref
 
 
 def test_overload_is_refused_with_a_hint_and_then_recovers(client):
-    with serving(max_streams=3) as (server, limited, device), ThreadPoolExecutor(3) as threads:
+    with serving(max_streams=3, max_queue=0) as (server, limited, device), ThreadPoolExecutor(3) as threads:
         device.running.clear()
         calls = [threads.submit(limited.uniform, 9, seed=1, device="fake") for _ in range(3)]
         wait_until(lambda: metric(server.metrics_address, "streams") == 3)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.v1.tensor_service_pb2_grpc import TensorServiceStub
 from tensorgen.wire.schema import REQUESTS, SERVICE
-from tensorgen.wire.writers import length_delimited
+from tests.support.raw import length_delimited
 
 SIZE = 10**9
 UNKNOWN = b"\xf8\x07\x01"  # field 127, a varint

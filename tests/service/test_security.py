@@ -7,7 +7,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 import tensorgen
 from tensorgen import Retry, Tls
 from tensorgen_server import Server
-from tensorgen_server.service.rotation import Rotating
+from tensorgen_server.service.security.tokens import Tokens
 from tests.support.certificates import issue
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 from tests.support.raw import health
@@ -103,7 +103,7 @@ def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
         assert attempt(server.address, tls=old, token="one")
 
         mount(tmp_path, "3", **secrets("stranger", "other-ca", b"\xef\xbb\xbftwo\r\n"))
-        wait_until(lambda: len(server.logged("read anew")) == 2)
+        wait_until(lambda: len(server.logged("reloaded")) == 2)
         assert attempt(server.address, tls=new, token="two")
         with pytest.raises(tensorgen.Unavailable):
             attempt(server.address, tls=old, token="two")
@@ -125,12 +125,12 @@ def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
 
 def test_a_file_that_is_being_written_is_not_taken(tmp_path):
     (path := tmp_path / "tokens").write_text("old")
-    tokens, seen = Rotating({"token_file": str(path)}, bytes), []
+    tokens, seen = Tokens({"token_file": str(path)}), []
     for text in ("s", "secr", "secret", "secret"):
         path.write_text(text)
         tokens.check()
-        seen.append(tokens.value)
-    assert seen == [b"old", b"old", b"old", b"secret"]
+        seen.append([token for token in ("old", "s", "secr", "secret") if tokens.accepts(f"Bearer {token}")])
+    assert seen == [["old"], ["old"], ["old"], ["secret"]]
 
 
 @pytest.mark.parametrize(

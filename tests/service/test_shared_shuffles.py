@@ -93,11 +93,11 @@ def test_a_generator_does_not_take_the_shuffle_of_a_lone_call_which_draws_too_fa
 def test_an_embedded_client_keeps_one_shuffle_and_only_for_its_other_parts(made):
     with LocalClient() as client:
         part(client, 1, None)
-        assert client._engine.spare.nbytes == 0
+        assert client._engine.cache.nbytes == 0
         for rank in range(3):
             next(iter(Sampler(client, N, seed=1, rank=rank, world_size=64, profile="torch-exact")))
         part(client, 2)
-        assert (made.count(N), client._engine.spare.nbytes) == (3, 4 * N)
+        assert (made.count(N), client._engine.cache.nbytes) == (3, 4 * N)
 
 
 def test_a_step_that_is_interrupted_does_not_spoil_the_shuffle_for_others():

@@ -1,17 +1,17 @@
 """Takes a call's steps one by one, and counts the work of each and the memory that it takes. No clock is read."""
 
+import asyncio
 import contextlib
 import sys
 import tracemalloc
+from types import SimpleNamespace
 from unittest import mock
 
-from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.jit import KERNELS
-from tensorgen_server.engine.admission import Reservation
-from tensorgen_server.engine.at_once import AtOnce
+from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.operations import planning
-from tensorgen_server.service import plans, requests, responses
-from tensorgen_server.service.calls import Call
+from tensorgen_server.service import calls
+from tensorgen_server.service.grpc.call import GrpcCall
 
 # A kernel works through its last argument, but for these, which are also handed arrays that they only reach into.
 _WORKS_THROUGH = {"_count_digits": 0, "_scatter": 0, "stretch": 0}
@@ -24,14 +24,19 @@ class _Enough(BaseException):
     pass
 
 
+class _NoCache(dict):
+    def __setitem__(self, key, value):
+        pass
+
+
 class Meter(Reservation):
     """Stands in for a call's reservation, and for the runner of its steps."""
 
-    has_queued = has_ended = False
+    has_ended = False
 
-    def __init__(self, limits, most_steps):
+    def __init__(self, limits, max_steps):
         super().__init__(limits)
-        self.steps, self._most_steps = 0, most_steps
+        self.steps, self._max_steps = 0, max_steps
         self.most_calls = self.most_kernel_bytes = self.most_unadmitted = 0
         self._calls = self._kernel_bytes = 0
 
@@ -55,8 +60,11 @@ class Meter(Reservation):
         for _ in work:
             self._end_step()
             self.steps += 1
-            if self.steps >= self._most_steps:
+            if self.steps >= self._max_steps:
                 raise _Enough
+
+    async def finish(self):
+        pass
 
     def stop(self, then):
         self._end_step()
@@ -80,10 +88,10 @@ class Meter(Reservation):
             for name, module in list(sys.modules.items()):
                 if name.startswith("tensorgen_server.") and hasattr(module, "unchecked"):
                     stack.enter_context(mock.patch.object(module, "unchecked", lambda kernel: kernel))
-            # The caches have bounds of their own, and would hide the work of planning.
-            stack.enter_context(mock.patch.object(plans, "_known", BoundedCache(0)))
-            stack.enter_context(mock.patch.multiple(planning, _cheap=BoundedCache(0), _dear=BoundedCache(0)))
-            stack.enter_context(mock.patch.object(responses, "Runner", return_value=self))
+            # The cache has a bound of its own, and would hide the work of planning.
+            stack.enter_context(mock.patch.object(planning, "_cache", _NoCache()))
+            stack.enter_context(mock.patch.object(calls, "Runner", return_value=self))
+            stack.enter_context(mock.patch.object(calls, "Reservation", return_value=self))
             stack.callback(tracemalloc.stop)
             stack.callback(sys.setprofile, None)
             tracemalloc.start()
@@ -92,31 +100,28 @@ class Meter(Reservation):
 
     def run(self, engine, method, raw, messages=3):
         """Serves the first messages of a call, as far as the allowed steps reach."""
-        engine.spare.clear()
-        at_once, call = AtOnce(engine), Call(method, "", None)
-        with (
-            self._watching(),
-            contextlib.closing(responses.Responses(engine, None, self)) as answer,
-            contextlib.suppress(_Enough),
-        ):
-            self.hold_request(2 * len(raw))
-            order = requests.read_short(method, raw)
-            self.has_ended = bool(order and responses.whole_response(at_once, call, order))
-            self._end_step()
-            if self.has_ended:
-                return
-            answer.take_request(order or bytes(bytearray(raw)))  # a copy, so that it is traced
-            _result_of(answer.plan(call))
-            for _ in range(messages):
-                answer.begin()
-                _, self.has_ended = _result_of(answer.take())
-                if self.has_ended:
-                    break
+        engine.cache.clear()
+        server, written = calls.Calls(engine, None, None, ""), []
 
+        async def read(*_):
+            self.hold_request(2 * len(raw))  # gRPC's copies, which the receiver bounds
+            return bytes(bytearray(raw))  # a copy, so that it is traced
 
-def _result_of(coroutine):
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        return end.value
-    raise AssertionError("it waited")
+        async def write(_):
+            written.append(None)
+            if len(written) > messages:
+                raise _Enough
+
+        async def serve():
+            with self._watching():
+                context = SimpleNamespace(invocation_metadata=tuple, write=write)
+                call = GrpcCall(method, context, server, SimpleNamespace(read=read))
+                try:
+                    await server.answer(call)
+                    self.has_ended = True
+                except _Enough:
+                    pass
+                finally:
+                    server.release(call)
+
+        asyncio.run(serve())

@@ -3,6 +3,7 @@
 import contextlib
 
 import grpc
+from google.protobuf.internal.encoder import _VarintBytes
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tensorgen.v1 import tensor_service_pb2_grpc
@@ -25,10 +26,13 @@ def health(address, service=""):
 
 
 def is_draining(address):
-    """For polling. The kernel can reset a connection that is made at the instant when the port changes hands."""
-    with contextlib.suppress(grpc.RpcError):
-        return health(address) == "NOT_SERVING"
+    return health(address) == "NOT_SERVING"
 
 
 def joined(responses):
     return b"".join(response.data for response in responses)
+
+
+def length_delimited(tag, payload):
+    """A protobuf field that holds bytes, a message or packed numbers, as protobuf's own encoder starts it."""
+    return _VarintBytes(tag) + _VarintBytes(len(payload)) + payload

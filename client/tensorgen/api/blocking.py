@@ -12,7 +12,7 @@ from tensorgen.api.operations import Operations, batch_of
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult
 from tensorgen.arrays.shards import is_distributed, local_part
-from tensorgen.values.arguments import Array, ScalarLike
+from tensorgen.values.arguments import Array, ScalarLike, as_timeout
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
@@ -56,6 +56,18 @@ class BaseClient(Operations[Array]):
     def devices(self) -> list[DeviceInfo]:
         """The devices, and the backends that did not load."""
 
+    def wait_until_ready(self, timeout: float | None = None) -> None:
+        """Waits until a server takes calls, for a program that may start before it. A `LocalClient` is always ready.
+
+        Args:
+            timeout: Seconds to wait. Default: the client's `timeout`, or without limit if it has none.
+
+        Raises:
+            Unavailable: No server was ready in time.
+            Unauthenticated: The server does not accept the client's token.
+        """
+        as_timeout(timeout)
+
     @abc.abstractmethod
     def close(self) -> None:
         """Releases connections and devices."""
@@ -71,6 +83,9 @@ class BaseClient(Operations[Array]):
         if out is not None and is_distributed(out):
             return out, self._fetch_plain(*local_part(request, out))[1]
         return self._fetch_plain(request, out)
+
+    def _check_limits(self, request: Request) -> None:
+        """Raises ResourceExhausted if a server will never accept this request, whose result must be small."""
 
     @abc.abstractmethod
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:

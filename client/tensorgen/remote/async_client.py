@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import copy
-import os
+import functools
+import sys
 from collections import abc
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 import grpc
@@ -20,40 +20,25 @@ from tensorgen.api.operations import Operations, batch_of
 from tensorgen.api.streams import AsyncStream
 from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.arrays.shards import is_distributed, local_part
-from tensorgen.remote.attempts import Attempts
-from tensorgen.remote.options import Retry, Tls
+from tensorgen.remote.attempts import ONE_ROUND, Attempts, Failure, Readiness
+from tensorgen.remote.base import RemoteClient
+from tensorgen.remote.batches import Batches
+from tensorgen.remote.coalescing import PATIENCE_SECONDS, SharedBatch, Ticket, can_coalesce
 from tensorgen.remote.parts import Part
-from tensorgen.remote.replicas import Replicas
 from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
-from tensorgen.remote.transfer import Transfer, batch_transfers
-from tensorgen.values.arguments import Array, ScalarLike
-from tensorgen.values.errors import TensorgenError
+from tensorgen.remote.transfer import Transfer
+from tensorgen.values.arguments import Array, ScalarLike, as_timeout
+from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unavailable
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import DeviceInfo, Header, Request
 from tensorgen.wire import decode
 
 
-class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
+class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
     """`Client` for asyncio: the same methods and arguments, to be awaited. Each event loop gets its own connections."""
 
-    def __init__(
-        self,
-        target: str | Sequence[str] = "localhost:50051",
-        *,
-        timeout: float | None = None,
-        token: str | None = None,
-        token_file: str | os.PathLike[str] | None = None,
-        tls: Tls | bool | None = None,
-        retry: Retry | None = None,
-    ) -> None:
-        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=True, token_file=token_file)
-        self._replicas.check_credentials()
-
-    def _without_secrets(self) -> AsyncClient:
-        twin = copy.copy(self)
-        twin._replicas = self._replicas.without_secrets()
-        return twin
+    _is_asynchronous = True
 
     async def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
         return (await self._fetch(Request.of(recipe, device, select), out))[0]
@@ -66,11 +51,12 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
         requests = batch_of(recipes, device)
         result = BatchResult(requests)
-        for first, transfer, buffer in batch_transfers(requests, result):
+        batches, deadline = Batches(requests, result), self._replicas.deadline()
+        for transfer, buffer in batches:
             try:
-                await self._fill(transfer, buffer)
+                await self._fill(transfer, buffer, deadline)
             except TensorgenError as error:
-                raise (error if error.position is None else error.in_batch(first + error.position)) from None
+                batches.fail(error)
         return result.arrays
 
     def lazy(self, recipe: Recipe, *, device: str | None = None) -> Lazy[Coroutine[Any, Any, Array]]:
@@ -88,12 +74,23 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
 
     async def devices(self) -> list[DeviceInfo]:
         """The devices, and the backends that did not load."""
-        return decode.devices(await _ask(await self._attempts("ListDevices"), b""))
+        return decode.devices(await _ask(Attempts(self._replicas, "ListDevices", self._replicas.deadline()), b""))
+
+    async def wait_until_ready(self, timeout: float | None = None) -> None:
+        """Waits until a server takes calls. See `Client.wait_until_ready`."""
+        readiness = Readiness(self._replicas, as_timeout(timeout))
+        while True:
+            try:
+                await _ask(readiness.attempts(), b"")
+                return
+            except (Unavailable, DeadlineExceeded) as error:
+                await asyncio.sleep(readiness.delay_after(error))
 
     async def close(self) -> None:
-        """Closes the connections."""
-        for channel in self._replicas.release():
-            await channel.close()
+        """Closes the connections. Calls that are still running raise TensorgenError."""
+        for link in self._replicas.close():
+            link.is_closed = True
+            await link.channel.close()
 
     async def __aenter__(self) -> AsyncClient:
         return self
@@ -101,35 +98,50 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
 
-    async def _close_stale(self) -> None:
-        for channel in self._replicas.release_stale():
-            await channel.close()
-
-    async def _attempts(self, method: str) -> Attempts:
-        await self._close_stale()
-        return Attempts(self._replicas, method)
-
     async def _fetch(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
-        if is_distributed(out):
+        if out is not None and is_distributed(out):
             return out, (await self._fetch(*local_part(request, out)))[1]
-        result, transfer = Result(request, out), Transfer.of(request)
-        if transfer.is_unary:
-            raw = await _ask(await self._attempts(transfer.method), transfer.begin_attempt())
-            transfer.store(transfer.accept_whole(raw), result.buffer)
-            return result.finish(), transfer.next_state
+        result, deadline = Result(request, out), self._replicas.deadline()
+        if can_coalesce(request):
+            result.buffer.data[:] = await self._fetch_small(request, deadline)
+            return result.finish(), None
+        transfer = Transfer.of(request)
         fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
-        next_state = await fill(transfer, result.buffer)
+        next_state = await fill(transfer, result.buffer, deadline)
         return result.finish(), next_state
 
-    async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        async for data in _receive(transfer, await self._attempts(transfer.method)):
-            transfer.store(data, buffer)
+    async def _fetch_small(self, request: Request, deadline: float | None) -> memoryview:
+        woken = asyncio.Event()
+        coalescer, ticket = self._replicas.coalescer(), Ticket(request, woken.set)
+        leave, patience = functools.partial(coalescer.leave, ticket), None
+        try:
+            # A sender first lets the other tasks of this iteration of the event loop join it.
+            await (woken.wait() if coalescer.join(ticket) else asyncio.sleep(0))
+            if ticket.data is not None:
+                return ticket.data
+            patience = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, leave)
+            if coalescer.gather(ticket):
+                with contextlib.suppress(TensorgenError):
+                    batch = SharedBatch(ticket)
+                    await _fill(batch.transfer, batch.buffer, Attempts(self._replicas, "Batch", deadline, ONE_ROUND))
+                    return batch.deliver()
+                leave()
+            transfer, attempts = Transfer.of(request), Attempts(self._replicas, "Fetch", deadline)
+            return transfer.accept_whole(await _ask(attempts, transfer.begin_attempt(), leave))
+        finally:
+            leave()
+            if patience is not None:
+                patience.cancel()
+
+    async def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8], deadline: float | None) -> bytes | None:
+        await _fill(transfer, buffer, Attempts(self._replicas, transfer.method, deadline))
         return transfer.next_state
 
-    async def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        await self._close_stale()
+    async def _fill_in_parts(
+        self, transfer: Transfer, buffer: NDArray[np.uint8], deadline: float | None
+    ) -> bytes | None:
         changed, tasks = asyncio.Event(), list[asyncio.Task[None]]()
-        split = Split(transfer, self._replicas, changed.set)
+        split = Split(transfer, self._replicas, deadline, changed.set)
         try:
             while not split.is_whole:
                 tasks += [asyncio.create_task(_fill_part(part, buffer)) for part in split.new_parts()]
@@ -144,9 +156,15 @@ class AsyncClient(Operations[Coroutine[Any, Any, Array]]):
         return split.next_state
 
     async def _chunks(self, transfer: Transfer) -> abc.AsyncGenerator[tuple[Header, Array], None]:
-        async with contextlib.aclosing(_receive(transfer, await self._attempts(transfer.method))) as messages:
+        attempts = Attempts(self._replicas, transfer.method, self._replicas.deadline())
+        async with contextlib.aclosing(_receive(transfer, attempts)) as messages:
             async for data in messages:
                 yield transfer.chunk(data)
+
+
+async def _fill(transfer: Transfer, buffer: NDArray[np.uint8], attempts: Attempts) -> None:
+    async for data in _receive(transfer, attempts):
+        transfer.store(data, buffer)
 
 
 async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
@@ -157,32 +175,46 @@ async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
                 if not part.advance(await part.answer.initial_metadata()):
                     break
         part.finish()
-    except BaseException as error:  # such as the cancelling of its call when the client is closed
+    except BaseException as error:
         part.finish(error)
 
 
-async def _ask(attempts: Attempts, request: bytes) -> bytes:
-    """The answer of a unary method."""
+def _failure_of(attempts: Attempts, exception: BaseException) -> Failure | None:
+    """grpcio cancels the calls of a channel that is closed, which must not pass for a cancel of the caller's task."""
+    task = asyncio.current_task()
+    if sys.version_info >= (3, 11) and isinstance(exception, asyncio.CancelledError) and task and task.cancelling():
+        return None
+    return attempts.failure_of(exception)
+
+
+async def _ask(attempts: Attempts, request: bytes, on_failure: Callable[[], None] = lambda: None) -> bytes:
+    """Returns the response of a unary method."""
     while True:
         try:
             answer: bytes = await attempts.call(request)
             return answer
-        except grpc.RpcError as failure:
-            await asyncio.sleep(attempts.delay_after(failure))
+        except (grpc.RpcError, asyncio.CancelledError) as exception:
+            if (failure := _failure_of(attempts, exception)) is None:
+                raise
+        on_failure()
+        await asyncio.sleep(attempts.delay_after(failure))
 
 
 async def _receive(transfer: Transfer, attempts: Attempts) -> abc.AsyncGenerator[memoryview, None]:
+    """Yields the data of each message, over as many attempts as it takes."""
     if transfer.is_unary:
         yield transfer.accept_whole(await _ask(attempts, transfer.begin_attempt()))
         return
     while True:
-        call = attempts.call(transfer.begin_attempt(), transfer.hints)
+        call = attempts.call(transfer.begin_attempt())
         try:
             async for raw in call:
                 yield transfer.accept(raw)
             transfer.check_whole()
             return
-        except grpc.RpcError as failure:
-            await asyncio.sleep(attempts.delay_after(failure, transfer.received))
+        except (grpc.RpcError, asyncio.CancelledError) as exception:
+            if (failure := _failure_of(attempts, exception)) is None:
+                raise
         finally:
             call.cancel()
+        await asyncio.sleep(attempts.delay_after(failure, transfer.received))

@@ -1,137 +1,259 @@
-"""Decides whether, when and where a failed call goes on."""
+"""Decides whether, when and where a failed call goes on. No I/O happens here but the start of an attempt."""
 
 from __future__ import annotations
 
 import math
 import random
 import time
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import grpc
 
 from tensorgen.remote import tokens
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.links import Link
+from tensorgen.remote.options import Retry
 from tensorgen.remote.replicas import Replicas
-from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unauthenticated, Unavailable
-from tensorgen.wire.schema import INSIST, LARGE_REQUEST, LARGE_REQUEST_BYTES, REPLICA
+from tensorgen.values.errors import (
+    DeadlineExceeded,
+    ResourceExhausted,
+    TensorgenError,
+    Unauthenticated,
+    Unavailable,
+)
+from tensorgen.wire.schema import AVOID, INSIST, MAX_WAIT, REPLICA, STOPPING
 from tensorgen.wire.status import REASON_KEY, error_from
 
-Metadata: TypeAlias = tuple[tuple[str, str], ...]
+Metadata: TypeAlias = list[tuple[str, str]]
 
-_SEARCH_TRIES, _SEARCH_SECONDS, _SEARCH_PAUSE = 16, 0.5, 1.0
-"""Which replica behind a name or proxy gets an attempt is not ours to choose. So a refused call tries this often for
-each replica that it has met, for at most this long. If that is in vain, no call searches during the pause."""
+ONE_ROUND = Retry(rounds=1)
+
+# A client cannot choose the replica behind a name or a proxy, so a refused call searches by trying again.
+_SEARCH_TRIES = 16
+"""For each replica that the call has met."""
+_SEARCH_SECONDS = 0.5
+_SEARCH_PAUSE_SECONDS = 1.0
+"""After a search has found every replica busy, no call searches for this long."""
+
+_FIRST_WAIT_SECONDS = 1.0
+_MAX_WAIT_SECONDS = 30.0
+"""A call waits in one replica's queue before it tries the others again. The time doubles with each round."""
+_ANSWER_SECONDS = 0.1
+"""The end of the timeout is left for a busy server's refusal to arrive, since that names the cause."""
 
 _jitter = random.SystemRandom()  # leaves the caller's `random` sequence alone
+
+
+class Failure(NamedTuple):
+    """How an attempt ended. It holds nothing of gRPC's, whose errors cannot be pickled."""
+
+    error: TensorgenError
+    replica: str | None = None
+    """The server that sent the error, or None if it came from gRPC or a proxy."""
+
+
+def _is_busy(error: TensorgenError | None) -> bool:
+    return isinstance(error, ResourceExhausted) and error.retry_after is not None
+
+
+def _is_over_a_limit(error: TensorgenError) -> bool:
+    """Returns whether a replica will never accept the call, though one with other flags might."""
+    setting = (error.field or "").rpartition(".")[2]
+    return isinstance(error, ResourceExhausted) and error.retry_after is None and setting.startswith("max_")
 
 
 class Attempts:
     """The attempts at one call, all inside one deadline. A round tries each target."""
 
-    _link: Link
+    _link: Link | None = None
     _began: float  # the latest attempt
-    _failures = _rounds = _received = 0  # the first two since the last new byte
-    _tried: tuple[str, ...] = ()  # in this round
-    _refusers: frozenset[str] = frozenset()
-    _search_until = math.inf
-    _is_insisting = _has_begun = False
+    _received = 0
+    _is_insisting = False
+    _limit_error: TensorgenError | None = None
+    _too_small: frozenset[str] = frozenset()  # the replicas whose limits the call is over
 
-    def __init__(self, replicas: Replicas, method: str) -> None:
-        self._replicas = replicas
-        self._method = method
-        self._deadline = None if replicas.timeout is None else time.monotonic() + replicas.timeout
+    # Since the last new byte:
+    _failures = 0
+    _rounds = 0  # in which no replica was busy
+    _max_wait = 0.0
+    _refusers: frozenset[str] = frozenset()
+
+    # In this round:
+    _tries = 0
+    _tried: tuple[str, ...] = ()
+    _round_began = 0.0
+    _search_until = math.inf
+    _obstacle: TensorgenError | None = None  # an error that may pass
+
+    def __init__(self, replicas: Replicas, method: str, deadline: float | None, retry: Retry | None = None) -> None:
+        self._replicas, self._method = replicas, method
+        self._deadline = deadline
+        self._retry = retry or replicas.retry
         self._turn = replicas.next_turn()
 
-    def call(self, request: bytes, hints: Metadata = ()) -> Any:
-        """Starts an attempt on the target whose turn it is."""
+    def call(self, request: bytes) -> Any:
+        """Starts an attempt on the next target."""
         targets = (self._tried and self._untried()) or self._replicas.candidates()
         self._link = self._replicas.link(targets[self._turn % len(targets)])
         self._began = time.monotonic()
+        if not self._tries:
+            self._round_began = self._began
         timeout = None if self._deadline is None else self._deadline - self._began
-        metadata = self._metadata(request) + hints
-        return self._link.method(self._method)(request, timeout=timeout, metadata=metadata or None)
+        return self._link.methods[self._method](request, timeout=timeout, metadata=tuple(self._metadata()) or None)
 
-    def _metadata(self, request: bytes) -> Metadata:
-        token = self._replicas.token.current()
-        metadata: Metadata = () if token is None else (("authorization", f"Bearer {token}"),)
-        if len(request) > LARGE_REQUEST_BYTES:
-            metadata += ((LARGE_REQUEST, "1"),)
+    def _metadata(self) -> Metadata:
+        metadata: Metadata = []
+        if (token := self._replicas.token.current()) is not None:
+            metadata.append(("authorization", f"Bearer {token}"))
         if self._is_insisting:
-            metadata += ((INSIST, "1"),)
+            metadata.append((INSIST, "1"))
+        if self._max_wait and not self._tries:
+            seconds = max(min(self._max_wait, self._time_left() - _ANSWER_SECONDS), 0)
+            metadata.append((MAX_WAIT, str(math.ceil(seconds * 1000))))
+        if avoided := self._avoided():
+            metadata.append((AVOID, " ".join(avoided)))
         return metadata
+
+    def _avoided(self) -> frozenset[str]:
+        return self._too_small
 
     def _untried(self) -> list[str]:
         return [target for target in self._replicas.candidates() if target not in self._tried]
 
-    def delay_after(self, failure: Any, received: int = 0) -> float:
-        """Seconds to wait before the next attempt. Raises the failure as a TensorgenError if there is to be none."""
-        try:
-            return self._delay_after(failure, received)
-        except TensorgenError as error:
-            # Without the frames that hold it. That cycle would keep the caller's frames, and the result, alive.
-            raise error.with_traceback(None) from None
+    def _time_left(self) -> float:
+        return math.inf if self._deadline is None else self._deadline - time.monotonic()
 
-    def _delay_after(self, failure: Any, received: int) -> float:
-        trailers = dict(iter(failure.trailing_metadata() or ()))
-        error = error_from(failure.code(), failure.details() or "", trailers.items())
+    def failure_of(self, exception: BaseException) -> Failure | None:
+        """Returns what an exception of an attempt means, or None if it is not gRPC's doing.
+
+        On a channel that we have closed, grpcio raises ValueError or CancelledError.
+        """
+        if self._link is None or isinstance(exception, TensorgenError):
+            return None
+        if not isinstance(exception, grpc.RpcError):
+            return Failure(Unavailable("the connection was closed")) if self._link.is_closed else None
+        trailers: dict[str, Any] = dict(iter(exception.trailing_metadata() or ()))  # type: ignore[arg-type]
+        error = error_from(exception.code().name, exception.details() or "", trailers)
+        return Failure(error, trailers.get(REPLICA, self._link.target) if REASON_KEY in trailers else None)
+
+    def delay_after(self, failure: Failure, received: int = 0) -> float:
+        """Returns the seconds to wait before the next attempt, or raises if there is to be none.
+
+        Call it outside the `except` block, or gRPC's exception becomes the error's context.
+        """
+        outcome = self._decide(failure, received)
+        if isinstance(outcome, TensorgenError):
+            raise outcome.copy()  # the original is held by frames of the traceback, which would make a cycle
+        return outcome
+
+    def _decide(self, failure: Failure, received: int) -> float | TensorgenError:
+        error, link = failure.error, self._link
+        assert link is not None
         if isinstance(error, DeadlineExceeded):
-            self._replicas.doubt(self._link, is_silent=True)
-            raise DeadlineExceeded(f"timeout={self._replicas.timeout}: {error}", field="timeout") from None
+            self._replicas.mark_suspect(link, is_silent=True)
+            return DeadlineExceeded(f"timeout={self._replicas.timeout}: {error}", field="timeout")
         if isinstance(error, Unauthenticated) and self._replicas.token.current() is None:
-            raise Unauthenticated(f"{error}. {tokens.MISSING}", field=error.field) from None
-        if not isinstance(error, Unavailable) and error.retry_after is None:
-            raise error from None
-        has_advanced, self._received = received > self._received, received
-        self._has_begun |= has_advanced
-        if self._link.is_dropped:
+            return Unauthenticated(f"{error}. {tokens.MISSING}", field=error.field)
+        if not (isinstance(error, Unavailable) or _is_busy(error) or _is_over_a_limit(error)):
+            return error
+        has_advanced = received > self._received
+        self._received = received
+        if link.is_closed:
             if not has_advanced:  # it starts again, and forks that came as often would never let it end
                 fork_gate.ask_for_time(4 * (time.monotonic() - self._began))
             return 0.0
-        if REASON_KEY not in trailers:
-            self._replicas.doubt(self._link, is_silent=False)
+        if isinstance(error, Unavailable) and failure.replica is None:
+            self._replicas.mark_suspect(link, is_silent=False)
+        if error.field == STOPPING:
+            link.renew_soon()
         self._turn += 1
         if has_advanced:
-            self._start_afresh()
+            self._failures, self._rounds, self._max_wait, self._refusers = 0, 0, 0.0, frozenset()
+            self._end_round()
             return 0.0
-        self._failures += 1
-        self._tried += (self._link.target,)
-        if REASON_KEY in trailers:
-            self._refusers |= {trailers.get(REPLICA, self._link.target)}
+        self._note(failure, link.target)
         if self._untried():
             return 0.0
         self._tried = ()
-        return 0.0 if self._searches_on(error) else self._delay_after_round(error)
+        return 0.0 if self._searches_on() else self._after_round(error)
 
-    def _start_afresh(self) -> None:
-        self._failures, self._rounds, self._tried = 0, 0, ()
-        self._refusers, self._search_until = frozenset(), math.inf
+    def _note(self, failure: Failure, target: str) -> None:
+        error, replica = failure
+        self._failures += 1
+        self._tries += 1
+        self._tried += (target,)
+        if replica is not None:
+            self._refusers |= {replica}
+        if _is_over_a_limit(error):
+            self._limit_error = error
+            self._too_small |= {replica} if replica else set()
+        elif error.field != AVOID and not _is_busy(self._obstacle):
+            self._obstacle = error
 
-    def _searches_on(self, error: TensorgenError) -> bool:
+    def _end_round(self) -> None:
+        self._tries, self._tried, self._search_until, self._obstacle = 0, (), math.inf, None
+
+    def _searches_on(self) -> bool:
         now = time.monotonic()
-        if self._rounds or not self._refusers or now < self._replicas.all_refuse_until:
+        is_first_round = not (self._rounds or self._max_wait)
+        if not self._refusers or (self._obstacle and not (is_first_round and now >= self._replicas.all_refuse_until)):
             return False
         self._search_until = min(self._search_until, now + _SEARCH_SECONDS)
-        is_in_time = now < self._search_until and not self._is_too_late(2 * (now - self._began))
-        if is_in_time and self._failures < _SEARCH_TRIES * len(self._refusers):
+        is_in_time = now < self._search_until and self._time_left() > 2 * (now - self._began)
+        if is_in_time and self._tries < _SEARCH_TRIES * len(self._refusers):
             return True
-        self._replicas.all_refuse_until = now + _SEARCH_PAUSE
+        if self._obstacle:
+            self._replicas.all_refuse_until = now + _SEARCH_PAUSE_SECONDS
         return False
 
-    def _delay_after_round(self, error: TensorgenError) -> float:
-        retry, self._is_insisting = self._replicas.retry, True
+    def _after_round(self, last_error: TensorgenError) -> float | TensorgenError:
+        if self._obstacle is None and self._limit_error is not None:
+            return self._limit_error
+        error, retry = self._obstacle or last_error, self._retry
+        self._end_round()
+        self._is_insisting = True
+        if _is_busy(error):
+            return error if retry.rounds == 1 else self._wait_for_room(error)
         self._rounds += 1
-        if error.retry_after is not None and not isinstance(error, Unavailable):  # every replica is busy
-            # To wait is the caller's choice; but a stream that gave up its slot while unread waits to get one back.
-            if not self._has_begun or retry.rounds == 1 or self._is_too_late(error.retry_after):
-                raise error from None
-            self._start_afresh()
-            return error.retry_after * _jitter.uniform(0.75, 1)
         if self._rounds >= retry.rounds:
-            targets = ", ".join(self._replicas.targets)
-            raise Unavailable(f"gave up on {targets} after {self._failures} attempts: {error}", field=error.field)
+            problem = f"gave up on {', '.join(self._replicas.targets)} after {self._failures} attempts: {error}"
+            return self._limit_error or Unavailable(problem, field=error.field)
         delay = min(retry.first_delay * 2.0 ** min(self._rounds - 1, 64), retry.max_delay) * _jitter.uniform(0.75, 1.25)
-        if self._is_too_late(delay):
-            raise Unavailable(f"no time left of timeout={self._replicas.timeout} to try again: {error}") from None
+        if delay >= self._time_left():
+            problem = f"no time left of timeout={self._replicas.timeout} to try again: {error}"
+            return self._limit_error or Unavailable(problem)
         return delay
 
-    def _is_too_late(self, delay: float) -> bool:
-        return self._deadline is not None and time.monotonic() + delay >= self._deadline
+    def _wait_for_room(self, busy: TensorgenError) -> float | TensorgenError:
+        """The next attempt waits in a server's queue. If the last round could not, this also follows the retry hint."""
+        usable = self._time_left() - _ANSWER_SECONDS
+        if usable <= 0:
+            problem = f"every replica was busy until timeout={self._replicas.timeout}: {busy}"
+            return ResourceExhausted(problem, field=busy.field, retry_after=busy.retry_after)
+        hint = (busy.retry_after or 0) * _jitter.uniform(0.5, 1) if self._max_wait else 0.0
+        self._rounds = 0
+        self._max_wait = min(2 * self._max_wait or _FIRST_WAIT_SECONDS, _MAX_WAIT_SECONDS)
+        return min(max(self._round_began + hint - time.monotonic(), 0.0), usable)
+
+
+class Readiness:
+    """The rounds of `wait_until_ready`. Each asks for the devices, which a stopping server refuses."""
+
+    _PAUSE_SECONDS = 0.1
+
+    def __init__(self, replicas: Replicas, timeout: float | None) -> None:
+        self._replicas = replicas
+        self._timeout = timeout or replicas.timeout
+        self._deadline = None if self._timeout is None else time.monotonic() + self._timeout
+
+    def attempts(self) -> Attempts:
+        """Returns the attempts of the next round."""
+        return Attempts(self._replicas, "ListDevices", self._deadline, ONE_ROUND)
+
+    def delay_after(self, error: Unavailable | DeadlineExceeded) -> float:
+        """Returns the seconds until the next round, or raises if the time is up."""
+        if self._deadline is not None and time.monotonic() + self._PAUSE_SECONDS >= self._deadline:
+            cause = str(error).partition(": ")[2]
+            targets = ", ".join(self._replicas.targets)
+            raise Unavailable(f"{targets} was not ready within timeout={self._timeout}: {cause}") from None
+        return self._PAUSE_SECONDS

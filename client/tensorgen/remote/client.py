@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import os
+import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -19,98 +18,113 @@ from tensorgen.api.background import Helpers
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult, Result
-from tensorgen.remote.attempts import Attempts
+from tensorgen.remote.attempts import ONE_ROUND, Attempts, Readiness
+from tensorgen.remote.base import RemoteClient
+from tensorgen.remote.batches import Batches
+from tensorgen.remote.coalescing import PATIENCE_SECONDS, SharedBatch, Ticket, can_coalesce
 from tensorgen.remote.forking import fork_gate
-from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.parts import Part
-from tensorgen.remote.replicas import Replicas
 from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
-from tensorgen.remote.transfer import Transfer, batch_transfers
-from tensorgen.values.arguments import Array
+from tensorgen.remote.transfer import Transfer, list_bytes
+from tensorgen.values.arguments import Array, as_timeout
 from tensorgen.values.eager import runs_eagerly
-from tensorgen.values.errors import TensorgenError
+from tensorgen.values.errors import DeadlineExceeded, ResourceExhausted, TensorgenError, Unavailable
 from tensorgen.values.requests import DeviceInfo, Header, Request
 from tensorgen.wire import decode
 
+_SURELY_ACCEPTED_BYTES = 2**20
 
-@runs_eagerly("__init__", "devices", "close")
-class Client(BaseClient):
+
+@runs_eagerly("devices", "wait_until_ready", "close")
+class Client(RemoteClient, BaseClient):
     """A client of one server, a DNS name or a list of replicas. It is thread-safe, and can be pickled and forked.
 
-    `timeout` bounds each call, in seconds, retries included. `tls` is a `Tls`, or True to trust the public
-    authorities. A broken stream resumes at its offset on the next replica, as `retry` says.
-
-    The bearer token is `token`, or the first line of `token_file`, which is read for each call, or else the variable
-    `TENSORGEN_TOKEN`. A pickle of the client holds `token`.
+    A broken stream resumes at its offset on the next replica, and a call waits while every replica is busy. Small
+    calls that threads make at the same time travel together. The connections close when the client is dropped.
     """
 
-    def __init__(
-        self,
-        target: str | Sequence[str] = "localhost:50051",
-        *,
-        timeout: float | None = None,
-        token: str | None = None,
-        token_file: str | os.PathLike[str] | None = None,
-        tls: Tls | bool | None = None,
-        retry: Retry | None = None,
-    ) -> None:
-        self._replicas = Replicas(target, timeout, token, tls, retry, asynchronous=False, token_file=token_file)
-        self._replicas.check_credentials()
-
-    def _without_secrets(self) -> Client:
-        twin = copy.copy(self)
-        twin._replicas = self._replicas.without_secrets()
-        return twin
+    _is_asynchronous = False
 
     def devices(self) -> list[DeviceInfo]:
-        return decode.devices(_ask(self._attempts("ListDevices"), b""))
+        return decode.devices(_ask(Attempts(self._replicas, "ListDevices", self._replicas.deadline()), b""))
+
+    def wait_until_ready(self, timeout: float | None = None) -> None:
+        readiness = Readiness(self._replicas, as_timeout(timeout))
+        while True:
+            try:
+                _ask(readiness.attempts(), b"")
+                return
+            except (Unavailable, DeadlineExceeded) as error:
+                time.sleep(readiness.delay_after(error))
 
     def close(self) -> None:
-        for channel in self._replicas.release():
-            channel.close()
+        for link in self._replicas.close():
+            fork_gate.close(link.channel)
 
-    def _close_stale(self) -> None:
-        for channel in self._replicas.release_stale():
-            with fork_gate:
-                channel.close()
-
-    def _attempts(self, method: str) -> Attempts:
-        self._close_stale()
-        return Attempts(self._replicas, method)
+    def _check_limits(self, request: Request) -> None:
+        if list_bytes(request) <= _SURELY_ACCEPTED_BYTES:
+            return
+        try:
+            attempts = Attempts(self._replicas, "Fetch", self._replicas.deadline(), ONE_ROUND)
+            _ask(attempts, Transfer.of(request).begin_attempt())
+        except TensorgenError as error:  # a server that is absent or busy now may serve it later
+            if isinstance(error, ResourceExhausted) and error.retry_after is None:
+                raise
 
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
-        result, transfer = Result(request, out), Transfer.of(request)
-        if transfer.is_unary:
-            raw = _ask(self._attempts(transfer.method), transfer.begin_attempt())
-            transfer.store(transfer.accept_whole(raw), result.buffer)
-            return result.finish(), transfer.next_state
+        result, deadline = Result(request, out), self._replicas.deadline()
+        if can_coalesce(request):
+            result.buffer.data[:] = self._fetch_small(request, deadline)
+            return result.finish(), None
+        transfer = Transfer.of(request)
         fill = self._fill_in_parts if is_worth_splitting(transfer, self._replicas) else self._fill
-        next_state = fill(transfer, result.buffer)
+        next_state = fill(transfer, result.buffer, deadline)
         return result.finish(), next_state
+
+    def _fetch_small(self, request: Request, deadline: float | None) -> memoryview:
+        woken: queue.SimpleQueue[None] = queue.SimpleQueue()
+        coalescer, ticket = self._replicas.coalescer(), Ticket(request, functools.partial(woken.put, None))
+        leave = functools.partial(coalescer.leave, ticket)
+        try:
+            if coalescer.join(ticket):
+                with contextlib.suppress(queue.Empty):
+                    woken.get(timeout=PATIENCE_SECONDS)
+            if ticket.data is not None:
+                return ticket.data
+            if coalescer.gather(ticket):
+                with contextlib.suppress(TensorgenError):
+                    batch = SharedBatch(ticket)
+                    _fill(batch.transfer, batch.buffer, Attempts(self._replicas, "Batch", deadline, ONE_ROUND))
+                    return batch.deliver()
+                leave()
+            transfer, attempts = Transfer.of(request), Attempts(self._replicas, "Fetch", deadline)
+            return transfer.accept_whole(_ask(attempts, transfer.begin_attempt(), leave))
+        finally:
+            leave()
 
     def _stream(self, request: Request) -> Stream:
         return Stream(self._chunks(Transfer.of(request)))
 
     def _chunks(self, transfer: Transfer) -> Generator[tuple[Header, Array], None, None]:
-        with contextlib.closing(_receive(transfer, self._attempts(transfer.method))) as messages:
+        attempts = Attempts(self._replicas, transfer.method, self._replicas.deadline())
+        with contextlib.closing(_receive(transfer, attempts)) as messages:
             yield from map(transfer.chunk, messages)
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
-        for first, transfer, buffer in batch_transfers(requests, result):
+        batches, deadline = Batches(requests, result), self._replicas.deadline()
+        for transfer, buffer in batches:
             try:
-                self._fill(transfer, buffer)
+                self._fill(transfer, buffer, deadline)
             except TensorgenError as error:
-                raise (error if error.position is None else error.in_batch(first + error.position)) from None
+                batches.fail(error)
 
-    def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        for data in _receive(transfer, self._attempts(transfer.method)):
-            transfer.store(data, buffer)
+    def _fill(self, transfer: Transfer, buffer: NDArray[np.uint8], deadline: float | None) -> bytes | None:
+        _fill(transfer, buffer, Attempts(self._replicas, transfer.method, deadline))
         return transfer.next_state
 
-    def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8]) -> bytes | None:
-        self._close_stale()
+    def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8], deadline: float | None) -> bytes | None:
         changed = threading.Event()
-        split = Split(transfer, self._replicas, changed.set)
+        split = Split(transfer, self._replicas, deadline, changed.set)
         with contextlib.ExitStack() as stack:
             while not split.is_whole:
                 for part in split.new_parts():
@@ -120,6 +134,11 @@ class Client(BaseClient):
                 changed.wait(LOOK_SECONDS)
                 changed.clear()
         return split.next_state
+
+
+def _fill(transfer: Transfer, buffer: NDArray[np.uint8], attempts: Attempts) -> None:
+    for data in _receive(transfer, attempts):
+        transfer.store(data, buffer)
 
 
 def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
@@ -134,34 +153,41 @@ def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
         part.finish(error)
 
 
-def _ask(attempts: Attempts, request: bytes) -> bytes:
-    """The answer of a unary method."""
+def _ask(attempts: Attempts, request: bytes, on_failure: Callable[[], None] = lambda: None) -> bytes:
+    """Returns the response of a unary method."""
     while True:
         try:
             with fork_gate:
                 answer: bytes = attempts.call(request)
             return answer
-        except grpc.RpcError as failure:
-            time.sleep(attempts.delay_after(failure))
+        except (grpc.RpcError, ValueError) as exception:
+            if (failure := attempts.failure_of(exception)) is None:
+                raise
+        on_failure()
+        time.sleep(attempts.delay_after(failure))
 
 
 def _receive(
     transfer: Transfer, attempts: Attempts, sleep: Callable[[float], object] = time.sleep
 ) -> Generator[memoryview, None, None]:
+    """Yields the data of each message, over as many attempts as it takes."""
     if transfer.is_unary:
         yield transfer.accept_whole(_ask(attempts, transfer.begin_attempt()))
         return
     while True:
         try:
             with fork_gate:
-                answer = attempts.call(transfer.begin_attempt(), transfer.hints)
+                answer = attempts.call(transfer.begin_attempt())
             try:  # with no variable that would keep a message while its reader is away
                 yield from map(transfer.accept, iter(functools.partial(_next_message, answer), None))
             finally:
                 answer.cancel()
             return transfer.check_whole()
-        except grpc.RpcError as failure:
-            sleep(attempts.delay_after(failure, transfer.received))
+        except (grpc.RpcError, ValueError) as exception:
+            if (failure := attempts.failure_of(exception)) is None:
+                raise
+            exception.__traceback__ = None  # it is the call object too, which its own frames hold
+        sleep(attempts.delay_after(failure, transfer.received))
 
 
 def _next_message(answer: Iterator[bytes]) -> bytes | None:

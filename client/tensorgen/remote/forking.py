@@ -1,7 +1,7 @@
 """Using gRPC in a process that was forked from one that had used it.
 
 gRPC survives a fork only with its fork support on, and only with no call open: otherwise the child hangs. So just
-before a fork the blocking clients disconnect. Their calls resume afterwards, as after any broken stream. A call
+before a fork all blocking channels are closed. Their calls resume afterwards, as after any broken stream. A call
 that has had to start again from nothing makes the next fork wait for it.
 
 When its last channel closes, gRPC shuts itself down on a thread of its own, and a fork meanwhile can deadlock either
@@ -35,10 +35,11 @@ def _has_fork_support() -> bool:
         return os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "").lower() in ("1", "true", "yes", "t", "y")
 
 
-class Connected(Protocol):
-    """What has channels."""
+class Connection(Protocol):
+    """What has a blocking channel."""
 
-    def disconnect(self) -> None: ...
+    channel: Any
+    is_closed: bool
 
 
 class _ForkGate:
@@ -48,7 +49,7 @@ class _ForkGate:
         self._lock = threading.RLock()
         self._inside: set[int] = set()
         self._wanted_until: dict[int, float] = {}  # by thread
-        self.clients: weakref.WeakSet[Connected] = weakref.WeakSet()
+        self._open: dict[grpc.Channel, weakref.ref[Connection]] = {}
         self._idle_channels: dict[int, grpc.Channel] = {}  # by process
         self._is_doomed = False
 
@@ -58,6 +59,20 @@ class _ForkGate:
 
     def __exit__(self, *exc_info: object) -> None:
         self._inside.discard(threading.get_ident())
+
+    def add(self, connection: Connection) -> None:
+        """Has the connection's channel closed before a fork, or as soon as nothing refers to the connection."""
+        with self._lock:
+            self._open[connection.channel] = weakref.ref(connection)
+        weakref.finalize(connection, self.close, connection.channel).atexit = False
+
+    def close(self, channel: grpc.Channel) -> None:
+        """Closes a blocking channel, unless it is closed already."""
+        with self._lock:
+            if (reference := self._open.pop(channel, None)) is not None:
+                if (connection := reference()) is not None:
+                    connection.is_closed = True
+                channel.close()
 
     def ask_for_time(self, seconds: float) -> None:
         """Until these have passed, a fork waits for the calling thread to leave gRPC."""
@@ -81,8 +96,8 @@ class _ForkGate:
         self._wait_for_threads()
         while any(time.monotonic() < until for thread, until in self._wanted_until.items() if thread in self._inside):
             time.sleep(0.001)
-        for client in list(self.clients):
-            client.disconnect()
+        for channel in list(self._open):
+            self.close(channel)
         self._wait_for_threads()
 
     def _wait_for_threads(self) -> None:

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import ipaddress
 import json
 import re
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import grpc
 
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.options import Tls
-from tensorgen.wire.schema import ANNOUNCING_AGENT, MOVING_AGENT, SERVICE, UNARY
+from tensorgen.wire.schema import REQUESTS, SDK_AGENT, SERVICE, UNARY
 
-HEALTH = "grpc.health.v1.Health"
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+
+_RENEWAL_SECONDS = 30.0
+"""gRPC resolves a name again only when a connection ends. A channel is replaced at this age to find new replicas."""
+MIN_AGE_SECONDS = 1.0
+"""A channel is replaced no sooner, however many calls fail on it."""
 
 _PROBE_SECONDS = 10
 
@@ -37,7 +46,7 @@ _OPTIONS = (
     ("grpc.enable_retries", 1),  # with no policy, only of a call that a closing connection never delivered
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_channelz", 0),  # which would count every call
-    ("grpc.primary_user_agent", f"{ANNOUNCING_AGENT} {MOVING_AGENT}"),
+    ("grpc.primary_user_agent", SDK_AGENT),
 )
 
 
@@ -53,15 +62,22 @@ def is_loopback(address: str) -> bool:
 
 
 class Link:
-    """Its methods take and return serialised messages."""
+    """A gRPC channel, whose `methods` take and return serialised messages. It closes when nothing refers to it."""
 
-    is_dropped = False
+    is_closed = False
     """Whether we closed it ourselves."""
-    _probe: Any = None
+    is_probing = False
+    """Whether it has yet to answer a probe."""
+    has_answered = False
+    """Whether it answered the last probe."""
+    successor: Link | None = None
+    """A new channel to the same target, which takes over once it has answered."""
 
     def __init__(self, target: str, tls: Tls | None, asynchronous: bool) -> None:
         fork_gate.before_connecting()
-        self.target, self._methods = target, dict[str, Callable[..., Any]]()
+        self.target, self._asynchronous = target, asynchronous
+        self.opened_at = time.monotonic()
+        self.renew_at = self.opened_at + _RENEWAL_SECONDS
         options: list[tuple[str, Any]] = list(_OPTIONS)
         if is_loopback(target):
             options.append(("grpc.enable_http_proxy", 0))
@@ -75,21 +91,46 @@ class Link:
             self.channel = api.insecure_channel(target, options)
         else:
             self.channel = api.secure_channel(target, tls.credentials(), options)
+        self.methods: dict[str, Callable[..., Any]] = {HEALTH_CHECK: self.channel.unary_unary(HEALTH_CHECK)}
+        for name in REQUESTS:
+            make = self.channel.unary_unary if name in UNARY else self.channel.unary_stream
+            self.methods[name] = make(f"/{SERVICE}/{name}", _registered_method=True)
+        if not asynchronous:  # grpcio closes an asyncio channel that is dropped, but not a blocking one
+            fork_gate.add(self)
 
-    def method(self, name: str, service: str = SERVICE) -> Callable[..., Any]:
-        """One of ours, or a unary one of another service."""
-        if (method := self._methods.get(name)) is None:
-            make = self.channel.unary_unary if name in UNARY or service != SERVICE else self.channel.unary_stream
-            method = self._methods[name] = make(f"/{service}/{name}", _registered_method=True)
-        return method
-
-    @property
-    def is_suspect(self) -> bool:
-        """Whether it has yet to answer a probe."""
-        return self._probe is not None and not self._probe.done()
+    def renew_soon(self) -> None:
+        """Has the name resolved again, since a replica behind it is stopping."""
+        self.renew_at = min(self.renew_at, self.opened_at + MIN_AGE_SECONDS)
 
     def probe(self) -> None:
         """Asks for any answer, and does not wait for it."""
-        if not self.is_suspect:
-            check = self.method("Check", HEALTH)
-            self._probe = getattr(check, "future", check)(b"", timeout=_PROBE_SECONDS, wait_for_ready=True)
+        if self.is_probing:
+            return
+        self.is_probing = True
+        if self._asynchronous:
+            self._probing = asyncio.ensure_future(self._probe_in_task())
+            return
+        try:
+            threading.Thread(target=self._probe_in_thread, name="tensorgen-probe", daemon=True).start()
+        except RuntimeError:  # the interpreter is shutting down
+            self.is_probing = False
+
+    def _probe_in_thread(self) -> None:
+        with self._recording_probe(), fork_gate:
+            self.methods[HEALTH_CHECK](b"", timeout=_PROBE_SECONDS, wait_for_ready=True)
+
+    async def _probe_in_task(self) -> None:
+        with self._recording_probe():
+            await self.methods[HEALTH_CHECK](b"", timeout=_PROBE_SECONDS, wait_for_ready=True)
+
+    @contextlib.contextmanager
+    def _recording_probe(self) -> Iterator[None]:
+        try:
+            yield
+            self.has_answered = True
+        except grpc.RpcError as failure:  # a proxy that does not route health checks has answered too
+            self.has_answered = failure.code().name not in ("DEADLINE_EXCEEDED", "UNAVAILABLE", "CANCELLED")
+        except (ValueError, grpc.aio.UsageError):  # the channel was closed first
+            pass
+        finally:
+            self.is_probing = False

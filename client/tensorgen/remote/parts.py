@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tensorgen.remote.attempts import Attempts, Metadata
+from tensorgen.remote.attempts import Attempts, Failure, Metadata
 from tensorgen.remote.replicas import Replicas
 from tensorgen.remote.transfer import Transfer
 from tensorgen.values.errors import TensorgenError, Unavailable
 from tensorgen.values.requests import CHUNK_BYTES
-from tensorgen.wire.schema import AVOID, REPLICA, UNTIL
+from tensorgen.wire.schema import REPLICA, UNTIL
 
 _TRIES_PER_REPLICA = 3
 """How often a part may reach a replica that has another, before it concludes that no replica is free."""
@@ -41,17 +41,13 @@ class Part(Attempts):
         turn: int | None,
         taken: Callable[[], Iterable[str]],
         notify: Callable[[], None],
-        has_begun: bool,
     ) -> None:
-        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end.
-
-        Once the fetch `has_begun` to arrive, a part waits for a slot as a stream that resumes does.
-        """
-        super().__init__(replicas, transfer.method)
-        self.transfer, self._deadline, self._taken, self._notify = transfer, deadline, taken, notify
+        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end."""
+        super().__init__(replicas, transfer.method, deadline)
+        self.transfer, self._taken, self._notify = transfer, taken, notify
         self._turn = self._turn if turn is None else turn
         self.start = self.position = self._received = transfer.received
-        self.end, self._has_begun = transfer.until, has_begun
+        self.end = transfer.until
         self._opened = self._heard = time.monotonic()
         self.stopped = threading.Event()
 
@@ -59,7 +55,8 @@ class Part(Attempts):
     def turn(self) -> int:
         """With which another part would go to the same target."""
         candidates = list(self._replicas.candidates())
-        return candidates.index(self._link.target) if self._link.target in candidates else self._turn
+        target = self._link and self._link.target
+        return candidates.index(target) if target in candidates else self._turn
 
     @property
     def left(self) -> int:
@@ -74,14 +71,17 @@ class Part(Attempts):
             return ceiling
         return min(max(self.position - self.start, CHUNK_BYTES) / max(self._heard - self._opened, 1e-6), ceiling)
 
-    def call(self, request: bytes, hints: Metadata = ()) -> Any:
-        self.answer = super().call(request, hints)
+    def call(self, request: bytes) -> Any:
+        self.answer = super().call(request)
         if self.stopped.is_set():
             self.answer.cancel()
         return self.answer
 
-    def _metadata(self, request: bytes) -> Metadata:
-        return (*super()._metadata(request), (UNTIL, str(self.transfer.until)), (AVOID, " ".join(self._taken())))
+    def _metadata(self) -> Metadata:
+        return [*super()._metadata(), (UNTIL, str(self.transfer.until))]
+
+    def _avoided(self) -> frozenset[str]:
+        return super()._avoided().union(self._taken())
 
     def advance(self, headers: Iterable[tuple[str, Any]] | None) -> bool:
         """Counts what has been stored, and says whether to read on: for more bytes, or for the call's status."""
@@ -110,15 +110,15 @@ class Part(Attempts):
         if self.answer is not None:
             self.answer.cancel()
 
-    def delay_after(self, failure: Any, received: int = 0) -> float:
+    def _decide(self, failure: Failure, received: int) -> float | TensorgenError:
         self.replica = ""
         if self.stopped.is_set():
-            raise Unavailable("others have fetched this part")
-        return super().delay_after(failure, received)
+            return Unavailable("others have fetched this part")
+        outcome = super()._decide(failure, received)
+        has_searched = self._failures >= max(_TRIES_PER_REPLICA * len(self._refusers), 1) and not self._tried
+        if has_searched and any(self._taken()) and not isinstance(outcome, TensorgenError):
+            return failure.error  # which leaves the bytes to a replica that is sending
+        return outcome
 
-    def _searches_on(self, error: TensorgenError) -> bool:
-        if not any(self._taken()):
-            return super()._searches_on(error)
-        if self._failures >= _TRIES_PER_REPLICA * len(self._refusers):
-            raise error from None  # and leave the bytes to a replica that is sending
-        return True
+    def _searches_on(self) -> bool:
+        return any(self._taken()) or super()._searches_on()

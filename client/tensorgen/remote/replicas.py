@@ -1,4 +1,4 @@
-"""The channels to a client's replicas, and whose turn it is."""
+"""The channels to a client's replicas, and the order in which calls try them."""
 
 from __future__ import annotations
 
@@ -16,26 +16,25 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tensorgen.arrays.memory import keep_freed_buffers
+from tensorgen.remote.coalescing import Coalescer
 from tensorgen.remote.forking import fork_gate, inherited
-from tensorgen.remote.links import Link
+from tensorgen.remote.links import MIN_AGE_SECONDS, Link
 from tensorgen.remote.options import Retry, Tls
 from tensorgen.remote.tokens import TokenSource
-from tensorgen.values.arguments import as_number, as_seconds
+from tensorgen.values.arguments import as_timeout
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 
 _Loop: TypeAlias = asyncio.AbstractEventLoop | None
-
-_RENEWAL_SECONDS = 1.0
-"""A link is replaced at most this often, however many calls run out of time."""
 
 
 class Replicas:
     """A client's settings, and links that are opened on first use in each process and event loop."""
 
     all_refuse_until = 0.0
-    """Until then, calls do not search behind the targets for a replica with room: one has just done so in vain."""
+    """Until then, calls do not search behind the targets for a replica with room: a search has just failed."""
     width = 0, 0.0
     """How many replicas the last fetch in parts found, and until when to go by that."""
+    _replaced_at = -math.inf
 
     def __init__(
         self,
@@ -52,22 +51,19 @@ class Replicas:
             raise InvalidArgument.about("target", target, "'host:port', or a list of them")
         if any(re.match(r"https?://", t) for t in targets):
             raise InvalidArgument.about("target", target, "'host:port' with no http://; tls= turns TLS on")
-        if timeout is not None and as_number("timeout", timeout) <= 0:
-            raise InvalidArgument.about("timeout", timeout, "more than 0 seconds, or None")
         if not isinstance(tls, (Tls, bool, type(None))):
             raise InvalidArgument.about("tls", type(tls), "tensorgen.Tls(...), True or None")
         if not isinstance(retry, (Retry, type(None))):
             raise InvalidArgument.about("retry", retry, "tensorgen.Retry(...) or None")
         self.targets = tuple(targets)
-        self.timeout = None if timeout is None else as_seconds("timeout", timeout)
+        self.timeout = as_timeout(timeout)
         self.retry = retry or Retry()
         self.token = TokenSource(token, token_file)
         self._tls = Tls() if tls is True else tls or None
         self._arguments = (self.targets, timeout, token, tls, retry, asynchronous, self.token.file)
         self._asynchronous = asynchronous
         self._closed = False
-        self._links: dict[tuple[_Loop, str], Link] = {}
-        self._retired: list[tuple[weakref.ref[Link], Any]] = []  # with their channels, which calls may still be using
+        self._all_links: weakref.WeakSet[Link] = weakref.WeakSet()
         self._start_in_this_process()
         keep_freed_buffers()
 
@@ -86,11 +82,12 @@ class Replicas:
         return Replicas(self.targets, self.timeout, None, tls, self.retry, self._asynchronous, self.token.file)
 
     def _start_in_this_process(self) -> None:
-        inherited.extend([*self._links.values(), *self._retired])
+        inherited.extend(self._all_links)
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._links, self._retired = {}, []
-        self._renewed = dict.fromkeys(self.targets, -math.inf)
+        self._links: dict[tuple[_Loop, str], Link] = {}  # those for new calls
+        self._all_links = weakref.WeakSet()
+        self._coalescers: dict[_Loop, Coalescer] = {}
         self._turns = itertools.count(random.SystemRandom().randrange(len(self.targets)))
 
     def _check_process(self) -> None:
@@ -101,80 +98,86 @@ class Replicas:
         self._check_process()
         return asyncio.get_running_loop() if self._asynchronous else None
 
+    def deadline(self) -> float | None:
+        """Returns the time by which a call that starts now must end."""
+        return None if self.timeout is None else time.monotonic() + self.timeout
+
     def next_turn(self) -> int:
-        """Which of the candidates a new call tries first."""
+        """Returns which of the candidates a new call tries first."""
         return next(self._turns)
 
+    def coalescer(self) -> Coalescer:
+        """Returns the one for this process and event loop."""
+        loop = self._loop()
+        return self._coalescers.get(loop) or self._coalescers.setdefault(loop, Coalescer(len(self.targets)))
+
     def candidates(self) -> Sequence[str]:
-        """The targets that are not suspect, or else all."""
+        """Returns the targets that are not suspect, or else all."""
         if len(self.targets) == 1:
             return self.targets
         loop = self._loop()
         links = [(target, self._links.get((loop, target))) for target in self.targets]
-        return [target for target, link in links if link is None or not link.is_suspect] or self.targets
+        return [target for target, link in links if link is None or not link.is_probing] or self.targets
 
     def link(self, target: str) -> Link:
-        """The link for new calls to a target."""
+        """Returns the link for new calls to a target. One that is replaced closes when its last call has ended."""
         key = self._loop(), target
-        if (link := self._links.get(key)) is None:
-            with self._lock:
-                if self._closed:
-                    raise TensorgenError("this client is closed")
-                if not self._asynchronous:
-                    fork_gate.clients.add(self)
-                link = self._links.get(key) or self._links.setdefault(key, self._connect(target))
-        return link
+        link = self._links.get(key)
+        if link is not None and not link.is_closed and time.monotonic() < link.renew_at:
+            return link
+        with self._lock:
+            if self._closed:
+                raise TensorgenError("this client is closed")
+            self._forget_ended_loops()
+            link = self._links.get(key)
+            link = self._links[key] = self._connect(target) if link is None or link.is_closed else self._renew(link)
+            return link
 
     def _connect(self, target: str) -> Link:
-        return Link(target, self._tls, self._asynchronous)
+        link = Link(target, self._tls, self._asynchronous)
+        self._all_links.add(link)
+        return link
 
-    def doubt(self, link: Link, is_silent: bool) -> None:
+    def _renew(self, link: Link) -> Link:
+        """Returns the link's successor once that has answered. So an outage of the DNS costs no working channel."""
+        now, successor = time.monotonic(), link.successor
+        if successor is not None and successor.has_answered and not successor.is_closed:
+            return successor
+        if now >= link.renew_at and (successor is None or not successor.is_probing):
+            with contextlib.suppress(InvalidArgument):  # a TLS file that is being replaced
+                link.successor = self._connect(link.target)
+                link.successor.probe()
+            if link.successor is None or successor is not None:
+                link.renew_at = now + MIN_AGE_SECONDS
+        return link
+
+    def _forget_ended_loops(self) -> None:
+        for loop, target in list(self._links):
+            if loop is not None and loop.is_closed():
+                del self._links[loop, target]
+                self._coalescers.pop(loop, None)
+
+    def mark_suspect(self, link: Link, is_silent: bool) -> None:
         """Passes over a target whose call broke or ran out of time, until it answers.
 
         gRPC cannot be told to leave one address of a name, but a new channel uses none that does not answer.
         """
-        key, now = (self._loop(), link.target), time.monotonic()
+        key = self._loop(), link.target
         with fork_gate, self._lock:
             if self._links.get(key) is not link:
                 return
-            with contextlib.suppress(InvalidArgument):  # a file that is being replaced
+            with contextlib.suppress(InvalidArgument):  # a TLS file that is being replaced
                 is_outdated = self._tls is not None and self._tls.read() != link.pems
-                if (is_silent or is_outdated) and now > self._renewed[link.target] + _RENEWAL_SECONDS:
-                    self._links[key], self._renewed[link.target] = self._connect(link.target), now
-                    self._retired.append((weakref.ref(link), link.channel))
+                if (is_silent or is_outdated) and time.monotonic() > self._replaced_at + MIN_AGE_SECONDS:
+                    self._links[key], self._replaced_at = self._connect(link.target), time.monotonic()
             if len(self.targets) > 1:
                 self._links[key].probe()
 
-    def disconnect(self) -> None:
-        """Closes blocking channels. They open again when needed."""
-        for channel in self._take_channels():
-            channel.close()
-
-    def release(self) -> list[Any]:
-        """Refuses further calls, and hands over the channels to be closed."""
-        self._closed = True
-        return self._take_channels()
-
-    def release_stale(self) -> list[Any]:
-        """Hands over, to be closed, the channels of ended event loops and of retired links that no call uses.
-
-        Every call asks, so it looks for ended loops only once there are more links than one loop can have.
-        """
-        if not self._retired and len(self._links) <= len(self.targets):
-            return []
+    def close(self) -> list[Link]:
+        """Refuses further calls, and hands over the links to be closed."""
         self._check_process()
         with self._lock:
-            ended = [(loop, target) for loop, target in self._links if loop is not None and loop.is_closed()]
-            unused = [channel for link, channel in self._retired if link() is None]
-            self._retired = [(link, channel) for link, channel in self._retired if channel not in unused]
-            return [*unused, *(self._links.pop(key).channel for key in ended)]
-
-    def _take_channels(self) -> list[Any]:
-        self._check_process()
-        with self._lock:
-            links = [*self._links.values(), *(link() for link, _ in self._retired)]
-            channels = [*(link.channel for link in self._links.values()), *(channel for _, channel in self._retired)]
-            for link in filter(None, links):
-                link.is_dropped = True
-            self._links, self._retired = {}, []
-        return channels
+            self._closed = True
+            links = list(self._all_links)
+            self._links.clear()
+        return links

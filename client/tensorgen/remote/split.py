@@ -7,7 +7,6 @@ after another tries for a part on a new one, until that fails.
 
 from __future__ import annotations
 
-import copy
 import itertools
 import time
 from collections.abc import Callable
@@ -49,13 +48,15 @@ class _Lane(NamedTuple):
 class Split:
     """Its user starts what `new_parts` gives until `is_whole`, and then stops the parts that are left."""
 
-    def __init__(self, transfer: Transfer, replicas: Replicas, notify: Callable[[], None]) -> None:
+    def __init__(
+        self, transfer: Transfer, replicas: Replicas, deadline: float | None, notify: Callable[[], None]
+    ) -> None:
         self._transfer, self._replicas, self._notify = transfer, replicas, notify
-        self._deadline = None if replicas.timeout is None else time.monotonic() + replicas.timeout
+        self._deadline = deadline
         self._parts: list[Part] = []
         self._running: list[Part] = []
         self._free: list[_Lane] = []
-        self._error: BaseException | None = None
+        self._error: TensorgenError | None = None
         self._seen: set[str] = set()
         self._width, self._recount_at = replicas.width
         self._is_counting = False
@@ -83,7 +84,7 @@ class Split:
         self._count()
         if not self._running and not self.is_whole:
             assert self._error is not None
-            raise copy.copy(self._error)  # or its frames, which reach the result, would be in a cycle
+            raise self._error.copy()  # or its frames, which reach the result, would be in a cycle
         return [part for part in self._running if part not in before]
 
     def _share_equally(self) -> None:
@@ -95,8 +96,7 @@ class Split:
             self._parts.append(self._start(start, end, turn))
 
     def _start(self, start: int, end: int, turn: int | None) -> Part:
-        transfer, has_begun = self._transfer.part(start, end), any(part.position > part.start for part in self._parts)
-        part = Part(self._replicas, transfer, self._deadline, turn, self._taken, self._notify, has_begun)
+        part = Part(self._replicas, self._transfer.part(start, end), self._deadline, turn, self._taken, self._notify)
         self._running = [*self._running, part]
         return part
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorgen.arrays.results import BatchResult
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import Array, Number
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import ProtocolError, Unsupported
+from tensorgen.values.errors import ProtocolError
 from tensorgen.values.recipes import Recipe
-from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, MAX_BATCH, STATE_VERSION, Header, Request
+from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
-from tensorgen.wire.headers import header_of
-from tensorgen.wire.schema import ONE_MESSAGE
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
@@ -25,10 +22,14 @@ _UNARY_BYTES = 256 * 2**10
 _SPLIT_BYTES, _RESULT_PER_REQUEST = 16 * 2**20, 64
 """A result is fetched in parts only from this size, and if it is so many times its request, which each part repeats."""
 
-_USUAL_DEVICE = "cpu"
+_NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.UINT16, DType.INT32, DType.UINT32
 
-_NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32
-"""Those that every release of the server has."""
+
+def list_bytes(request: Request) -> int:
+    """Returns the size of a request's indices, weights and sizes. The rest of it is small."""
+    recipe, indices = request.recipe, request.selection.indices
+    count = len(getattr(recipe, "weights", ())) + len(getattr(recipe, "sizes", ()))
+    return 8 * (count if indices is None else count + indices.size)
 
 
 def _holds(dtype: DType, values: Sequence[Number]) -> bool:
@@ -62,8 +63,6 @@ class Transfer:
     ) -> None:
         self.method, self._message = method, message
         self.is_unary = method == "Fetch"
-        self.hints = (ONE_MESSAGE,) if method == "Batch" and total <= _UNARY_BYTES else ()
-        """The metadata that goes with its request."""
         self._described = described  # the request that each header must describe
         self.total = self.until = total
         """The bytes of the result, and the offset at which the server may end this transfer."""
@@ -77,6 +76,11 @@ class Transfer:
             return cls("Fetch", encode.fetch_request(request), (request,), nbytes, request)
         sent = request._replace(recipe=_narrowest(request.recipe))
         return cls(sent.recipe.rpc, encode.stream_request(sent), (sent,), sent.nbytes, request)
+
+    @classmethod
+    def of_batch(cls, requests: Sequence[Request], total: int) -> Transfer:
+        """The transfer of several tensors, which take `total` bytes with their padding."""
+        return cls("Batch", *encode.batch_request(requests), total)
 
     @property
     def can_split(self) -> bool:
@@ -105,9 +109,6 @@ class Transfer:
     def accept(self, raw: bytes) -> memoryview:
         """Checks a message and returns its data, which ends at `received`."""
         likely = min(self.total - self.received, CHUNK_BYTES)
-        if self._device is None and self._wanted.state is None and (start := self._usual_start(raw, likely)):
-            self._device, self.received = _USUAL_DEVICE, self.received + likely
-            return memoryview(raw)[start:]
         if self.method == "Batch":
             batch, data = frames.parse(pb.BatchResponse, raw, likely)
             self._accept(batch.headers, batch.offset, len(data))
@@ -119,15 +120,6 @@ class Transfer:
                 raise ProtocolError(f"the server sent a generator state of version {message.next_state.version}")
             self.next_state = message.next_state.position
         return data
-
-    def _usual_start(self, raw: bytes, nbytes: int) -> int:
-        """Where the data starts in a first message that is framed byte for byte as our own server would; else 0.
-
-        To make that frame and compare it is much quicker than to parse and check it.
-        """
-        headers = [header_of(each, getattr(each.recipe, "seed", None), _USUAL_DEVICE) for each in self._described]
-        prefix = frames.prefix(headers, self.received, nbytes)
-        return len(prefix) if len(raw) == len(prefix) + nbytes and raw.startswith(prefix) else 0
 
     def _accept(self, headers: Sequence[pb.TensorHeader], offset: int, nbytes: int) -> None:
         if self._device is None:
@@ -156,9 +148,7 @@ class Transfer:
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
         """Copies the data just accepted to its place in the result."""
         sent, wanted, start = self._described[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
-        if self.is_unary:
-            buffer.data[start : self.received] = data
-        elif sent is wanted:  # NumPy lets other threads run meanwhile
+        if sent is wanted:  # NumPy lets other threads run meanwhile
             buffer[start : self.received] = np.frombuffer(data, np.uint8)
         else:
             place = slice(start // sent.itemsize, self.received // sent.itemsize)
@@ -174,20 +164,8 @@ class Transfer:
             raise ProtocolError(f"the server sent {len(headers)} headers where {len(self._described)} were due")
         for header, request in zip(headers, self._described, strict=True):
             recipe = request.recipe
-            got = (header.dtype, tuple(header.shape[:]), header.seed, header.total_bytes)
-            due = (recipe.dtype.code, request.selection.shape, getattr(recipe, "seed", 0), request.nbytes)
+            got = (header.dtype, tuple(header.shape[:]), header.seed, header.total_bytes, header.inverse)
+            seed, inverse = getattr(recipe, "seed", 0), getattr(recipe, "inverse", False)
+            due = (recipe.dtype.code, request.selection.shape, seed, request.nbytes, inverse)
             if got != due:
-                raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes) {got} where {due} was due")
-            if header.inverse != getattr(recipe, "inverse", False):
-                raise Unsupported("the server has no inverse shuffles: is it older than this SDK?", field="inverse")
-
-
-def batch_transfers(
-    requests: Sequence[Request], result: BatchResult
-) -> Iterator[tuple[int, Transfer, NDArray[np.uint8]]]:
-    """The calls that a batch takes: the position of each one's first tensor, its transfer and its buffer."""
-    for first in range(0, len(requests), MAX_BATCH):
-        part = requests[first : first + MAX_BATCH]
-        buffer = result.buffer[result.offsets[first] : result.offsets[first + len(part)]]
-        message, described = encode.batch_request(part)
-        yield first, Transfer("Batch", message, described, buffer.size), buffer
+                raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes, inverse) {got}, not {due}")

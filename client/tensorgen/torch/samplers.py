@@ -16,9 +16,10 @@ from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.base import BaseSampler, as_client
 from tensorgen.api.sampler.shuffles import ShuffleSampler
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_flag, as_uint64, as_whole
-from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted, Unsupported
 from tensorgen.values.numbers import Numbers, as_weights
-from tensorgen.values.recipes import Mixture
+from tensorgen.values.recipes import Choice, Mixture
+from tensorgen.values.requests import Request
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -248,11 +249,26 @@ class WeightedSampler(_Weighted):
     ) -> None:
         self.weights = as_weights(weights)
         super().__init__(num_samples, num_replicas, rank, seed, drop_last, pad, client)
+        self._check_server_takes(self.weights)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, as_weights(value) if name == "weights" else value)
+        if name == "weights":
+            value = as_weights(value)
+            if "_client" in vars(self):
+                self._check_server_takes(value)
+        super().__setattr__(name, value)
         if name == "weights" and self._progress is not None:
             self._progress.mark_stale()
+
+    def _check_server_takes(self, weights: Numbers) -> None:
+        try:
+            self._client._check_limits(Request.of(Choice(0, weights, seed=0)))
+        except ResourceExhausted as error:
+            raise ResourceExhausted(
+                f"the server does not take {len(weights):,} weights ({error}). Leave out client=, which draws the same "
+                "indices in this process, or raise that limit: a request has 8 bytes for each weight",
+                field=error.field,
+            ) from None
 
     def _indices(self, epoch: int, positions: range) -> Array:
         return self._client.choice(self.n, self.weights, seed=self.seed, stream=epoch, select=positions)

@@ -59,6 +59,13 @@ def as_seconds(field: str, value: object) -> float:
     return min(number, _FOR_EVER)
 
 
+def as_timeout(value: object) -> float | None:
+    """Seconds above 0, or None."""
+    if value is not None and as_number("timeout", value) <= 0:
+        raise InvalidArgument.about("timeout", value, "more than 0 seconds, or None")
+    return None if value is None else as_seconds("timeout", value)
+
+
 def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS) -> int:
     """A whole number in a range: 1e6 is one, 2.5 is not."""
     if type(value) is int and least <= value <= most:

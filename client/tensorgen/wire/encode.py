@@ -1,96 +1,101 @@
-"""Values to messages. Requests are joined from the bytes of their fields."""
+"""Values to protobuf messages."""
 
 from __future__ import annotations
 
-import functools
-import struct
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.dtypes import DType
 from tensorgen.values.positions import checksum
-from tensorgen.values.profiles import Gpu, Profile
-from tensorgen.values.recipes import RandomRecipe, Recipe
+from tensorgen.values.recipes import RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis, Selection
-from tensorgen.wire.recipes import CODECS, packed
+from tensorgen.wire.recipes import CODECS, write_list
 from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES, REQUESTS
-from tensorgen.wire.writers import Writers
-
-_METHODS = {method: Writers(kind) for method, kind in REQUESTS.items()}
-_FETCH, _BATCH, _ITEM = _METHODS["Fetch"], _METHODS["Batch"], Writers(pb.BatchItem)
-_SELECTION, _AXIS, _SLICE, _LIST = map(Writers, (pb.Selection, pb.AxisSelection, pb.Slice, pb.IndexList))
-_GPU, _STATE = Writers(pb.Gpu), Writers(pb.GeneratorState)
-
-_unseeded: dict[Hashable, bytes] = {}
-"""The serialised recipes of earlier batches, by their family."""
-
-_REMEMBERED, _LONGEST_REMEMBERED = 4096, 256
 
 
-def stream_request(request: Request, unseeded: bytes = b"") -> bytes:
-    """The message of its operation's method. `unseeded` is its recipe's part of that, if known."""
-    recipe, selection, device, state = request
-    fields = _METHODS[recipe.rpc]
-    parts = [unseeded or _recipe(recipe)]
-    if isinstance(recipe, RandomRecipe):
-        parts += fields.seed(recipe.seed), fields.stream(recipe.stream)
-    if selection.axes or selection.indices is not None:
-        parts.append(fields.selection(_selection(selection, recipe.shape)))
-    if device:
-        parts.append(fields.device(device))
-    if state is not None:
-        parts.append(fields.generator(generator_state(state, has_checksum=False)))
-    return b"".join(parts)
-
-
-def generator_state(position: bytes, has_checksum: bool) -> bytes:
-    """The GeneratorState. A request needs no checksum, since the SDK checks a saved state as it loads it."""
-    state = _STATE.version(STATE_VERSION) + _STATE.position(position)
-    return state + _STATE.checksum(checksum(position)) if has_checksum else state
+def stream_request(request: Request) -> bytes:
+    """Returns the request of the operation's own method."""
+    message = REQUESTS[request.recipe.rpc]()
+    _write(request, message)
+    serialised: bytes = message.SerializeToString()
+    return serialised
 
 
 def fetch_request(request: Request) -> bytes:
-    """The FetchRequest."""
-    return _FETCH.named[request.recipe.operation](stream_request(request))
+    """Returns the FetchRequest."""
+    holder = pb.FetchRequest()
+    _write(request, getattr(holder, request.recipe.operation))
+    return holder.SerializeToString()
 
 
 def resumed(method: str, message: bytes, offset: int) -> bytes:
-    """A streaming method's message, for the result from this offset on."""
-    return message + _METHODS[method].offset(offset)
+    """Returns a request that had no offset with this one. Protobuf merges messages that are concatenated."""
+    addition: bytes = REQUESTS[method](offset=offset).SerializeToString()
+    return message + addition
 
 
-def _recipe(recipe: Recipe) -> bytes:
-    """All but its seed and stream."""
-    fields = _METHODS[recipe.rpc]
-    own = CODECS[recipe.operation].write(fields, recipe)
-    return b"".join(own) + _types(fields, recipe.dtype, recipe.profile, recipe.gpu)
+def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
+    """Returns the BatchRequest, and the first request of each of its items.
+
+    Neighbours that differ only in seed and stream share an item, which the server checks once.
+    """
+    groups: list[list[Any]] = []
+    last_family: Hashable = None
+    for request in requests:
+        family = request.family()
+        if family is None or family != last_family:
+            groups.append([])
+        groups[-1].append(request)
+        last_family = family
+    batch = pb.BatchRequest()
+    for group in groups:
+        item = batch.items.add()
+        _write(group[0], getattr(item, group[0].recipe.operation))
+        if len(group) > 1:
+            item.seeds.extend([member.recipe.seed for member in group])
+            item.streams.extend([member.recipe.stream for member in group])
+    return batch.SerializeToString(), [group[0] for group in groups]
 
 
-@functools.lru_cache(maxsize=256)
-def _types(fields: Writers, dtype: DType, profile: Profile, gpu: Gpu | None) -> bytes:
-    card = b"" if gpu is None else fields.gpu(_GPU.sm_count(gpu.sm_count) + _GPU.threads_per_sm(gpu.threads_per_sm))
-    return fields.dtype(dtype.code) + fields.profile(PROFILES[profile]) + card
+def _write(request: Request, message: Any) -> None:
+    recipe, selection, device, state = request
+    CODECS[recipe.operation].write(recipe, message)
+    message.dtype = DTYPES[recipe.dtype]
+    message.profile = PROFILES[recipe.profile]
+    if recipe.gpu is not None:
+        message.gpu.sm_count = recipe.gpu.sm_count
+        message.gpu.threads_per_sm = recipe.gpu.threads_per_sm
+    if isinstance(recipe, RandomRecipe):
+        message.seed = recipe.seed
+        message.stream = recipe.stream
+    if selection.axes or selection.indices is not None:
+        _write_selection(selection, recipe.shape, message.selection)
+    if device:
+        message.device = device
+    if state is not None:  # with no checksum, since the SDK checks a saved state as it loads it
+        message.generator.version = STATE_VERSION
+        message.generator.position = state
 
 
-def _selection(selection: Selection, shape: tuple[int, ...]) -> bytes:
-    if selection.indices is None:
-        return b"".join([_SELECTION.axes(_axis(axis)) for axis in _leading(selection.axes, shape)])
-    return _SELECTION.indices(_LIST.values(packed(selection.indices)))
-
-
-def _axis(axis: Axis) -> bytes:
-    if axis is None:
-        return _AXIS.new_axis(True)
-    if isinstance(axis, int):
-        return _AXIS.index(axis)
-    # A range's -1 is before the start, and a slice's is the last element.
-    stop = b"" if axis.stop < 0 else _SLICE.stop(axis.stop)
-    return _AXIS.slice(_SLICE.start(axis.start) + stop + (b"" if axis.step == 1 else _SLICE.step(axis.step)))
+def _write_selection(selection: Selection, shape: tuple[int, ...], message: pb.Selection) -> None:
+    if selection.indices is not None:
+        message.indices.SetInParent()
+        write_list(message.indices, "values", selection.indices)
+        return
+    for axis in _leading(selection.axes, shape):
+        if axis is None:
+            message.axes.add(new_axis=True)
+        elif isinstance(axis, int):
+            message.axes.add(index=axis)
+        else:
+            # A range's -1 is before the start, and a slice's is the last element.
+            stop = None if axis.stop < 0 else axis.stop
+            message.axes.add(slice=pb.Slice(start=axis.start, stop=stop, step=axis.step))
 
 
 def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
-    """Without the last axes that are taken whole, which a request need not name."""
+    """Drops the last axes that are taken whole, which a request need not name."""
     for length in reversed(shape):
         if axes[-1] != range(length):
             break
@@ -98,46 +103,25 @@ def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
     return axes
 
 
-def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
-    """The message for whole tensors on one device, and the first request of each of its items.
-
-    Neighbours that differ only in seed and stream share an item, which the server checks once.
-    """
-    items: list[tuple[Request, Hashable, list[RandomRecipe]]] = []
-    last_family: Hashable = None
-    for request in requests:
-        recipe = request.recipe
-        family = recipe.family()
-        if not isinstance(recipe, RandomRecipe):
-            items.append((request, family, []))
-        elif family == last_family:
-            items[-1][2].append(recipe)
-        else:
-            items.append((request, family, [recipe]))
-        last_family = family
-    return b"".join([_BATCH.items(_item(*item)) for item in items]), [request for request, _, _ in items]
+def header(request: Request, seed: int | None, device: str) -> pb.TensorHeader:
+    """Returns the header of a request's result with this seed."""
+    return pb.TensorHeader(
+        dtype=DTYPES[request.recipe.dtype],
+        shape=request.selection.shape,
+        seed=seed,
+        device=device,
+        total_bytes=request.nbytes,
+        inverse=getattr(request.recipe, "inverse", False),
+    )
 
 
-def _remembered(family: Hashable, unseeded: bytes) -> bytes:
-    if len(_unseeded) >= _REMEMBERED:
-        _unseeded.clear()
-    if len(unseeded) <= _LONGEST_REMEMBERED:
-        _unseeded[family] = unseeded
-    return unseeded
-
-
-def _item(request: Request, family: Hashable, members: Sequence[RandomRecipe]) -> bytes:
-    unseeded = _unseeded.get(family) or _remembered(family, _recipe(request.recipe))
-    held = _ITEM.named[request.recipe.operation](stream_request(request, unseeded))
-    if len(members) <= 1:
-        return held
-    seeds, streams = [member.seed for member in members], [member.stream for member in members]
-    layout = f"<{len(members)}Q"
-    return b"".join((held, _ITEM.seeds(struct.pack(layout, *seeds)), _ITEM.streams(struct.pack(layout, *streams))))
+def next_state(position: bytes) -> pb.GeneratorState:
+    """Returns a generator's state for a response."""
+    return pb.GeneratorState(version=STATE_VERSION, position=position, checksum=checksum(position))
 
 
 def device(info: DeviceInfo) -> pb.Device:
-    """A row of the device list."""
+    """Returns a row of the device list."""
     kernels = [
         pb.KernelGroup(operation=OPERATIONS[operation], profile=PROFILES[profile], dtypes=[DTYPES[d] for d in dtypes])
         for (operation, profile), dtypes in info.kernels.items()

@@ -10,11 +10,10 @@ from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import MAX_RANK, Array, Number
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
 from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
-from tensorgen.wire.writers import Writers
+from tensorgen.wire.frames import field_start
 
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,309}")
-_LONGEST_LIST = 2**31 - 2**21  # bytes: protobuf takes no message of 2 GiB
-_DIAGONAL = Writers(pb.Diagonal)
+_MAX_LIST_BYTES = 2**31 - 2**21  # protobuf takes no message of 2 GiB
 
 
 def optional(message: Any, field: str, default: Any = None) -> Any:
@@ -22,17 +21,20 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
     return getattr(message, field) if message.HasField(field) else default
 
 
-def packed(values: Array) -> bytes:
-    """A list of 8-byte numbers as a request holds it."""
-    if values.nbytes > _LONGEST_LIST:
+def write_list(message: Any, field: str, values: Array) -> None:
+    """Sets a repeated field of 8-byte numbers. Parsing their bytes is a hundred times quicker than `extend`."""
+    if values.nbytes > _MAX_LIST_BYTES:
         problem = f"a request cannot hold {values.size:,} numbers, whatever --max-request-bytes is: use a LocalClient"
         raise ResourceExhausted(problem, field="max_request_bytes")
-    return values.tobytes()
+    number = message.DESCRIPTOR.fields_by_name[field].number
+    message.MergeFromString(field_start(number, values.nbytes) + values.tobytes())
 
 
-def _write_number(fields: Writers, name: str, value: Number) -> bytes:
-    is_long = isinstance(value, int) and abs(value) > 2**53
-    return fields.named[f"{name}_integer"](str(value)) if is_long else fields.named[name](value)
+def _write_number(message: Any, field: str, value: Number) -> None:
+    if isinstance(value, int) and abs(value) > 2**53:
+        setattr(message, f"{field}_integer", str(value))
+    else:
+        setattr(message, field, value)
 
 
 def _number(message: Any, field: str, default: Number) -> Number:
@@ -52,9 +54,11 @@ def _shape(message: Any) -> list[int]:
     return lengths
 
 
-def _write_linspace(fields: Writers, recipe: Linspace) -> tuple[bytes, ...]:
-    start, stop = _write_number(fields, "start", recipe.start), _write_number(fields, "stop", recipe.stop)
-    return start, stop, fields.num(recipe.num), fields.endpoint(recipe.endpoint)
+def _write_linspace(recipe: Linspace, message: pb.LinspaceRequest) -> None:
+    _write_number(message, "start", recipe.start)
+    _write_number(message, "stop", recipe.stop)
+    message.num = recipe.num
+    message.endpoint = recipe.endpoint
 
 
 def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
@@ -62,14 +66,14 @@ def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
     return Linspace(start, stop, message.num, endpoint=optional(message, "endpoint", True), **common)
 
 
-def _write_uniform(fields: Writers, recipe: Uniform) -> tuple[bytes, ...]:
-    low, high = _write_number(fields, "low", recipe.low), _write_number(fields, "high", recipe.high)
-    diag = b"" if recipe.diag is None else fields.diag(_write_diagonal(recipe.diag))
-    return fields.shape(recipe.shape), low, high, diag
-
-
-def _write_diagonal(diag: Diagonal) -> bytes:
-    return b"".join((_DIAGONAL.num(diag.num), _DIAGONAL.step(diag.step), _write_number(_DIAGONAL, "value", diag.value)))
+def _write_uniform(recipe: Uniform, message: pb.UniformRequest) -> None:
+    message.shape.extend(recipe.shape)
+    _write_number(message, "low", recipe.low)
+    _write_number(message, "high", recipe.high)
+    if recipe.diag is not None:
+        message.diag.num = recipe.diag.num
+        message.diag.step = recipe.diag.step
+        _write_number(message.diag, "value", recipe.diag.value)
 
 
 def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
@@ -79,18 +83,23 @@ def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
     return Uniform(_shape(message), _number(message, "low", 0), _number(message, "high", 1), diag=diag, **common)
 
 
-def _write_randperm(fields: Writers, recipe: Randperm) -> tuple[bytes, ...]:
-    return fields.n(recipe.n), fields.inverse(recipe.inverse)
+def _write_randperm(recipe: Randperm, message: pb.RandpermRequest) -> None:
+    message.n = recipe.n
+    message.inverse = recipe.inverse
 
 
 def _read_randperm(message: pb.RandpermRequest, **common: Any) -> Randperm:
     return Randperm(message.n, inverse=message.inverse, **common)
 
 
-def _write_normal(fields: Writers, recipe: Normal) -> tuple[bytes, ...]:
-    low = b"" if recipe.low is None else fields.low(recipe.low)
-    high = b"" if recipe.high is None else fields.high(recipe.high)
-    return fields.shape(recipe.shape), fields.mean(recipe.mean), fields.std(recipe.std), low, high
+def _write_normal(recipe: Normal, message: pb.NormalRequest) -> None:
+    message.shape.extend(recipe.shape)
+    message.mean = recipe.mean
+    message.std = recipe.std
+    if recipe.low is not None:
+        message.low = recipe.low
+    if recipe.high is not None:
+        message.high = recipe.high
 
 
 def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
@@ -98,16 +107,18 @@ def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
     return Normal(_shape(message), message.mean, std, low=low, high=high, **common)
 
 
-def _write_bernoulli(fields: Writers, recipe: Bernoulli) -> tuple[bytes, ...]:
-    return fields.shape(recipe.shape), fields.p(recipe.p)
+def _write_bernoulli(recipe: Bernoulli, message: pb.BernoulliRequest) -> None:
+    message.shape.extend(recipe.shape)
+    message.p = recipe.p
 
 
 def _read_bernoulli(message: pb.BernoulliRequest, **common: Any) -> Bernoulli:
     return Bernoulli(_shape(message), optional(message, "p", 0.5), **common)
 
 
-def _write_choice(fields: Writers, recipe: Choice) -> tuple[bytes, ...]:
-    return fields.shape(recipe.shape), fields.weights(packed(recipe.weights.array))
+def _write_choice(recipe: Choice, message: pb.ChoiceRequest) -> None:
+    message.shape.extend(recipe.shape)
+    write_list(message, "weights", recipe.weights.array)
 
 
 def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
@@ -115,9 +126,10 @@ def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
     return Choice(_shape(message), **common)
 
 
-def _write_mixture(fields: Writers, recipe: Mixture) -> tuple[bytes, ...]:
-    weights, sizes = packed(recipe.weights.array), packed(recipe.sizes.array)
-    return fields.num(recipe.num), fields.weights(weights), fields.sizes(sizes)
+def _write_mixture(recipe: Mixture, message: pb.MixtureRequest) -> None:
+    message.num = recipe.num
+    write_list(message, "weights", recipe.weights.array)
+    write_list(message, "sizes", recipe.sizes.array)
 
 
 def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
@@ -129,8 +141,8 @@ def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
 class Codec(NamedTuple):
     """Both directions for one recipe."""
 
-    write: Callable[[Writers, Any], tuple[bytes, ...]]
-    """Takes the writers of the message's fields."""
+    write: Callable[[Any, Any], None]
+    """Takes the recipe, and the message to set its fields in."""
     read: Callable[..., Recipe]
     """Takes the message, and as keywords the arguments that other recipes have too, and lists that were cut out."""
 

@@ -16,21 +16,21 @@ REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for
 UNARY = ("Fetch", "ListDevices")
 """The methods that answer with one message."""
 
-ONE_MESSAGE = "tensorgen-one-message", "1"
-"""The metadata of a Batch whose result fits one message. That can then leave together with the status, as a Fetch's."""
-
-LARGE_REQUEST, LARGE_REQUEST_BYTES = "tensorgen-large-request", 8 * 2**20
-"""The metadata that announces a request of over so many bytes, so that a server can refuse it unread."""
-ANNOUNCING_AGENT = "tensorgen-announces-large-requests"
-"""In the user agent of a client that does so. Its other requests are then known not to be large."""
-
-MOVING_AGENT, INSIST = "tensorgen-moves-on", "tensorgen-insist"
-"""In the user agent of a client that a stopping server may send elsewhere; the metadata of a call that has tried."""
+SDK_AGENT = "tensorgen-moves-on"
+"""In the SDK's user agent. A busy or stopping server refuses its calls at once, since it will try another replica."""
+INSIST = "tensorgen-insist"
+"""The metadata of a call that has tried the other replicas. A stopping server then serves it."""
+MAX_WAIT = "tensorgen-max-wait-ms"
+"""The metadata that says how long a call may wait for a slot."""
+STOPPING = "stopping"
+"""The field of the error with which a stopping server refuses a call."""
 
 REPLICA = "tensorgen-replica"
-"""In a server's trailers of an error, and its headers of a part: tells apart the replicas behind one name."""
-UNTIL, AVOID = "tensorgen-until", "tensorgen-avoid"
-"""The metadata of a call for one part of a result: the offset at which it may end, and the replicas to refuse it."""
+"""In a server's headers and the trailers of its errors: a name that tells apart the replicas behind one target."""
+AVOID = "tensorgen-avoid"
+"""The metadata that names the replicas which should refuse a call."""
+UNTIL = "tensorgen-until"
+"""The metadata of a call for one part of a result: the offset at which it may end."""
 
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}

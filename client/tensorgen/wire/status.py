@@ -1,41 +1,41 @@
-"""The one table between errors and gRPC statuses."""
+"""The one table between errors and the names of gRPC's status codes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-
-import grpc
+from collections.abc import Mapping
 
 from tensorgen.values import errors
 from tensorgen.values.errors import TensorgenError
 
-STATUSES: dict[type[TensorgenError], tuple[grpc.StatusCode, str]] = {
-    errors.InvalidArgument: (grpc.StatusCode.INVALID_ARGUMENT, "INVALID_ARGUMENT"),
-    errors.Unsupported: (grpc.StatusCode.UNIMPLEMENTED, "UNSUPPORTED"),
-    errors.ResourceExhausted: (grpc.StatusCode.RESOURCE_EXHAUSTED, "LIMIT_EXCEEDED"),
-    errors.Unavailable: (grpc.StatusCode.UNAVAILABLE, "UNAVAILABLE"),
-    errors.DeadlineExceeded: (grpc.StatusCode.DEADLINE_EXCEEDED, "DEADLINE_EXCEEDED"),
-    errors.Unauthenticated: (grpc.StatusCode.UNAUTHENTICATED, "UNAUTHENTICATED"),
-    TensorgenError: (grpc.StatusCode.INTERNAL, "INTERNAL"),
+STATUSES: dict[type[TensorgenError], tuple[str, str]] = {
+    errors.InvalidArgument: ("INVALID_ARGUMENT", "INVALID_ARGUMENT"),
+    errors.Unsupported: ("UNIMPLEMENTED", "UNSUPPORTED"),
+    errors.ResourceExhausted: ("RESOURCE_EXHAUSTED", "LIMIT_EXCEEDED"),
+    errors.Unavailable: ("UNAVAILABLE", "UNAVAILABLE"),
+    errors.DeadlineExceeded: ("DEADLINE_EXCEEDED", "DEADLINE_EXCEEDED"),
+    errors.Unauthenticated: ("UNAUTHENTICATED", "UNAUTHENTICATED"),
+    TensorgenError: ("INTERNAL", "INTERNAL"),
 }
 """The code and the stable reason of each kind of error."""
 
 # The same facts as in the google.rpc details, for clients that lack those messages.
-REASON_KEY, FIELD_KEY, RETRY_KEY = "tensorgen-reason", "tensorgen-field", "tensorgen-retry-after-ms"
+REASON_KEY = "tensorgen-reason"
+FIELD_KEY = "tensorgen-field"
+RETRY_KEY = "tensorgen-retry-after-ms"
 
 _BY_CODE = {code: kind for kind, (code, _) in STATUSES.items()}
 _MEMBER = re.compile(r"batch\[(\d+)\]\.?(.*)")  # the path of a field of one member
 _TOO_LARGE = re.compile(r"larger than max", re.IGNORECASE)
 
 
-def status_of(error: TensorgenError) -> tuple[grpc.StatusCode, str]:
-    """The code and reason that an error travels as."""
+def status_of(error: TensorgenError) -> tuple[str, str]:
+    """Returns the code and the reason that an error travels as."""
     return next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
 
 
 def metadata_of(error: TensorgenError) -> list[tuple[str, str | bytes]]:
-    """The trailing metadata that `error_from` reads."""
+    """Returns the trailing metadata that `error_from` reads."""
     metadata: list[tuple[str, str | bytes]] = [(REASON_KEY, status_of(error)[1])]
     if error.field:
         metadata.append((FIELD_KEY, error.field))
@@ -44,21 +44,18 @@ def metadata_of(error: TensorgenError) -> list[tuple[str, str | bytes]]:
     return metadata
 
 
-def error_from(code: grpc.StatusCode, details: str, trailers: Iterable[tuple[str, str | bytes]]) -> TensorgenError:
-    """The error that a failed call stands for."""
-    facts = {key: value for key, value in trailers if isinstance(value, str)}
+def error_from(code: str, details: str, trailers: Mapping[str, str]) -> TensorgenError:
+    """Returns the error that a failed call stands for."""
     kind = _BY_CODE.get(code, TensorgenError)
-    if REASON_KEY not in facts:
-        if kind is TensorgenError and code is not grpc.StatusCode.PERMISSION_DENIED:
+    if REASON_KEY not in trailers:
+        if kind is TensorgenError and code != "PERMISSION_DENIED":
             # Not the server's word: proxies cut streams with INTERNAL, CANCELLED or UNKNOWN.
-            return errors.Unavailable(f"the stream broke ({code.name}): {details}")
+            return errors.Unavailable(f"the stream broke ({code}): {details}")
         if kind is errors.ResourceExhausted and _TOO_LARGE.search(details):
             return kind(f"{details}: see the server's --max-request-bytes", field="max_request_bytes")
-    wait = facts.get(RETRY_KEY, "")
-    field, retry_after = facts.get(FIELD_KEY), int(wait) / 1000 if wait.isdecimal() else None
-    if kind is errors.InvalidArgument and (field or "").rpartition(".")[2] == "request":
-        # The SDK sends no malformed request, but the first release takes an operation that it lacks for one.
-        kind, details = errors.Unsupported, f"{details}: is the server older than this SDK?"
+    wait = trailers.get(RETRY_KEY, "")
+    retry_after = int(wait) / 1000 if wait.isdecimal() else None
+    field = trailers.get(FIELD_KEY)
     if (member := _MEMBER.fullmatch(field or "")) is None:
         return kind(details, field=field, retry_after=retry_after)
     position, own_field = int(member[1]), member[2]

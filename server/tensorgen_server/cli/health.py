@@ -9,7 +9,7 @@ from argparse import Namespace
 import grpc
 from grpc_health.v1 import health_pb2
 
-from tensorgen.remote.links import HEALTH
+from tensorgen.remote.links import HEALTH_CHECK
 from tensorgen.remote.replicas import Replicas
 from tensorgen.values.errors import Unavailable
 from tensorgen_server.cli.connect import connection_of
@@ -26,7 +26,7 @@ def run(options: Namespace) -> int:
     request = health_pb2.HealthCheckRequest(service=options.service).SerializeToString()
     for target in targets:
         try:
-            answer = replicas.link(target).method("Check", HEALTH)(request, timeout=options.timeout or _TIMEOUT)
+            answer = replicas.link(target).methods[HEALTH_CHECK](request, timeout=options.timeout or _TIMEOUT)
         except grpc.RpcError as failure:
             raise Unavailable(f"{target} did not answer ({failure.code().name}): {failure.details()}") from None
         response = health_pb2.HealthCheckResponse.FromString(answer)

@@ -11,7 +11,7 @@ from argparse import Namespace
 
 from tensorgen_server.cores import usable_cores
 from tensorgen_server.processes.supervisor import Supervisor
-from tensorgen_server.service import logs
+from tensorgen_server.service.telemetry import logs
 from tensorgen_server.settings import Settings
 
 if sys.platform == "win32":
@@ -53,7 +53,7 @@ def _compile_portably(every_level: bool) -> None:
 
 
 async def _serve(settings: Settings, only_check: bool) -> None:
-    from tensorgen_server.service.runtime import serving
+    from tensorgen_server.service.lifecycle import serving
 
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     async with serving(settings, owns_process=True):

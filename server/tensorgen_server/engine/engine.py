@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from tensorgen.values.requests import DeviceInfo, Request
 from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
-from tensorgen_server.engine.admission import Limits
+from tensorgen_server.engine.cache import SharedCache
 from tensorgen_server.engine.ledger import Ledger
+from tensorgen_server.engine.limits import Limits
 from tensorgen_server.engine.shuffles import Shuffles
-from tensorgen_server.engine.spare import Spare
 from tensorgen_server.interface import Device
 from tensorgen_server.settings import Settings
 
@@ -26,8 +26,8 @@ class Engine:
         is_embedded: bool = False,
     ) -> None:
         self.limits = Limits(settings, ledger)
-        self.spare = Spare(self.limits, is_embedded)
-        self.shuffles = Shuffles(self.limits, self.spare, is_embedded)
+        self.cache = SharedCache(self.limits)
+        self.shuffles = Shuffles(self.limits, self.cache, is_embedded)
         self.registry = Registry(settings.threads, settings.backends, devices, is_embedded)
         self.host = self.registry.host
         self._default = settings.device
@@ -36,22 +36,18 @@ class Engine:
         else:
             self.registry.find(self._default)
 
-    def names_host(self, request: Request) -> bool:
-        """Whether it asks for the host by name, and so gets it whatever becomes of other devices."""
-        return (request.device or self._default) == self.host.name
-
     def device_for(self, request: Request) -> Device:
-        """The device that the request asks for, or the host if that one has no kernel for it."""
+        """Returns the device that the request asks for, or the host if that one has no kernel for it."""
         if (name := request.device or self._default) == self.host.name:
             return self.host
         asked = self.registry.find(name)
         return asked if asked is self.host or can_compute(asked, request) else self.host
 
     def describe(self) -> list[DeviceInfo]:
-        """Every device, then every backend that has none."""
+        """Lists every device, then every backend that has none."""
         return self.registry.describe(self._default)
 
     def close(self) -> None:
-        """Releases what is kept, and the devices."""
-        self.spare.clear()
+        """Releases the cache and the devices."""
+        self.cache.clear()
         self.registry.close()

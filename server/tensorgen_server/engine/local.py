@@ -16,22 +16,16 @@ from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_devic
 from tensorgen.values.arguments import Array
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.recipes import Choice, Mixture, RandomRecipe
 from tensorgen.values.requests import CHUNK_BYTES, DeviceInfo, Header, Request
 from tensorgen_server.backends.abilities import can_compute
-from tensorgen_server.backends.cpu import SMALL
 from tensorgen_server.backends.jobs import job_of
-from tensorgen_server.cache import BoundedCache
 from tensorgen_server.compiler.types import Bytes
-from tensorgen_server.engine.admission import Reservation
-from tensorgen_server.engine.at_once import write_at_once
 from tensorgen_server.engine.engine import Engine
-from tensorgen_server.engine.items import Item, Order, Template
+from tensorgen_server.engine.limits import Reservation
+from tensorgen_server.engine.plan import Item, Order
 from tensorgen_server.engine.task import Task
 from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.settings import Settings
-
-_TEMPLATE_BYTES = 2048
 
 _HEAP_BYTES = 2**24
 """glibc keeps free pages up to twice the largest block that the process has freed. In a program that has freed none
@@ -64,7 +58,6 @@ class LocalClient(BaseClient):
         }
         self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options), is_embedded=True)
         np.empty(_HEAP_BYTES, np.uint8)  # freed at once, and never touched
-        self._templates: BoundedCache[Template] = BoundedCache(1024 * _TEMPLATE_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(LocalClient, **self._options), ()
@@ -74,19 +67,6 @@ class LocalClient(BaseClient):
 
     def close(self) -> None:
         self._engine.close()
-
-    def _item(self, request: Request) -> Item:
-        """A small native tensor's checks and kernel serve again for other seeds."""
-        recipe = request.recipe
-        family = request.family() if recipe.profile.is_native else None
-        if family is None or not isinstance(recipe, RandomRecipe):
-            return Item(Template(request))
-        template = self._templates.get(family)
-        if template is None:
-            template = Template(request)
-            if request.selection.size <= SMALL and not isinstance(recipe, Choice | Mixture):  # which hold their weights
-                self._templates.put(family, template, _TEMPLATE_BYTES)
-        return Item(template, (recipe.seed,), (recipe.stream,))
 
     def _planned(self, items: Sequence[Item], is_batch: bool = False) -> Task:
         task = Task(self._engine, Reservation(self._engine.limits))
@@ -100,10 +80,8 @@ class LocalClient(BaseClient):
     def _fetch_plain(self, request: Request, out: Any) -> tuple[Array, bytes | None]:
         if is_on_device(out):
             return out, self._fill_on_device(request, out)
-        result, item = Result(request, out), self._item(request)
-        if item.template.is_native and write_at_once(self._engine, item, result.buffer):
-            return result.finish(), None
-        with self._planned([item]) as task:
+        result = Result(request, out)
+        with self._planned([Item(request)]) as task:
             _run(task.fill(result.buffer))
             return result.finish(), task.next_state
 
@@ -111,13 +89,13 @@ class LocalClient(BaseClient):
         return Stream(self._chunks(request))
 
     def _chunks(self, request: Request) -> Generator[tuple[Header, Array], None, None]:
-        with self._planned([self._item(request)]) as task:
+        with self._planned([Item(request)]) as task:
             header = Header.of(request, task.devices[0].name)
             for chunk in _chunks_of(task):
                 yield header, chunk.view(header.dtype)
 
     def _batch(self, requests: Sequence[Request], result: BatchResult) -> None:
-        with self._planned([*map(self._item, requests)], is_batch=True) as task:
+        with self._planned([*map(Item, requests)], is_batch=True) as task:
             _run(task.fill(result.buffer))
 
     def _fill_on_device(self, request: Request, out: Any) -> bytes | None:
@@ -139,7 +117,7 @@ class LocalClient(BaseClient):
             except Exception as error:
                 raise registry.fail(owner, error) from None
             return None if request.state is None else state_after(request.state)
-        with self._planned([self._item(request._replace(device=registry.host.name))]) as task:
+        with self._planned([Item(request._replace(device=registry.host.name))]) as task:
             position = 0
             for chunk in _chunks_of(task):
                 if chunk.size:

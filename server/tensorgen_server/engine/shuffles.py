@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from tensorgen.values.locks import Lock
 from tensorgen_server.cursors.held import HeldCursor, Holding
-from tensorgen_server.engine.admission import Limits, Reservation
-from tensorgen_server.engine.spare import Spare
+from tensorgen_server.engine.cache import SharedCache
+from tensorgen_server.engine.limits import Limits, Reservation
 
 
 @dataclass
@@ -21,13 +21,13 @@ class _Shared:
 
 
 class Shuffles:
-    """While calls use a shuffle its memory is taken, once. When the last has left, a finished one is spare.
+    """Reserves a shuffle's memory once for all the calls that use it, and caches the shuffle after the last.
 
     An embedded engine cannot tell when its program wants memory. It keeps one shuffle, and only if a part was taken.
     """
 
-    def __init__(self, limits: Limits, spare: Spare, is_embedded: bool) -> None:
-        self._limits, self._spare, self._is_embedded = limits, spare, is_embedded
+    def __init__(self, limits: Limits, cache: SharedCache, is_embedded: bool) -> None:
+        self._limits, self._cache, self._is_embedded = limits, cache, is_embedded
         self._last_kept: Hashable = None
         self._lock = Lock(threading.RLock)  # since taking memory can end another call, which then leaves
         self._in_use: dict[Hashable, _Shared] = {}
@@ -43,7 +43,7 @@ class Shuffles:
         return functools.partial(self._leave, cursor.key, reservation, cursor.is_part or not self._is_embedded)
 
     def _admit(self, cursor: HeldCursor, own: int) -> _Shared:
-        shared = _Shared(self._spare.pop(cursor.key) or cursor.holding, Reservation(self._limits))
+        shared = _Shared(self._cache.pop(cursor.key) or cursor.holding, Reservation(self._limits))
         self._drop_last()
         memory = shared.holding.built[0].nbytes if shared.holding.built else cursor.memory
         self._limits.memory.check(memory, own)
@@ -52,7 +52,7 @@ class Shuffles:
 
     def _drop_last(self) -> None:
         if self._is_embedded:
-            self._spare.pop(self._last_kept)
+            self._cache.pop(self._last_kept)
 
     def _leave(self, key: Hashable, reservation: Reservation, is_worth_keeping: bool) -> None:
         reservation.shared = 0
@@ -65,4 +65,4 @@ class Shuffles:
                 if is_worth_keeping and (built := shared.holding.built):
                     self._drop_last()
                     self._last_kept = key
-                    self._spare.put(key, shared.holding, built[0].nbytes)
+                    self._cache.put(key, shared.holding, built[0].nbytes)

@@ -1,7 +1,7 @@
-"""Where the steps of concurrent calls run: at first in line, and then in turns, on one worker for each device.
+"""Runs the steps of concurrent calls: at first on the event loop, then in time slices on a worker for each device.
 
-An executor and asyncio's futures would do, but waking the event loop for every turn costs a tenth of a large
-stream's time. Here it is woken only when it is waiting.
+An executor would wake the event loop after every time slice, which costs a large stream a tenth of its time. These
+workers wake it only when it is waiting.
 """
 
 from __future__ import annotations
@@ -14,19 +14,19 @@ import threading
 import time
 from collections.abc import Callable
 
-from tensorgen_server.engine.admission import RETRY_AFTER, exceeded
 from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.limits import RETRY_AFTER, exceeded
 from tensorgen_server.engine.task import Work
 from tensorgen_server.interface import Device
 
 INLINE_SECONDS = 0.005
-"""How long a new call may work on the event loop before it must take turns."""
+"""How long a new call may work on the event loop before it must queue for time slices."""
 
 
 class DeviceWorker:
-    """A thread that gives turns in the order they were asked for. A call asks for one at a time."""
+    """A thread that runs time slices in the order they were asked for. A call asks for one at a time."""
 
-    turn_seconds = 0.002
+    slice_seconds = 0.002
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -36,16 +36,16 @@ class DeviceWorker:
 
     @property
     def depth(self) -> int:
-        """Calls that are waiting for a turn."""
+        """The number of calls that wait for a time slice."""
         return self._queue.qsize()
 
     def put(self, runner: Runner) -> None:
-        """Asks for a turn."""
+        """Asks for a time slice."""
         self._queue.put(runner)
 
     def _work(self) -> None:
         while (runner := self._queue.get()) is not None:
-            runner.take_turn(self.turn_seconds)
+            runner.run_slice(self.slice_seconds)
             del runner  # or its last message would live until the next call
 
     def close(self) -> None:
@@ -55,13 +55,13 @@ class DeviceWorker:
 
 
 class Planner:
-    """Gives one turn for each round of the event loop.
+    """Runs one time slice for each iteration of the event loop.
 
     Planning is pure Python. On a thread it would gain no speed, and would keep the loop waiting for the GIL.
     """
 
     name = "planner"
-    turn_seconds = 0.001
+    slice_seconds = 0.001
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
@@ -70,11 +70,11 @@ class Planner:
 
     @property
     def depth(self) -> int:
-        """Calls that are waiting for a turn."""
+        """The number of calls that wait for a time slice."""
         return len(self._queue)
 
     def put(self, runner: Runner) -> None:
-        """Asks for a turn, from any thread."""
+        """Asks for a time slice, from any thread."""
         self._queue.append(runner)
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._wake)
@@ -87,7 +87,7 @@ class Planner:
         self._is_busy = bool(self._queue)
         if self._is_busy:
             self._loop.call_soon(self._work)
-            self._queue.popleft().take_turn(self.turn_seconds)
+            self._queue.popleft().run_slice(self.slice_seconds)
 
     def close(self) -> None:
         """It has no thread."""
@@ -97,14 +97,14 @@ class Workers:
     """The planner, and a worker for each device."""
 
     def __init__(self, engine: Engine) -> None:
-        self.host, self._max_streams = engine.host, engine.limits.streams.most
+        self.host, self._max_streams = engine.host, engine.limits.streams.limit
         self.loop = asyncio.get_running_loop()
         self._planner = Planner(self.loop)
         self._by_device = {device.name: DeviceWorker(device.name) for device in engine.registry.loaded()}
         self.all: list[Planner | DeviceWorker] = [self._planner, *self._by_device.values()]
 
     def of(self, device: Device | None) -> Planner | DeviceWorker:
-        """The worker for a step."""
+        """Returns the worker for a step."""
         return self._planner if device is None else self._by_device[device.name]
 
     def check_room(self, device: Device | None) -> None:
@@ -120,12 +120,11 @@ class Workers:
 
 
 class Runner:
-    """Runs one call's work, a piece at a time. Workers call `take_turn`, and the event loop all the rest."""
+    """Runs one call's work, a piece at a time. Workers call `run_slice`, and the event loop all the rest."""
 
     _work: Work | None = None  # set while a piece is with the workers
     _device: Device | None = None
-    has_queued = False
-    """Until it has, each piece is done when `start` returns."""
+    _has_queued = False  # until then, each piece is done when `start` returns
     _is_running = False
     _error: BaseException | None = None
     _waiter: asyncio.Future[None] | None = None
@@ -136,19 +135,21 @@ class Runner:
         self._inline_until = time.monotonic() + INLINE_SECONDS
 
     def start(self, work: Work, is_small: bool = False) -> None:
-        """Begins a piece. While the call has time in hand, planning and small fills on the host run right here."""
+        """Begins a piece. In a call's first milliseconds, planning and small fills on the host run inline."""
         inline = self._workers.host if is_small else None
         for device in work:
             if (device is not None and device is not inline) or time.monotonic() > self._inline_until:
-                if not self.has_queued:
+                if not self._has_queued:
                     self._workers.check_room(device)
                     self._lock = threading.Lock()
-                self._work, self._device, self.has_queued = work, device, True
+                self._work, self._device, self._has_queued = work, device, True
                 self._workers.of(device).put(self)
                 return
 
     async def finish(self) -> None:
-        """Waits for a piece, once the call has queued, and raises what it raised."""
+        """Waits for the piece, and raises what it raised."""
+        if not self._has_queued:
+            return
         with self._lock:
             waiter = self._waiter = None if self._work is None else self._workers.loop.create_future()
         if waiter is not None:
@@ -157,7 +158,7 @@ class Runner:
         if error is not None:
             raise error
 
-    def take_turn(self, seconds: float) -> None:
+    def run_slice(self, seconds: float) -> None:
         """Takes steps until the time is up, the next belongs to another worker, or the piece is done."""
         with self._lock:
             work, self._is_running = self._work, self._work is not None
@@ -183,8 +184,8 @@ class Runner:
                 waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
     def stop(self, then: Callable[[], None]) -> None:
-        """Drops the work, and calls `then`: at once, or after the turn that is running."""
-        if self.has_queued:
+        """Drops the work, and calls `then`: at once, or after the time slice that is running."""
+        if self._has_queued:
             with self._lock:
                 self._work = self._error = None
                 self._after_stop = then if self._is_running else None

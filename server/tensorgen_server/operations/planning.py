@@ -4,40 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from cachetools import LRUCache
+
 from tensorgen.values.errors import Unsupported, one_of
+from tensorgen.values.locks import Lock
 from tensorgen.values.recipes import RandomRecipe, Recipe
 from tensorgen.values.steps import Steps, finish
-from tensorgen_server.cache import BoundedCache
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import NO_KEY, Key, calls_made, key_of
 
 LARGE_TABLE_BYTES = 2**18
-"""Constants above this size are not for these caches, but for the engine's, which answers to --max-memory."""
+"""Constants above this size go to the engine's cache, which counts against --max-memory."""
 
+_CACHE_BYTES = 8 * 2**20
 _ENTRY_BYTES = 1024
-_dear: BoundedCache[Constants] = BoundedCache(4 * 2**20)
-_cheap: BoundedCache[Constants] = BoundedCache(2**20)
-"""Those of one step and no table. They are kept apart, so that ever new bounds push out nothing of many steps."""
+
+
+def _new_cache() -> LRUCache[Hashable, Constants]:
+    return LRUCache(_CACHE_BYTES, getsizeof=lambda constants: _ENTRY_BYTES + constants.table_bytes)
+
+
+_cache = _new_cache()
+_lock = Lock()
 
 
 def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
-    """Checks a native recipe. Where the rest is long work that has not been done before, returns its steps."""
+    """Checks a native recipe and returns its constants, or the steps that compute them if that is long work."""
     operation = OPERATIONS[recipe.operation]
     if recipe.dtype not in operation.dtypes:
         raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
     _, inputs = key = plan_key(recipe)
-    if known := _cheap.get(key) or _dear.get(key):
+    with _lock.current:
+        known = _cache.get(key)
+    if known is not None:
         return known
     outcome = operation.plan.reduce(*inputs)
-    if not isinstance(outcome, Constants):
-        return _remember_later(key, outcome)
-    return _remember(key, outcome) if outcome.table_bytes else _cheap.put(key, outcome, _ENTRY_BYTES)
+    return _remember(key, outcome) if isinstance(outcome, Constants) else _remember_later(key, outcome)
 
 
 def _remember(key: Hashable, constants: Constants) -> Constants:
+    global _cache
     if constants.table_bytes <= LARGE_TABLE_BYTES:
-        _dear.put(key, constants, _ENTRY_BYTES + constants.table_bytes)
+        with _lock.current:
+            try:
+                _cache[key] = constants
+            except BaseException:  # Ctrl-C can leave the cache's tables inconsistent
+                _cache = _new_cache()
+                raise
     return constants
 
 
@@ -58,7 +72,7 @@ def table_bytes(recipe: Recipe) -> int:
 
 
 def constants_now(recipe: Recipe) -> Constants:
-    """The constants, for a caller that takes turns with nobody."""
+    """Returns the constants without yielding."""
     outcome = constants_of(recipe)
     return outcome if isinstance(outcome, Constants) else finish(outcome)
 

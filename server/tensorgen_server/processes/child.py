@@ -14,14 +14,13 @@ import uvloop
 
 from tensorgen.values.errors import TensorgenError
 from tensorgen_server.processes.messages import Poll, Report, Start
-from tensorgen_server.service import logs
+from tensorgen_server.service.telemetry import logs
 
 _PR_SET_PDEATHSIG = 1
-_FOLLOW_SECONDS = 0.1
 
 
 async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
-    from tensorgen_server.service.runtime import serving
+    from tensorgen_server.service.lifecycle import serving
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     async with serving(start.settings, owns_process=True, ledger=start.ledger) as running:
@@ -36,14 +35,9 @@ async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
             asyncio.run_coroutine_threadsafe(running.health.update(supervisor.recv().failed), loop)
             report()
 
-        def follow() -> None:
-            loop.call_later(_FOLLOW_SECONDS, follow)
-            running.engine.limits.follow_others()
-
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         report()
         loop.add_reader(supervisor.fileno(), answer)
-        follow()
         await stop.wait()
 
 

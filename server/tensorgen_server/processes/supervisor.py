@@ -23,8 +23,9 @@ from tensorgen_server.cores import usable_cores
 from tensorgen_server.engine.ledger import Ledger
 from tensorgen_server.processes import totals
 from tensorgen_server.processes.messages import Poll, Report, Start
-from tensorgen_server.service import logs, ports
-from tensorgen_server.service.metrics import exposing
+from tensorgen_server.service import ports
+from tensorgen_server.service.telemetry import logs
+from tensorgen_server.service.telemetry.metrics import exposing
 from tensorgen_server.settings import Settings
 
 _TICK, _TICKS_PER_POLL = 0.05, 10

@@ -1,1 +1,1 @@
-"""The gRPC server: its calls, its security, what it reports, and its life cycle."""
+"""The server around the engine: its start and stop, its calls, and its transport."""

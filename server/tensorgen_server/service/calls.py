@@ -1,161 +1,181 @@
-"""What surrounds every call: draining, turning errors into statuses, and reporting how it ended."""
+"""The one path of every call, whatever its transport.
+
+wait for a slot -> receive -> decode -> plan -> reserve memory -> fill in steps -> send
+"""
 
 from __future__ import annotations
 
+import abc
 import asyncio
-import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
-import grpc
-from google.protobuf.message import DecodeError
+import numpy as np
 
-from tensorgen.values.errors import InvalidArgument, TensorgenError, Unavailable
-from tensorgen.wire.schema import INSIST, MOVING_AGENT
-from tensorgen.wire.status import status_of
-from tensorgen_server.service.trailers import REQUEST_ID, trailers_of
+from tensorgen.values.errors import TensorgenError
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen.values.steps import Steps
+from tensorgen_server.backends.cpu import SMALL_BYTES
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.limits import Reservation
+from tensorgen_server.engine.plan import Order
+from tensorgen_server.engine.queue import SlotQueue
+from tensorgen_server.engine.task import Task
+from tensorgen_server.engine.workers import Runner, Workers
+from tensorgen_server.service.stalls import Stalls
+from tensorgen_server.service.telemetry.record import CallRecord
 
-if TYPE_CHECKING:
-    from tensorgen_server.service.stalls import Watch
+_T = TypeVar("_T")
 
-_log = logging.getLogger(__name__)
-
-
-def is_sdk(metadata: Iterable[tuple[str, Any]]) -> bool:
-    """Whether a call is from an SDK that repeats it elsewhere if it fails. Any other caller is a stock client."""
-    for name, value in metadata:
-        if name == "user-agent":
-            return MOVING_AGENT in value
-    return False
-
-
-class Call:
-    """The record of one call. `operation` and `device` are only ever the server's own words."""
-
-    seconds = 0.0
-    device = ""
-    sent = 0
-    code = grpc.StatusCode.OK
-    problem = ""
-    failure: TensorgenError | None = None
-    is_reported = True
-    watch: Watch | None = None
-    """Only while it holds something, or waits on its caller."""
-    _request_id = ""
-    _aborting: asyncio.Future[None] | None = None
-
-    def __init__(self, method: str, operation: str, context: Any, replica: str = "") -> None:
-        self.method, self.operation, self.context, self.replica = method, operation, context, replica
-        self.started = time.perf_counter()
-
-    def fail(self, error: TensorgenError) -> asyncio.Future[None]:
-        """Sends the first error that it is given as the call's status, which also ends a read that is under way.
-
-        To cancel that read would leak its message inside grpcio, if it had arrived meanwhile.
-        """
-        if self._aborting is None:
-            # Without the frames that hold its messages: the status may wait long behind an unread one.
-            self.failure, error.__context__ = error.with_traceback(None), None
-            self.code, self.problem = status_of(error)[0], str(error)[:1000]  # clients drop trailers over 8 KiB
-            self._aborting = asyncio.ensure_future(_abort(self, error))
-        return self._aborting
-
-    @property
-    def metadata(self) -> Sequence[tuple[str, Any]]:
-        """What the caller sent beside its request."""
-        return self.context.invocation_metadata() or ()
-
-    def given(self, key: str) -> str:
-        """One value of the metadata, or an empty one."""
-        return next((str(value) for name, value in self.metadata if name == key), "")
-
-    @property
-    def request_id(self) -> str:
-        """The caller's, if it sent one."""
-        if not self._request_id:
-            given = self.given(REQUEST_ID)[:128]
-            self._request_id = given if given and given.isascii() and given.isprintable() else secrets.token_hex(8)
-        return self._request_id
+_TICK_SECONDS = 0.1
+_SILENT_SECONDS = 1.0
 
 
-def unrecorded(method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
-    """A gRPC handler around `serve(call)` for a standard service, which is not reported and holds up no drain."""
+class Call(CallRecord, abc.ABC):
+    """One call. A transport implements the abstract methods, and passes it to `Calls.answer`."""
 
-    async def handle(_: object, context: Any) -> Any:
-        call = Call(method, method.lower(), context)
-        try:
-            return await serve(call)
-        except DecodeError:
-            aborting = call.fail(InvalidArgument.about("request", None, f"a serialised request of {method}"))
-        except TensorgenError as error:
-            aborting = call.fail(error.with_traceback(None))
-        return await aborting
+    max_wait: float | None = None
+    """Seconds for which it may wait for a slot."""
+    until: int | None = None
+    """For one part of a result: the offset at which it may end. Its first message then has no data."""
+    runner: Runner | None = None
 
-    return handle
+    def __init__(self, method: str, metadata: Mapping[str, Any], engine: Engine) -> None:
+        super().__init__(method, metadata)
+        self.reservation = Reservation(engine.limits)
+        self.task = Task(engine, self.reservation)
+
+    @abc.abstractmethod
+    async def receive(self) -> Steps[Order]:
+        """Reads the request, and returns the steps that decode it."""
+
+    @abc.abstractmethod
+    def describe(self, order: Order) -> Steps[None]:
+        """Prepares the headers of the result, once `task` is planned."""
+
+    @abc.abstractmethod
+    def encode(self, offset: int, data: memoryview) -> bytes:
+        """Returns the message for a piece of the result. It must copy the data, whose buffer is reused."""
+
+    @abc.abstractmethod
+    async def send(self, message: bytes) -> None:
+        """Returns once the transport can take the next message."""
+
+    @abc.abstractmethod
+    def keep_alive(self) -> None:
+        """Shows proxies that the call is alive. It is called repeatedly after the call's first second."""
+
+    @abc.abstractmethod
+    def interrupt(self) -> None:
+        """Makes a pending `receive` return, now that the call has an `error`."""
 
 
 class Calls:
-    """The calls in progress."""
+    """The calls of one server. Only the event loop's thread may use it."""
 
-    def __init__(self, report: Callable[[Call], object], replica: str) -> None:
-        self.is_draining = False
-        self.active = 0
-        self.late = 0
-        """Those of the active calls that came during the drain."""
-        self._report, self._replica = report, replica
+    is_draining = False
 
-    def serving(self, method: str, serve: Callable[[Call], Awaitable[Any]]) -> Callable[..., Any]:
-        """A gRPC handler around `serve(call)`, which reads its own request."""
-        operation = method.lower()
+    def __init__(self, engine: Engine, workers: Workers, report: Callable[[CallRecord], None], replica: str) -> None:
+        self.engine = engine
+        self.replica = replica or secrets.token_hex(8)
+        """The name by which clients tell this server from others behind one target."""
+        self.active: set[Call] = set()
+        """The calls that have not been reported yet. A transport adds each as it begins."""
+        self.queue = SlotQueue(engine.limits)
+        self._workers, self._report = workers, report
+        self._stalls = Stalls(engine.limits)
 
-        async def handle(_: object, context: Any) -> Any:
-            call, is_late = Call(method, operation, context, self._replica), self.is_draining
-            self.active += 1
-            try:
-                if is_late:
-                    self.late += 1
-                    # A stock client or a proxy would not try another replica.
-                    if is_sdk(call.metadata) and not call.given(INSIST):
-                        raise Unavailable("the server is stopping")
-                return await serve(call)
-            except TensorgenError as error:
-                aborting = call.fail(error.with_traceback(None))
-            except asyncio.CancelledError:
-                _note_abandoned(call, context)
-                raise
-            except grpc.aio.BaseError:  # a write that the caller's going away cut short
-                _note_abandoned(call, context)
-                return None
-            except Exception:
-                _log.exception("a call failed", extra={"facts": {"request_id": call.request_id}})
-                problem = f"an internal error; the server's log has it under {call.request_id}"
-                aborting = call.fail(TensorgenError(problem))
-            finally:
-                self.active, self.late = self.active - 1, self.late - is_late
-                call.seconds = time.perf_counter() - call.started
-                if call.is_reported:
-                    self._report(call)
-            return await aborting
+    async def answer(self, call: Call) -> None:
+        """Computes and sends the result of a call. The transport must then call `report` and `release`."""
+        await self.queue.take_slot(call.reservation, call.max_wait)
+        decoding = await self._wait_on_client(call, call.receive())
+        task = call.task
+        runner = call.runner = Runner(self._workers)
+        runner.start(self._plan(call, decoding))
+        await runner.finish()
+        if call.until is not None:
+            await self._send(call, call.encode(task.position, memoryview(b"")))
+        end = min(task.total, call.until or task.total)
+        chunk = np.empty(min(task.total - task.position, CHUNK_BYTES), np.uint8)
+        runner.start(task.fill(chunk), is_small=chunk.size <= SMALL_BYTES)
+        while True:
+            await runner.finish()
+            message = call.encode(task.position - chunk.size, chunk.data)
+            if task.position >= end:
+                return await self._send(call, message)
+            chunk = chunk[: task.total - task.position]
+            runner.start(task.fill(chunk))  # which computes the next chunk while this one is on the wire
+            await self._send(call, message)
+            del message
 
-        return handle
+    @staticmethod
+    def _plan(call: Call, decoding: Steps[Order]) -> Steps[None]:
+        order = yield from decoding
+        if not order.is_batch:
+            call.operation = order.items[0].request.recipe.operation
+        yield from call.task.plan(order)
+        call.device = call.task.devices[0].name if order.items else "cpu"
+        yield from call.describe(order)
 
+    async def _send(self, call: Call, message: bytes) -> None:
+        await self._wait_on_client(call, call.send(message), len(message))
+        call.sent += len(message)
 
-def _note_abandoned(call: Call, context: Any) -> None:
-    remaining = context.time_remaining()
-    is_late = remaining is not None and remaining < 0.05  # the caller's own timer may fire just before ours
-    call.code = grpc.StatusCode.DEADLINE_EXCEEDED if is_late else grpc.StatusCode.CANCELLED
+    async def _wait_on_client(self, call: Call, waiting: Awaitable[_T], unread: int = 0) -> _T:
+        self.allow_eviction(call, unread)
+        try:
+            result = await waiting
+        finally:
+            self._stalls.end(call.reservation)
+        if call.error is not None:
+            raise call.error
+        return result
 
+    def allow_eviction(self, call: Call, unread: int) -> None:
+        """Notes that a call waits for its client to read a message of `unread` bytes, or with 0 to send its request."""
 
-async def _abort(call: Call, error: TensorgenError) -> None:
-    code, trailers = status_of(error)[0], trailers_of(error, call.problem, call.request_id, call.replica)
-    try:
-        await call.context.abort(code, call.problem, trailers)
-    except grpc.aio.AbortError as aborted:
-        # gRPC keeps this, and raises it again itself. With our frames it would make a cycle that holds the whole call.
-        aborted.__traceback__ = None
-        return
-    except grpc.aio.BaseError:  # the caller has gone
-        pass
-    raise asyncio.CancelledError
+        def evict(error: TensorgenError) -> None:
+            call.fail(error)
+            if not unread:
+                call.interrupt()
+            self.report(call)
+            self._free(call)
+
+        self._stalls.begin(call.reservation, unread, evict)
+
+    def report(self, call: Call) -> None:
+        """Logs and counts a call that has ended, once."""
+        if call in self.active:
+            self.active.remove(call)
+            call.seconds = time.perf_counter() - call.started
+            self._report(call)
+
+    def release(self, call: Call) -> None:
+        """Stops a call's work, and passes its slot and its memory on."""
+        self._stalls.end(call.reservation)
+        self._free(call)
+        self.queue.advance()
+
+    @staticmethod
+    def _free(call: Call) -> None:
+        if call.runner is None:
+            call.task.close()
+        else:
+            call.runner.stop(call.task.close)
+
+    async def supervise(self) -> None:
+        """Does the periodic work until it is cancelled. One timer for all calls is cheaper than timers for each."""
+        limits = self.engine.limits
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self._stalls.evict_overdue()
+            if limits.processes > 1:  # the others cannot reach this one's calls and cache
+                limits.streams.serve_other_processes(min_free=1)
+                limits.memory.serve_other_processes(min_free=0)
+            self.queue.advance()
+            silent_since = time.perf_counter() - _SILENT_SECONDS
+            for call in self.active:
+                if call.started < silent_since:
+                    call.keep_alive()

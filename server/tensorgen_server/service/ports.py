@@ -1,30 +1,25 @@
 """Who may listen on a port.
 
 Two sockets share one only if both have SO_REUSEPORT. gRPC sets that by default, so that a second server would silently
-take half the connections. Here it is set only while one server needs several sockets.
+take half the connections. Here it is set only for the processes of one server.
 """
 
 from __future__ import annotations
 
-import contextlib
 import errno
-import select
 import socket
-import time
-from collections.abc import Iterable, Iterator
 
 from tensorgen.values.errors import InvalidArgument
-from tensorgen_server.service.sockets import borrowed
 
 
 def split(address: str) -> tuple[str, int]:
-    """The host and the port."""
+    """Returns the host and the port."""
     host, _, port = address.rpartition(":")
     return host.strip("[]"), int(port)
 
 
 def with_port(address: str, port: int) -> str:
-    """The same host."""
+    """Returns the address with another port."""
     return f"{address.rpartition(':')[0]}:{port}"
 
 
@@ -56,24 +51,3 @@ def claim(address: str) -> socket.socket:
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
     return holder
-
-
-@contextlib.contextmanager
-def handing_over(descriptors: Iterable[int]) -> Iterator[None]:
-    """Lets the block listen beside these sockets. Unless it raises, they then take no more connections."""
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(borrowed(descriptor)) for descriptor in descriptors]
-        for each in sockets:
-            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        yield
-        for each in sockets:
-            _wait_until_accepted(each)
-            each.shutdown(socket.SHUT_RD)
-
-
-def _wait_until_accepted(listener: socket.socket) -> None:
-    """The kernel resets connections that are still waiting for gRPC's thread when their socket stops listening."""
-    waiting, deadline = select.poll(), time.monotonic() + 0.1
-    waiting.register(listener, select.POLLIN)
-    while waiting.poll(0) and time.monotonic() < deadline:
-        time.sleep(0.0002)

@@ -11,7 +11,7 @@ from typing import Any
 from tensorgen.remote.client import Client
 from tensorgen.values.errors import TensorgenError
 from tensorgen_server.interface import Device
-from tensorgen_server.service.runtime import Running, serving
+from tensorgen_server.service.lifecycle import Running, serving
 from tensorgen_server.settings import Settings
 
 

@@ -1,0 +1,132 @@
+"""Joins concurrent small calls into one Batch. No I/O happens here.
+
+A call is sent at once while few others are in flight. Otherwise it waits for one of those to end, and the first that
+waits then sends the batch for all. If a batch fails in any way, each of its calls goes on alone, and so gets its own
+error, retries and deadline.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tensorgen.remote.transfer import Transfer, list_bytes
+from tensorgen.values.requests import Request, padded
+
+PATIENCE_SECONDS = 1.0
+"""No call waits longer for others, which may be stuck on a frozen replica. It then goes on alone."""
+
+_FLIGHTS_PER_TARGET = 2
+_MAX_CALLS = 256
+_MAX_BATCH_BYTES = 2**20
+
+_MAX_RESULT_BYTES = 2**16
+_MAX_LIST_BYTES = 2**13
+_MAX_FRAMEWORK_SIZE = 2**14
+
+
+def can_coalesce(request: Request) -> bool:
+    """Returns whether a call is sure to be quick, so that it cannot hold up the others in its batch."""
+    recipe, _, device, state = request
+    if state is not None or device not in ("", "cpu") or request.nbytes > _MAX_RESULT_BYTES:
+        return False
+    # A part of a framework's tensor can cost as much as the whole.
+    return (recipe.profile.is_native or recipe.size <= _MAX_FRAMEWORK_SIZE) and list_bytes(request) <= _MAX_LIST_BYTES
+
+
+class Ticket:
+    """One call's place in a `Coalescer`."""
+
+    data: memoryview | None = None
+    """Its result, once a batch has brought it."""
+    members: Sequence[Ticket] = ()
+    """The other calls in the batch that it sends."""
+
+    def __init__(self, request: Request, wake: Callable[[], object]) -> None:
+        self.request, self.wake = request, wake
+        self.nbytes = request.nbytes
+
+
+class SharedBatch:
+    """The Batch call that one ticket sends for itself and its members."""
+
+    def __init__(self, sender: Ticket) -> None:
+        self._tickets = [sender, *sender.members]
+        self.buffer = np.empty(sum([padded(ticket.nbytes) for ticket in self._tickets]), np.uint8)
+        self.transfer = Transfer.of_batch([ticket.request for ticket in self._tickets], self.buffer.size)
+
+    def deliver(self) -> memoryview:
+        """Gives each member its part of the full buffer, for its own caller to copy. Returns the sender's part."""
+        view, start = self.buffer.data, 0
+        for ticket in self._tickets:
+            ticket.data = view[start : start + ticket.nbytes]
+            start += padded(ticket.nbytes)
+        return view[: self._tickets[0].nbytes]
+
+
+class Coalescer:
+    """The small calls of one client, in one process and event loop.
+
+    A caller does `join`, and waits to be woken if that says so. Unless its ticket then has data, it does `gather` and
+    sends. It must `leave` once it has an answer or has failed.
+    """
+
+    def __init__(self, targets: int) -> None:
+        self._max_flights = _FLIGHTS_PER_TARGET * targets
+        self._lock = threading.Lock()
+        self._waiting: dict[Ticket, None] = {}  # the oldest first
+        self._flights: dict[Ticket, float] = {}  # the senders, and when each was chosen
+        self._gathering: Ticket | None = None  # the sender that will take the waiting calls along
+
+    def join(self, ticket: Ticket) -> bool:
+        """Adds a call, and returns whether it must wait to be woken."""
+        with self._lock:
+            self._waiting[ticket] = None
+            self._choose_sender()
+            return ticket not in self._flights
+
+    def gather(self, ticket: Ticket) -> bool:
+        """Makes the waiting calls members of this one, if it was chosen to send. Returns whether it has any."""
+        with self._lock:
+            self._waiting.pop(ticket, None)
+            if ticket is not self._gathering:
+                return False
+            members: list[Ticket] = []
+            nbytes = 0
+            for member in itertools.islice(self._waiting, _MAX_CALLS):
+                nbytes += member.nbytes
+                if nbytes > _MAX_BATCH_BYTES:
+                    break
+                members.append(member)
+            ticket.members, self._gathering = members, None
+            for member in members:
+                del self._waiting[member]
+            self._choose_sender()
+            return bool(members)
+
+    def leave(self, ticket: Ticket) -> None:
+        """Removes a call, wakes its members, and lets the next call be sent. It may be called more than once."""
+        with self._lock:
+            self._waiting.pop(ticket, None)
+            self._flights.pop(ticket, None)
+            members, ticket.members = ticket.members, ()
+            for member in members:
+                member.wake()
+            self._choose_sender()
+
+    def _choose_sender(self) -> None:
+        if not self._waiting:
+            return
+        now = time.monotonic()
+        for sender, since in list(self._flights.items()):
+            if now > since + PATIENCE_SECONDS:
+                del self._flights[sender]
+        if len(self._flights) < self._max_flights and self._gathering not in self._flights:
+            ticket = self._gathering = next(iter(self._waiting))
+            del self._waiting[ticket]
+            self._flights[ticket] = now
+            ticket.wake()

@@ -1,0 +1,96 @@
+"""What a call asks the engine for, and the frozen plan of each of its requests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorgen.values.profiles import check_has_sequence
+from tensorgen.values.recipes import RandomRecipe
+from tensorgen.values.requests import Request
+from tensorgen_server.backends.cpu import NativeKernel, is_one_step
+from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.keys import Key, calls_made, key_of
+from tensorgen_server.operations.planning import constants_of, key_for
+from tensorgen_server.profiles.catalog import check_supported
+
+KEPT_TABLE_BYTES = 1536
+"""The largest table that a plan holds. A batch has up to 4,096 plans."""
+
+
+class Item(NamedTuple):
+    """One tensor, or several that differ only in seed and stream. They share a plan."""
+
+    request: Request
+    seeds: Sequence[int] = ()
+    """One for each tensor, in place of the request's. Empty for the request as it is."""
+    streams: Sequence[int] = ()
+    """One for each seed."""
+
+    @property
+    def tensors(self) -> int:
+        """The number of tensors."""
+        return len(self.seeds) or 1
+
+    def member(self, number: int) -> Request:
+        """Returns the request for one of the tensors. In a framework's profile this checks its seed and stream."""
+        if not self.seeds:
+            return self.request
+        recipe, selection, device, state = self.request
+        assert isinstance(recipe, RandomRecipe)
+        return Request(recipe.with_seed(self.seeds[number], self.streams[number]), selection, device, state)
+
+    def key(self, number: int) -> Key:
+        """Returns the native key of one of the tensors."""
+        request, seeds, streams = self
+        if not seeds:
+            return key_for(request.recipe, request.state)
+        return key_of(request.recipe.operation, seeds[number], streams[number])
+
+
+class Order(NamedTuple):
+    """All that one call asks for."""
+
+    items: Sequence[Item]
+    offset: int = 0
+    """The byte of the result to start at."""
+    is_batch: bool = False
+    """Whether tensors are padded to ALIGNMENT, and an error names its tensor's position."""
+
+
+class Plan(NamedTuple):
+    """What is known of a request before any of it is computed. It does not depend on the seed or the stream."""
+
+    constants: Constants | None = None
+    """None in a framework's profile. Also None if they are large or slow to compute: the fill loop then gets them."""
+    kernel: NativeKernel | None = None
+    """For a small native result, which the host writes in one step."""
+
+    @classmethod
+    def of(cls, request: Request, constants: Constants) -> Plan:
+        """Returns the plan of a native request whose constants are known."""
+        recipe, selection, _, _ = request
+        parameters, overlay, _ = constants
+        if not is_one_step(selection, recipe.dtype, parameters):
+            return cls(constants)
+        return cls(constants, NativeKernel(selection, recipe.dtype, parameters, overlay))
+
+
+def plan(request: Request) -> Plan:
+    """Checks a request and returns its plan. This is a pure function, and its costly part is cached.
+
+    Raises:
+        InvalidArgument: The recipe or the generator's state is wrong.
+        Unsupported: The profile lacks what the recipe asks for.
+    """
+    recipe, _, _, state = request
+    if not recipe.profile.is_native:
+        check_supported(recipe)
+        if state is not None:
+            check_has_sequence(recipe.profile)
+        return Plan()
+    calls_made(state)
+    constants = constants_of(recipe)
+    if isinstance(constants, Constants) and constants.table_bytes <= KEPT_TABLE_BYTES:
+        return Plan.of(request, constants)
+    return Plan()

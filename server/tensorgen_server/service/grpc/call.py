@@ -1,0 +1,142 @@
+"""A call over gRPC: how its request is received, and how its messages and its status are sent."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
+from tensorgen.values.steps import Steps
+from tensorgen.wire import encode, frames
+from tensorgen.wire.schema import REPLICA, UNARY
+from tensorgen_server.engine.plan import Order
+from tensorgen_server.service.calls import Call, Calls
+from tensorgen_server.service.grpc import errors, receiver
+from tensorgen_server.service.grpc.requests import COPIES, decode_order
+from tensorgen_server.service.stalls import SMALL_MESSAGE_BYTES
+
+_log = logging.getLogger(__name__)
+
+
+class GrpcCall(Call):
+    """Works on serialised messages, so that it can refuse any bytes with a clear error."""
+
+    response: bytes | None = None
+    """The message of a unary method. gRPC sends it together with the status, once the handler has returned."""
+    _has_sent_headers = False
+    _sending_headers: asyncio.Future[None] | None = None
+    _aborting: asyncio.Future[None] | None = None
+
+    def __init__(self, method: str, context: Any, calls: Calls, reader: receiver.Receiver) -> None:
+        super().__init__(method, dict(context.invocation_metadata() or ()), calls.engine)
+        self.context = context
+        self._calls, self._reader = calls, reader
+        self._headers: list[pb.TensorHeader] = []
+
+    async def run(self, serve: Callable[[GrpcCall], Awaitable[None]]) -> bytes | None:
+        """Serves the call, turns an exception into its status, and reports and releases it however it ends."""
+        calls = self._calls
+        calls.active.add(self)
+        try:
+            await serve(self)
+            await self._finish_headers()
+        except TensorgenError as error:
+            self.fail(error)
+        except (asyncio.CancelledError, grpc.aio.BaseError):  # the client has gone
+            remaining = self.context.time_remaining()
+            is_late = remaining is not None and remaining < 0.05  # its own timer may fire just before ours
+            self.code = "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
+            raise asyncio.CancelledError from None
+        except Exception:
+            _log.exception("a call failed", extra={"facts": {"request_id": self.request_id}})
+            self.fail(TensorgenError(f"an internal error; the server's log has it under {self.request_id}"))
+        finally:
+            calls.report(self)
+            if self.response is not None and len(self.response) > SMALL_MESSAGE_BYTES:
+                calls.allow_eviction(self, len(self.response))
+                self.context.add_done_callback(lambda _: calls.release(self))
+            else:
+                calls.release(self)
+        if self.error is not None:
+            self.interrupt()
+            assert self._aborting is not None
+            await self._aborting
+        response, self.response = self.response, None
+        return response
+
+    async def receive(self) -> Steps[Order]:
+        raw = await self._reader.read(self.context, self._reserve_for_any_request)
+        if raw is None:
+            raise InvalidArgument.about("request", None, "one message")
+        if receiver.is_compressed(raw):
+            self._reserve_for(len(raw) * receiver.MAX_INFLATION)
+            raw = await asyncio.to_thread(receiver.inflate, raw, self.reservation.limits.settings.max_request_bytes)
+        return decode_order(self.method, raw, self.reservation)
+
+    def _reserve_for(self, max_bytes: int) -> None:
+        limits = self.reservation.limits
+        nbytes = min(max_bytes, limits.settings.max_request_bytes)
+        self.reservation.hold_request(min(COPIES * nbytes, limits.memory.limit))
+
+    def _reserve_for_any_request(self) -> None:
+        try:
+            self._reserve_for(self.reservation.limits.settings.max_request_bytes)
+        except ResourceExhausted as error:
+            self.fail(error)
+            self.interrupt()
+
+    def describe(self, order: Order) -> Steps[None]:
+        for (request, seeds, _), device in zip(order.items, self.task.devices, strict=True):
+            seed = seeds[0] if seeds else getattr(request.recipe, "seed", None)
+            self._headers.append(encode.header(request, seed, device.name))
+            yield
+
+    def encode(self, offset: int, data: memoryview) -> bytes:
+        headers, self._headers = self._headers, []
+        if self.method == "Batch":
+            return frames.serialise(pb.BatchResponse(headers=headers, offset=offset), data)
+        state = self.task.next_state
+        message = pb.FetchResponse(  # every operation's response has the same fields
+            header=headers[0] if headers else None,
+            next_state=None if state is None else encode.next_state(state),
+            offset=offset,
+        )
+        return frames.serialise(message, data)
+
+    async def send(self, message: bytes) -> None:
+        if self.until is not None:  # the SDK reads the replica's name from the headers of a part
+            self.keep_alive()
+        await self._finish_headers()
+        if self.method in UNARY:
+            self.response = message
+        else:
+            await self.context.write(message)
+
+    def keep_alive(self) -> None:
+        """Sends the HTTP headers. Only after those does nginx take gRPC's pings as signs of life."""
+        if not self._has_sent_headers:
+            self._has_sent_headers = True
+            self._sending_headers = asyncio.ensure_future(self._send_headers())
+
+    async def _send_headers(self) -> None:
+        with contextlib.suppress(grpc.aio.BaseError):  # the client has gone
+            await self.context.send_initial_metadata([(REPLICA, self._calls.replica)])
+
+    async def _finish_headers(self) -> None:
+        """Must precede a message or a status, which otherwise sends headers of its own."""
+        self._has_sent_headers = True
+        if self._sending_headers is not None:
+            await asyncio.shield(self._sending_headers)
+
+    def interrupt(self) -> None:
+        self._aborting = self._aborting or asyncio.ensure_future(self._abort())
+
+    async def _abort(self) -> None:
+        await self._finish_headers()
+        await errors.abort(self.context, self, self._calls.replica)

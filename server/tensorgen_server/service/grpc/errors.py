@@ -1,0 +1,45 @@
+"""Ends a gRPC call with an error: plain trailers for any client, and Google's standard details."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from tensorgen.values.errors import InvalidArgument, TensorgenError
+from tensorgen.wire.schema import REPLICA
+from tensorgen.wire.status import metadata_of, status_of
+from tensorgen_server.service.telemetry.record import REQUEST_ID, CallRecord
+
+
+async def abort(context: Any, call: CallRecord, replica: str = "") -> None:
+    """Sends the call's error as its status, unless the client has gone. That also ends a pending read."""
+    assert call.error is not None
+    details = _status(call.error, call.problem, call.request_id).SerializeToString()
+    trailers = [*metadata_of(call.error), (REQUEST_ID, call.request_id), ("grpc-status-details-bin", details)]
+    if replica:
+        trailers.append((REPLICA, replica))
+    try:
+        await context.abort(grpc.StatusCode[call.code], call.problem, tuple(trailers))
+    except grpc.aio.BaseError as aborted:
+        # gRPC keeps this exception. With our frames it would make a cycle that holds the whole call.
+        aborted.__traceback__ = None
+
+
+def _status(error: TensorgenError, message: str, request_id: str) -> Any:
+    code, reason = status_of(error)
+    facts = {"field": error.field or ""} | ({} if error.position is None else {"position": str(error.position)})
+    details: list[Any] = [
+        error_details_pb2.ErrorInfo(reason=reason, domain="tensorgen", metadata=facts),
+        error_details_pb2.RequestInfo(request_id=request_id),
+    ]
+    if isinstance(error, InvalidArgument):
+        details.append(error_details_pb2.BadRequest(field_violations=[{"field": error.field, "description": message}]))
+    if error.retry_after is not None:
+        details.append(error_details_pb2.RetryInfo())
+        details[-1].retry_delay.FromMilliseconds(round(error.retry_after * 1000))
+    status = status_pb2.Status(code=grpc.StatusCode[code].value[0], message=message)
+    for detail in details:
+        status.details.add().Pack(detail)
+    return status

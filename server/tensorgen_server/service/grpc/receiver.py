@@ -1,0 +1,99 @@
+"""Reads requests in bounded memory, although gRPC tells the size of a message only once it holds all of it.
+
+Every method is registered as if its request were a stream, which is the same on the wire. gRPC then buffers at most a
+flow-control window until we read. It also leaves compressed messages to us, since it would inflate them before any
+limit was checked.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+
+from tensorgen.values.errors import InvalidArgument
+
+_MAX_READS = 4
+
+_TICK_SECONDS = 0.005
+_LATE_TICKS = 4
+"""A read is late after 20 ms. Counting ticks keeps a busy event loop from making a prompt request look late."""
+
+# gRPC does not say which messages are compressed. gzip starts with no valid tag, and deflate with the tag of field 15,
+# which no request has.
+_COMPRESSED_STARTS = b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"
+_GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
+
+MAX_INFLATION = 1032
+"""The highest ratio that the deflate format allows."""
+
+
+@dataclass(eq=False)
+class _Read:
+    on_late: Callable[[], None]
+    ticks: int = 0
+
+
+class Receiver:
+    """Allows a few reads at a time for which no memory is reserved. The other calls wait unread."""
+
+    def __init__(self) -> None:
+        self._reads: list[_Read] = []  # the oldest first
+        self._line = asyncio.Lock()
+        self._freed: asyncio.Future[None] | None = None
+
+    async def read(self, context: Any, on_late: Callable[[], None]) -> bytes | None:
+        """Returns a call's next message, or None if the client has sent its last or the call was aborted.
+
+        `on_late` is called if the message is slow to arrive while another call waits to read. It must reserve memory
+        for the largest request, or abort the call. Cancelling the read instead can leak its message inside grpcio.
+        """
+        if len(self._reads) >= _MAX_READS or self._line.locked():
+            async with self._line:
+                await self._make_room()
+        read = _Read(on_late)
+        self._reads.append(read)
+        try:
+            message = await context.read()
+        except grpc.aio.BaseError:
+            return None
+        finally:
+            if read in self._reads:
+                self._reads.remove(read)
+                if self._freed is not None and not self._freed.done():
+                    self._freed.set_result(None)
+        return message if isinstance(message, bytes) else None
+
+    async def _make_room(self) -> None:
+        while len(self._reads) >= _MAX_READS:
+            if self._reads[0].ticks >= _LATE_TICKS:
+                self._reads.pop(0).on_late()
+                continue
+            self._freed = asyncio.get_running_loop().create_future()
+            await asyncio.wait([self._freed], timeout=_TICK_SECONDS)
+            if not self._freed.done():
+                for read in self._reads:
+                    read.ticks += 1
+
+
+def is_compressed(raw: bytes) -> bool:
+    """Returns whether a request is in gzip or deflate."""
+    return raw.startswith(_COMPRESSED_STARTS)
+
+
+def inflate(raw: bytes, max_bytes: int) -> bytes:
+    """Decompresses a request. One of over `max_bytes` is cut off a byte later, for the caller to refuse."""
+    inflater = zlib.decompressobj(_GZIP_OR_DEFLATE)
+    try:
+        request = inflater.decompress(raw, max_bytes + 1)
+        if inflater.unused_data:
+            raise zlib.error("bytes follow its end")
+        if not inflater.eof and len(request) <= max_bytes:
+            raise zlib.error("it is cut short")
+    except zlib.error as error:
+        raise InvalidArgument.about("request", raw[:16], f"valid gzip or deflate ({error})") from None
+    return request

@@ -1,0 +1,85 @@
+"""The methods of TensorService, and the metadata that steers them."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.errors import InvalidArgument, Unauthenticated, Unavailable
+from tensorgen.wire import encode
+from tensorgen.wire.schema import AVOID, INSIST, MAX_WAIT, REQUESTS, SDK_AGENT, SERVICE, STOPPING, UNARY, UNTIL
+from tensorgen_server.service.calls import Calls
+from tensorgen_server.service.grpc.call import GrpcCall
+from tensorgen_server.service.grpc.receiver import Receiver
+from tensorgen_server.service.grpc.tiny import read_tiny
+
+
+class TensorService:
+    """Makes the gRPC handlers whose calls are logged and counted."""
+
+    def __init__(self, calls: Calls, tiny_reader: Receiver) -> None:
+        self._calls, self._tiny_reader = calls, tiny_reader
+        self._reader = Receiver()
+
+    def handlers(self) -> grpc.GenericRpcHandler:
+        """Returns one handler for each method."""
+        methods = {name: self._handler(name, self._answer) for name in REQUESTS}
+        methods["ListDevices"] = self._handler("ListDevices", self._list_devices)
+        return grpc.method_handlers_generic_handler(SERVICE, methods)
+
+    def refusal(self) -> Any:
+        """Returns the handler for any call that lacks a known token."""
+        return self._handler("Unauthenticated", _refuse)
+
+    def _handler(self, method: str, serve: Callable[[GrpcCall], Awaitable[None]]) -> Any:
+        async def handle(_: object, context: Any) -> Any:
+            return await GrpcCall(method, context, self._calls, self._reader).run(serve)
+
+        wrap: Any = grpc.stream_unary_rpc_method_handler if method in UNARY else grpc.stream_stream_rpc_method_handler
+        return wrap(handle)
+
+    async def _answer(self, call: GrpcCall) -> None:
+        self._check_wanted_here(call)
+        max_wait_ms = _number(call, MAX_WAIT, "a number of milliseconds")
+        if max_wait_ms is not None:
+            call.max_wait = max_wait_ms / 1000
+        elif _is_sdk(call):
+            call.max_wait = 0
+        if call.method not in (*UNARY, "Batch"):
+            call.until = _number(call, UNTIL, "an offset in bytes")
+        await self._calls.answer(call)
+
+    async def _list_devices(self, call: GrpcCall) -> None:
+        self._check_wanted_here(call)
+        if await read_tiny(self._tiny_reader, call.context, call, call.interrupt) is None:
+            raise InvalidArgument.about("request", None, "one message")
+        devices = map(encode.device, self._calls.engine.describe())
+        await call.send(pb.ListDevicesResponse(devices=devices).SerializeToString())
+
+    def _check_wanted_here(self, call: GrpcCall) -> None:
+        """Sends the SDK on to another replica. A plain gRPC client or a proxy would not try one."""
+        if self._calls.is_draining and _is_sdk(call) and INSIST not in call.metadata:
+            raise Unavailable("the server is stopping", field=STOPPING)
+        if self._calls.replica in call.metadata.get(AVOID, ""):
+            self._calls.active.remove(call)  # so that it is not logged or counted
+            raise Unavailable("this replica has another part of the result, or has refused the call", field=AVOID)
+
+
+async def _refuse(_: GrpcCall) -> None:
+    raise Unauthenticated("token: expected 'authorization: Bearer TOKEN' with one that the server knows", field="token")
+
+
+def _is_sdk(call: GrpcCall) -> bool:
+    return SDK_AGENT in call.metadata.get("user-agent", "")
+
+
+def _number(call: GrpcCall, key: str, expected: str) -> int | None:
+    text = call.metadata.get(key)
+    if not text:
+        return None
+    if not (text.isdecimal() and len(text) < 20):
+        raise InvalidArgument.about(key, text, expected)
+    return int(text)

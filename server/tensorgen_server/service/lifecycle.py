@@ -1,0 +1,126 @@
+"""Puts a server together on an event loop, and drains it at the end."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+
+import grpc
+
+from tensorgen.arrays.memory import keep_freed_buffers
+from tensorgen.values.errors import InvalidArgument
+from tensorgen_server.engine.engine import Engine
+from tensorgen_server.engine.ledger import Ledger
+from tensorgen_server.engine.workers import Workers
+from tensorgen_server.interface import Device
+from tensorgen_server.service import ports
+from tensorgen_server.service.calls import Calls
+from tensorgen_server.service.grpc.health import Health
+from tensorgen_server.service.grpc.listener import listen
+from tensorgen_server.service.security.reloading import following
+from tensorgen_server.service.security.tls import Certificates
+from tensorgen_server.service.security.tokens import Tokens
+from tensorgen_server.service.telemetry import logs
+from tensorgen_server.service.telemetry.metrics import Metrics, exposing
+from tensorgen_server.service.telemetry.record import CallRecord
+from tensorgen_server.settings import Settings
+
+_log = logging.getLogger(__name__)
+
+_FLUSH_SECONDS = 5.0
+"""How long connections may take to close once no call is active. An open health or reflection stream is then cut."""
+
+
+@dataclass(frozen=True)
+class Running:
+    """A server that is serving."""
+
+    address: str
+    metrics_address: str | None
+    engine: Engine
+    metrics: Metrics
+    health: Health
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    settings: Settings, devices: Iterable[Device] = (), owns_process: bool = False, ledger: Ledger | None = None
+) -> AsyncIterator[Running]:
+    """Serves inside the block, with every kernel compiled and every device tested first. Leaving it drains.
+
+    Args:
+        settings: The flags.
+        devices: Served beside those of the installed backends.
+        owns_process: Whether the process runs nothing else.
+        ledger: Makes this one of several processes, whose supervisor holds the port and shows the metrics.
+    """
+    async with contextlib.AsyncExitStack() as stack:
+        metrics = Metrics()
+        report = _reporter(settings, metrics, stack)
+        certificates, tokens = Certificates.of(settings), Tokens.of(settings)
+        stack.enter_context(following([files for files in (certificates, tokens) if files is not None]))
+        for name, address in (("listen", settings.listen), ("metrics_listen", settings.metrics_listen)):
+            if address is not None and ledger is None:
+                ports.check_free(name, address)
+        engine = stack.enter_context(contextlib.closing(Engine(settings, devices, ledger)))
+        engine.registry.warm_up(compile_in_child=owns_process)
+        keep_freed_buffers()
+        workers = stack.enter_context(contextlib.closing(Workers(engine)))
+        calls = Calls(engine, workers, report, ledger.name if ledger else "")
+        stack.callback(asyncio.ensure_future(calls.supervise()).cancel)
+        metrics.watch(engine, workers, calls.queue)
+        metrics_address = stack.enter_context(exposing(None if ledger else settings.metrics_listen, metrics.registry))
+        health = Health(engine.registry)
+        await health.start()
+        server, address = await listen(calls, health, tokens, certificates)
+        if ledger is None:
+            logs.announce(settings, address, metrics_address, [device.name for device in engine.registry.healthy()])
+        if owns_process:
+            gc.freeze()  # Numba's many objects would otherwise lengthen every full collection
+        try:
+            yield Running(address, metrics_address, engine, metrics, health)
+        finally:
+            await _drain(server, calls, health, settings.grace)
+
+
+def _reporter(settings: Settings, metrics: Metrics, stack: contextlib.AsyncExitStack) -> Callable[[CallRecord], None]:
+    """Returns the function that logs, counts and traces a call that has ended."""
+    observers: list[Callable[[CallRecord], None]] = [logs.log_call]
+    if settings.metrics_listen:
+        observers.append(metrics.observe)
+    if endpoint := settings.otlp_endpoint:
+        try:
+            from tensorgen_server.service.telemetry.tracing import Tracing
+        except ImportError:
+            raise InvalidArgument.about("otlp_endpoint", endpoint, "none without the extra tracing") from None
+        observers.append(stack.enter_context(contextlib.closing(Tracing(endpoint))).observe)
+
+    def report(call: CallRecord) -> None:
+        for observer in observers:
+            observer(call)
+
+    return report
+
+
+async def _drain(server: grpc.aio.Server, calls: Calls, health: Health, grace: float) -> None:
+    """Finishes the running calls, and only then sends GOAWAY.
+
+    After a GOAWAY, gRPC closes a socket as soon as its last call has ended. On a slow link, the end of that call is
+    still in the kernel's buffer and is lost.
+    """
+    deadline = time.monotonic() + grace
+    running = set(calls.active)
+    calls.is_draining = True
+    await health.stop()
+    _log.info("stopping", extra={"facts": {"calls": len(running)}})
+    while running & calls.active and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    stopping = asyncio.ensure_future(server.stop(grace + _FLUSH_SECONDS))
+    while calls.active and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    await asyncio.gather(stopping, server.stop(min(max(deadline - time.monotonic(), 0), _FLUSH_SECONDS)))

@@ -1,0 +1,1 @@
+"""TLS and bearer tokens, from files that may change while the server runs."""

@@ -1,0 +1,79 @@
+"""A value that is read from files, and read again when they change."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from tensorgen.values.errors import InvalidArgument
+
+_T = TypeVar("_T")
+
+_log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+
+
+class Reloading(abc.ABC, Generic[_T]):
+    """Compares contents, which covers links that are swapped, as Kubernetes does, and files that are rewritten."""
+
+    def __init__(self, paths: Mapping[str, str]) -> None:
+        self.paths = paths
+        """The files, by the name of their setting."""
+        self._seen = self._judged = self._read()
+        self.value = self._value_of(self._seen)
+
+    @abc.abstractmethod
+    def parse(self, *contents: bytes) -> _T:
+        """Returns the value for the files' contents, or raises InvalidArgument."""
+
+    def check(self) -> None:
+        """Takes new contents once two checks in a row have seen them, and so no file that is half written."""
+        before, self._seen = self._seen, self._read()
+        if self._seen == before != self._judged:
+            self._judged, names = before, ", ".join(self.paths.values())
+            try:
+                self.value = self._value_of(before)
+            except (InvalidArgument, OSError) as error:
+                _log.error("kept what was read before from %s: %s", names, error)
+            else:
+                _log.info("reloaded: %s", names)
+
+    def _read(self) -> list[bytes | str]:
+        """Returns each file's contents, or why it has none."""
+        contents: list[bytes | str] = []
+        for path in self.paths.values():
+            try:
+                contents.append(Path(path).read_bytes())
+            except OSError as error:
+                contents.append(str(error.strerror))
+        return contents
+
+    def _value_of(self, contents: list[bytes | str]) -> _T:
+        for (name, path), content in zip(self.paths.items(), contents, strict=True):
+            if isinstance(content, str):
+                raise InvalidArgument.about(name, path, f"a readable file ({content})")
+        return self.parse(*[content for content in contents if isinstance(content, bytes)])
+
+
+@contextlib.contextmanager
+def following(values: Sequence[Reloading[Any]]) -> Iterator[None]:
+    """Checks the values' files inside the block. It uses a thread, since reading a file can block."""
+    is_over = threading.Event()
+
+    def follow() -> None:
+        while not is_over.wait(_CHECK_SECONDS):
+            for value in values:
+                value.check()
+
+    if values:
+        threading.Thread(target=follow, name="tensorgen-secrets", daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()

@@ -1,0 +1,82 @@
+"""Structured logs: one line for each event, whatever text a caller sent."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import datetime
+import json
+import logging
+import logging.handlers
+import queue
+import sys
+from typing import Any
+
+from tensorgen.remote.links import is_loopback
+from tensorgen_server.service.telemetry.record import CallRecord
+from tensorgen_server.settings import Settings
+
+_log, _call_log = logging.getLogger(__name__), logging.getLogger("tensorgen_server.calls")
+
+_BACKLOG = 10_000
+
+
+def announce(settings: Settings, address: str, metrics_address: str | None, devices: list[str]) -> None:
+    """Logs that a server is ready."""
+    if not is_loopback(address) and not (settings.token_file or settings.tls_client_ca):
+        _log.warning(
+            "anyone who can reach this port can use it: set --token-file or --tls-client-ca for authentication"
+        )
+    _log.info("listening on %s", address, extra={"facts": {"devices": devices, "metrics": metrics_address}})
+
+
+def log_call(call: CallRecord) -> None:
+    """Logs a call that has ended."""
+    level = logging.DEBUG if call.code == "OK" else logging.INFO
+    if _call_log.isEnabledFor(level):
+        facts = {
+            "request_id": call.request_id,
+            "operation": call.operation,
+            "device": call.device,
+            "code": call.code,
+            "bytes": call.sent,
+            "seconds": round(call.seconds, 6),
+        }
+        _call_log.log(level, "call", extra={"facts": facts | ({"error": call.problem} if call.problem else {})})
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.datetime.fromtimestamp(record.created, datetime.timezone.utc).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), record.getMessage()
+        facts: dict[str, Any] = dict(getattr(record, "facts", {}))
+        if record.exc_info:
+            facts["traceback"] = self.formatException(record.exc_info)
+        if self._as_json:
+            return json.dumps({"time": time, "level": level, "message": message} | facts)
+        pairs = (f"{key}={json.dumps(value)}" for key, value in facts.items())
+        return " ".join((time, level, message.encode("unicode_escape").decode(), *pairs))
+
+
+class _DroppingHandler(logging.handlers.QueueHandler):
+    """Drops lines, rather than stop the event loop, when nothing reads the log."""
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(queue.Full):
+            self.queue.put_nowait(record)
+
+
+def configure(level: str, style: str) -> None:
+    """Sends this process's logs to standard error."""
+    backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
+    handler = _DroppingHandler(backlog)
+    handler.setFormatter(_Formatter(style == "json" or (style == "auto" and not sys.stderr.isatty())))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("tensorgen_server").setLevel(level.upper())
+    writer = logging.handlers.QueueListener(backlog, logging.StreamHandler())
+    writer.start()
+    atexit.register(writer.stop)

@@ -1,0 +1,55 @@
+"""What is reported about one call."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from tensorgen.values.errors import TensorgenError
+from tensorgen.wire.status import status_of
+
+REQUEST_ID = "x-request-id"
+
+_MAX_PROBLEM_LENGTH = 1000  # clients drop trailers of over 8 KiB
+
+
+class CallRecord:
+    """The facts of one call. `operation` and `device` never hold a caller's text."""
+
+    device = ""
+    sent = 0
+    """Bytes of response messages."""
+    seconds = 0.0
+    code = "OK"
+    """The name of its gRPC status code."""
+    error: TensorgenError | None = None
+    _request_id = ""
+
+    def __init__(self, method: str, metadata: Mapping[str, Any]) -> None:
+        self.method = method
+        self.operation = method.lower()
+        self.metadata = metadata
+        self.started = time.perf_counter()
+
+    def fail(self, error: TensorgenError) -> None:
+        """Records the error, unless an earlier one has ended the call."""
+        if self.error is None:
+            # Its frames hold requests and responses, and the status may wait long behind an unread message.
+            error.__traceback__ = error.__context__ = None
+            self.error = error
+            self.code = status_of(error)[0]
+
+    @property
+    def problem(self) -> str:
+        """The error's text, or an empty string."""
+        return str(self.error or "")[:_MAX_PROBLEM_LENGTH]
+
+    @property
+    def request_id(self) -> str:
+        """The caller's `x-request-id`, or a new one."""
+        if not self._request_id:
+            given = self.metadata.get(REQUEST_ID, "")[:128]
+            self._request_id = given if given and given.isascii() and given.isprintable() else secrets.token_hex(8)
+        return self._request_id
