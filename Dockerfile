@@ -17,7 +17,9 @@ RUN /opt/tensorgen/bin/tensorgen serve --check --cpu-target portable --listen 12
 
 FROM ${BASE_IMAGE} AS runtime
 COPY --from=build /opt/tensorgen /opt/tensorgen
+# With an arena for each thread, glibc would keep the freed pages of large requests several times over.
 ENV PATH=/opt/tensorgen/bin:$PATH \
+    MALLOC_ARENA_MAX=2 \
     TENSORGEN_LISTEN=[::]:50051 \
     TENSORGEN_METRICS_LISTEN=0.0.0.0:9090 \
     TENSORGEN_CACHE_DIR=/opt/tensorgen/kernels \

@@ -19,7 +19,9 @@ MAX_STREAMS = 8
 FLAGS = f"--max-streams={MAX_STREAMS}", "--max-memory=128MiB"
 PROCESS_BYTES, OPENCL_BYTES = 200 * 2**20, 200 * 2**20
 BUDGET = PROCESS_BYTES + (128 + 6 * MAX_STREAMS) * 2**20
-"""What docs/operations.md says to allow for those flags."""
+"""What docs/operations.md says to allow for those flags, with requests of up to 1 MiB."""
+LARGE_REQUESTS_BUDGET = 750 * 2**20
+"""The same with larger requests, rounded down."""
 
 Endings: TypeAlias = collections.Counter[str]
 """How many calls ended with each status code."""
@@ -63,10 +65,7 @@ def column(address: str) -> Endings:
 
 
 def _select(client: tensorgen.Client, indices: Any) -> Endings:
-    try:
-        client.uniform(2**40, seed=1, select=indices)
-    except tensorgen.ResourceExhausted:
-        return Endings(["RESOURCE_EXHAUSTED"])
+    client.uniform(2**40, seed=1, select=indices)
     return Endings(["OK"])
 
 
@@ -78,8 +77,8 @@ def crowd(address: str) -> Endings:
         return _at_once(48, lambda: _select(client, indices))
 
 
-def stock_crowd(address: str) -> Endings:
-    """the same from stock clients, which do not announce a large request"""
+def plain_crowd(address: str) -> Endings:
+    """the same from plain gRPC clients, which do not try again"""
     raw = _indexed(4_000_000).SerializeToString()
     return _at_once(48, lambda: _send(address, "Uniform", raw))
 
@@ -89,8 +88,8 @@ def refusals(address: str) -> Endings:
     return _send(address, "Uniform", _indexed(4_000_000, profile=pb.PROFILE_NUMPY).SerializeToString(), times=60)
 
 
-def quiet_crowd(address: str) -> Endings:
-    """48 at once of 1M indices, too few to be announced, each on a new connection"""
+def new_connections(address: str) -> Endings:
+    """48 at once of 1M indices from the SDK, each on a new connection"""
     indices = np.arange(1_000_000)[::-1]
 
     def call() -> Endings:
@@ -98,6 +97,12 @@ def quiet_crowd(address: str) -> Endings:
             return _select(client, indices)
 
     return _at_once(48, call)
+
+
+def queued_crowd(address: str) -> Endings:
+    """200 at once of 1 MiB of indices, from plain gRPC clients"""
+    raw = _indexed(130_000).SerializeToString()
+    return _at_once(200, lambda: _send(address, "Uniform", raw))
 
 
 def indices_by_seeds(address: str) -> Endings:
@@ -148,9 +153,10 @@ def unread_streams(address: str) -> Iterator[list[tensorgen.Stream]]:
 CALLERS = (
     column,
     crowd,
-    stock_crowd,
+    plain_crowd,
     refusals,
-    quiet_crowd,
+    new_connections,
+    queued_crowd,
     indices_by_seeds,
     strides_by_seeds,
     empty_items,

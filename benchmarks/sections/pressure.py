@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import itertools
 import multiprocessing
@@ -34,25 +33,22 @@ def rows() -> Iterator[Row]:
                 codes = ", ".join(f"{count} {code}" for code, count in sorted(endings.items()))
                 yield Row(str(caller.__doc__), f"{peak_memory(server) >> 20} MiB; {waits}; {codes}")
         with tensorgen_server(*awkward.FLAGS) as (address, server), awkward.unread_streams(address):
-            refused = duration(_seconds_until_served(address))
+            first_wait = duration(_seconds_until_served(address))
             waits, _ = _watch(address, functools.partial(process.submit, awkward.Endings))
-            result = f"{peak_memory(server) >> 20} MiB; others refused for {refused}, then {waits}"
+            result = f"{peak_memory(server) >> 20} MiB; the next call waits {first_wait}, then {waits}"
             yield Row("every slot held by an unread stream", result)
 
 
 def _seconds_until_served(address: str) -> float:
     began = time.perf_counter()
     with tensorgen.Client(address) as client:
-        while True:
-            with contextlib.suppress(tensorgen.ResourceExhausted):
-                client.uniform(1)
-                return time.perf_counter() - began
-            time.sleep(0.05)
+        client.uniform(1)
+    return time.perf_counter() - began
 
 
 def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[str, awkward.Endings]:
     """Asks for health and for a batch of 20 new recipes, again and again, while the awkward caller runs."""
-    highs, longest, refused = itertools.count(1), collections.defaultdict[str, float](float), 0
+    highs, longest = itertools.count(1), collections.defaultdict[str, float](float)
     with grpc.insecure_channel(address) as channel, tensorgen.Client(address) as client:
         health: Any = health_pb2_grpc.HealthStub(channel)
         calls: dict[str, Callable[[], object]] = {
@@ -65,15 +61,13 @@ def _watch(address: str, start: Callable[[], Future[awkward.Endings]]) -> tuple[
         calling, last_busy = start(), time.monotonic()
         while time.monotonic() < last_busy + _AFTERWARDS:
             for name, call in calls.items():
-                began, refused = time.perf_counter(), refused + 1
-                with contextlib.suppress(tensorgen.ResourceExhausted):
-                    call()
-                    refused -= 1
+                began = time.perf_counter()
+                call()
                 longest[name] = max(longest[name], time.perf_counter() - began)
             time.sleep(0.005)
             last_busy = last_busy if calling.done() else time.monotonic()
     waits = ", ".join(f"{name} {duration(seconds)}" for name, seconds in longest.items())
-    return waits + (f" ({refused} refused)" if refused else ""), calling.result()
+    return waits, calling.result()
 
 
 def _batch(client: tensorgen.Client, highs: Iterator[int]) -> None:

@@ -13,7 +13,9 @@ from benchmarks.fleet.names import named
 from benchmarks.fleet.nginx import proxied
 from benchmarks.fleet.replicas import fleet
 from tensorgen import Retry, Uniform
+from tensorgen.remote import links
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tests.support.clients import Driven, both_clients, in_event_loop, until
 from tests.support.fleet import occupied, served
 from tests.support.processes import metric, wait_until
 from tests.support.raw import health, is_draining, joined, raw_stub
@@ -39,26 +41,26 @@ def call_from_threads(client, threads=4, calls=25):
 @pytest.mark.parametrize("policy", ["round_robin", "pick_first"])
 def test_a_rolling_update_moves_every_client_and_cuts_no_stream(local, policy):
     recipe = Uniform(2**24, seed=1)
-    with fleet(4, "--max-connection-age=0", "--grace=600") as replicas:
+    with fleet(4, "--grace=600") as replicas:
         listed = old = replicas[:2]
         with (
             named(lambda: [replica.host for replica in listed], old[0].port) as name,
             tensorgen.Client(name) as client,
             raw_stub(name, [EAGER, ("grpc.lb_policy_name", policy)]) as stub,
-            occupied(*old),
         ):
-            stream, expected = stub.Uniform(pb.UniformRequest(shape=[2**24], seed=1)), joined(stub.Uniform(SMALL))
-            first = next(stream).data
-            call_from_threads(client)
-            listed = replicas[2:]
-            drain(*old)
-            call_from_threads(client)
-            before = sum(map(served, listed))
-            wait_until(lambda: joined(stub.Uniform(SMALL)) and sum(map(served, listed)) > before + 10)
-            assert joined(stub.Uniform(SMALL)) == expected
-            assert first + joined(stream) == local.fetch(recipe).tobytes()
-            assert [health(replica.address) for replica in old] == ["NOT_SERVING"] * 2
-        assert [replica.wait() for replica in old] == [0, 0]
+            with occupied(*old):
+                stream, expected = stub.Uniform(pb.UniformRequest(shape=[2**24], seed=1)), joined(stub.Uniform(SMALL))
+                first = next(stream).data
+                call_from_threads(client)
+                listed = replicas[2:]
+                drain(*old)
+                wait_until(lambda: client.uniform(1).size and all(map(served, listed)), 20)
+                call_from_threads(client)
+                assert joined(stub.Uniform(SMALL)) == expected
+                assert first + joined(stream) == local.fetch(recipe).tobytes()
+                assert [health(replica.address) for replica in old] == ["NOT_SERVING"] * 2
+            assert [replica.wait() for replica in old] == [0, 0]
+            assert joined(stub.Uniform(SMALL, wait_for_ready=True, timeout=60)) == expected
 
 
 def test_a_draining_replica_fails_no_call(target_of, way):
@@ -97,7 +99,11 @@ def test_a_busy_replica_is_passed_over(target_of, threads):
 
 
 def test_a_fleet_that_is_all_busy_says_so_and_is_not_hammered(target_of):
-    with fleet(2, "--max-streams=1") as replicas, occupied(*replicas), tensorgen.Client(target_of(replicas)) as client:
+    with (
+        fleet(2, "--max-streams=1") as replicas,
+        occupied(*replicas),
+        tensorgen.Client(target_of(replicas), retry=Retry(rounds=1)) as client,
+    ):
         for _ in range(50):
             with pytest.raises(tensorgen.ResourceExhausted, match="--max-streams=1") as caught:
                 client.uniform(1)
@@ -105,8 +111,57 @@ def test_a_fleet_that_is_all_busy_says_so_and_is_not_hammered(target_of):
         assert sum(served(replica, "RESOURCE_EXHAUSTED") for replica in replicas) < 50 * 6
 
 
-def test_a_new_replica_gets_its_share_and_no_stream_is_cut(local):
-    with fleet(2, "--max-connection-age=0.3") as replicas:
+def test_a_call_waits_in_a_busy_fleet_for_longer_than_a_proxy_allows_silence(target_of):
+    with (
+        fleet(2, "--max-streams=1", "--give-way-after=6") as replicas,
+        occupied(*replicas),
+        tensorgen.Client(target_of(replicas)) as client,
+    ):
+        call_from_threads(client, calls=2)
+
+
+def test_a_call_that_is_over_one_replicas_limit_goes_to_another(target_of, local):
+    recipe = tensorgen.Randperm(2**21, seed=1, profile="torch")  # 8 MiB
+    with fleet(2, started=0) as replicas:
+        replicas[0].start("--max-memory=4MiB")
+        replicas[1].start("--max-memory=16MiB")
+        with tensorgen.Client(target_of(replicas), retry=Retry(rounds=1)) as client:
+            wait_until(lambda: client.uniform(1).size and all(map(served, replicas)))
+            for _ in range(10):
+                assert client.fetch(recipe, select=0) == local.fetch(recipe, select=0)
+                with pytest.raises(tensorgen.ResourceExhausted, match="--max-memory") as caught:
+                    client.randperm(2**23, profile="torch", select=0)
+                assert caught.value.retry_after is None
+        assert served(replicas[1], "RESOURCE_EXHAUSTED") == 10  # and no more, however often it was met
+
+
+@both_clients
+@in_event_loop
+async def test_the_sdk_finds_a_new_replica_by_itself_and_outlasts_an_outage_of_the_dns(kind, monkeypatch):
+    assert 2 * links._RENEWAL_SECONDS <= 60
+    monkeypatch.setattr(links, "_RENEWAL_SECONDS", 0.1)
+    with fleet(2) as replicas:
+        listed = replicas[:1]
+        with named(lambda: [replica.host for replica in listed], replicas[0].port) as name:
+            async with Driven(kind, name, retry=Retry(rounds=1)) as client:
+                await client.uniform(1)
+                listed = replicas
+                for _ in range(3000):
+                    await asyncio.gather(client.uniform(1), asyncio.sleep(0.01))
+                    if served(replicas[1]) > 20:
+                        break
+                assert served(replicas[1]) > 20
+                await until(lambda: len(client.client._replicas._all_links) <= 2)
+                listed = []
+                for _ in range(50):
+                    await asyncio.gather(client.uniform(1), asyncio.sleep(0.01))
+
+
+@pytest.mark.parametrize("renewer", ["sdk", "server"])
+def test_a_new_replica_gets_its_share_and_no_stream_is_cut(local, monkeypatch, renewer):
+    if renewer == "sdk":
+        monkeypatch.setattr(links, "_RENEWAL_SECONDS", 0.3)
+    with fleet(2, f"--max-connection-age={0.3 if renewer == 'server' else 0}") as replicas:
         listed = replicas[:1]
         with (
             named(lambda: [replica.host for replica in listed], replicas[0].port) as name,
@@ -115,12 +170,12 @@ def test_a_new_replica_gets_its_share_and_no_stream_is_cut(local):
         ):
             stream = stub.Uniform(pb.UniformRequest(shape=[2**25], seed=1))
             first = next(stream).data
-            client.uniform(1)
+            ours = client.stream(Uniform(2**25, seed=1))
             listed = replicas
             wait_until(lambda: client.uniform(1).size and served(replicas[1]))
-            call_from_threads(client, calls=150)
+            call_from_threads(client, calls=250)
             assert served(replicas[1]) > 200
-            assert first + joined(stream) == local.uniform(2**25, seed=1).tobytes()
+            assert first + joined(stream) == b"".join(ours) == local.uniform(2**25, seed=1).tobytes()
 
 
 def test_a_frozen_replica_is_passed_over_and_returns(target_of):

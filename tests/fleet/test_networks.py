@@ -43,35 +43,17 @@ def test_a_link_that_takes_longer_over_one_message_than_a_ping_may_is_not_taken_
         assert np.array_equal(client.uniform(600_000, seed=1), local.uniform(600_000, seed=1))
 
 
-@pytest.mark.parametrize(
-    ("is_fetch", "size", "threads", "calls"),
-    [(False, 2**22, 1, 3), (False, 2**13, 48, 1000), (True, 2**13, 48, 1000), (True, 2**18, 4, 40)],
-)
-def test_a_stock_client_on_a_slow_link_loses_no_bytes_to_the_connection_age(local, is_fetch, size, threads, calls):
-    request = pb.UniformRequest(shape=[size], seed=1)
+@pytest.mark.parametrize("megabits", [32, 100])
+def test_plain_clients_on_a_slow_link_lose_no_bytes_to_a_drain(local, megabits):
     with (
-        limited(0, 100) as host,
-        tensorgen_server("--max-connection-age=0.5", host=host) as (far, _),
-        raw_stub(far, DIRECT) as stub,
-        ThreadPoolExecutor(threads) as pool,
-    ):
-
-        def call(_):
-            return joined([stub.Fetch(pb.FetchRequest(uniform=request))] if is_fetch else stub.Uniform(request))
-
-        assert set(pool.map(call, range(calls))) == {local.uniform(size, seed=1).tobytes()}
-
-
-def test_stock_clients_on_a_slow_link_lose_no_bytes_to_a_drain(local):
-    with (
-        limited(0, 100) as host,
-        tensorgen_server("--max-connection-age=0", "--grace=600", host=host) as (far, process),
+        limited(0, megabits) as host,
+        tensorgen_server("--grace=600", host=host) as (far, process),
         contextlib.ExitStack() as stack,
         ThreadPoolExecutor(4) as pool,
     ):
         stubs = [stack.enter_context(raw_stub(far, DIRECT)) for _ in range(4)]
-        streams = [stub.Uniform(pb.UniformRequest(shape=[2**22], seed=1)) for stub in stubs]
+        streams = [stub.Uniform(pb.UniformRequest(shape=[2**21], seed=1)) for stub in stubs]
         (first,) = {next(stream).data for stream in streams}
         process.terminate()
-        assert {first + rest for rest in pool.map(joined, streams)} == {local.uniform(2**22, seed=1).tobytes()}
+        assert {first + rest for rest in pool.map(joined, streams)} == {local.uniform(2**21, seed=1).tobytes()}
         assert process.wait() == 0

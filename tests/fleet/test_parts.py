@@ -72,7 +72,7 @@ def test_every_replica_sends_a_part(three, target_of, fetch, expected):
         (Normal((9000, 9000), seed=2, dtype="bfloat16"), np.s_[::-2, 5::3]),
         (Uniform((10**6, 2**20), seed=3), [7, 999_999, 7, 0, 3, 3]),
         (Randperm(7_000_001, seed=4), None),
-        (Choice(10**7, np.arange(40_000), seed=5), None),
+        (Choice(2 * 10**7, np.arange(40_000), seed=5), None),
         (Uniform(5_000_001, seed=6, profile="numpy"), None),
         (Linspace(0, 1, 5_000_001, profile="torch"), None),
     ],
@@ -161,6 +161,6 @@ def test_errors_are_those_of_a_single_call(three, fetch):
     with fleet(2, "--max-streams=1") as replicas:
         addresses = [replica.address for replica in replicas]
         with occupied(*replicas), pytest.raises(tensorgen.ResourceExhausted, match="--max-streams"):
-            fetch(addresses, LARGE)
+            fetch(addresses, LARGE, {"timeout": 2})
     with pytest.raises(tensorgen.Unavailable, match="gave up"):
         fetch(addresses, LARGE, {"retry": Retry(rounds=2)})

@@ -102,8 +102,12 @@ def test_the_limits_are_those_of_the_whole_server(two):
         assert "--max-memory=100000000" in refusal(second.Randperm(shuffle))
         calls += [first.Uniform(ENDLESS) for _ in range(3)]
         assert all(next(call).data for call in calls)
-        assert "--max-streams=4" in refusal(second.Uniform(ENDLESS))
+        assert "--max-streams=4" in refusal(second.Uniform(ENDLESS, metadata=[("tensorgen-max-wait-ms", "0")]))
         assert metric(two.metrics_address, "streams") == 4
+        waiting = second.Uniform(ENDLESS)
+        wait_until(lambda: metric(two.metrics_address, "waiting_calls") == 1)
+        calls[1].cancel()
+        assert next(waiting).data
     wait_until_idle(two)
 
 

@@ -44,8 +44,15 @@ def test_the_default_chart(tmp_path):
     assert container["securityContext"]["readOnlyRootFilesystem"]
     flags, (command, delay) = parse(container["args"]), container["lifecycle"]["preStop"]["exec"]["command"]
     assert (command, flags.processes) == ("sleep", 1)
-    assert 1.1 * Settings.max_connection_age < int(delay)  # gRPC adds up to a tenth
+    assert 0 < 1.1 * float(flags.max_connection_age) < int(delay)  # gRPC adds up to a tenth
     assert int(delay) + float(flags.grace) < pod["spec"]["terminationGracePeriodSeconds"]
+
+
+def test_the_charts_memory_limit_covers_the_documented_bound(tmp_path):
+    _, _, container = render(tmp_path, {})
+    limit, waiting = quantity(container["resources"]["limits"]["memory"]), int(parse(container["args"]).max_queue)
+    mebibytes = 200 + 6 * Settings.max_streams + 3 * waiting
+    assert mebibytes * 2**20 + limit // 2 + 10 * Settings.max_request_bytes <= limit
 
 
 def test_the_chart_with_secrets_and_a_gpu(tmp_path):
@@ -55,7 +62,7 @@ def test_the_chart_with_secrets_and_a_gpu(tmp_path):
     paths = flags.tls_cert, flags.tls_key, flags.tls_client_ca, flags.token_file
     assert [secrets[mounts[path.rpartition("/")[0]]] for path in paths] == ["pair", "pair", "authority", "callers"]
     assert (flags.device, quantity(flags.max_streams), quantity(flags.max_skip)) == ("cuda", 128, 12_345_678_901)
-    assert container["resources"]["limits"] == {"cpu": "2", "memory": "4Gi", "nvidia.com/gpu": 1}
+    assert container["resources"]["limits"] == {"cpu": "2", "memory": "6Gi", "nvidia.com/gpu": 1}
     assert flags.processes == 3
     assert container["image"].endswith("-cuda")
     assert "tcpSocket" in container["livenessProbe"]

@@ -17,11 +17,32 @@ from tests.support.processes import ROOT, ServerProcess, run
 pytestmark = pytest.mark.system
 
 EXAMPLES = ROOT / "examples"
+CONTRACT = ROOT / "protos/tensorgen/v1/tensor_service.proto"
 
 
 def test_node(server, client):
     expected = hashlib.sha256(client.uniform((1500, 1000), seed=42).tobytes()).hexdigest()
     assert f"sha256 {expected}" in run("node", EXAMPLES / "node/client.js", server.address).stdout
+
+
+def test_a_thousand_node_streams_at_once_all_arrive(client):
+    script = """
+import { createHash } from "node:crypto";
+import grpc from "@grpc/grpc-js";
+import { loadSync } from "@grpc/proto-loader";
+const { TensorService } = grpc.loadPackageDefinition(loadSync(process.argv[1])).tensorgen.v1;
+const client = new TensorService(process.argv[2], grpc.credentials.createInsecure());
+const calls = Array.from({ length: 1000 }, (_, seed) => client.uniform({ shape: [16384], seed }).toArray());
+const hash = createHash("sha256");
+for (const messages of await Promise.all(calls)) messages.forEach(({ data }) => hash.update(data));
+console.log(hash.digest("hex"));
+client.close();
+"""
+    expected = hashlib.sha256(b"".join(client.uniform(16384, seed=seed).tobytes() for seed in range(1000))).hexdigest()
+    for flags in ([], ["--max-streams=4"]):
+        with ServerProcess(*flags) as server:
+            arguments = "--input-type=module", "--eval", script, CONTRACT, server.address
+            assert run("node", *arguments, cwd=EXAMPLES / "node").stdout.strip() == expected
 
 
 def test_grpcurl_through_reflection(server, client):

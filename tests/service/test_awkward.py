@@ -29,7 +29,7 @@ def peak(process, allowance):
 
 def check_unharmed(process, allowance=0):
     wait_until_idle(process)  # so no work outlasts its call
-    assert peak(process, allowance) <= awkward.BUDGET + allowance
+    assert peak(process, allowance) <= awkward.LARGE_REQUESTS_BUDGET + allowance
     assert health(process.address) == "SERVING"
     with tensorgen.Client(process.address) as client:
         assert len(client.batch([tensorgen.Uniform(9, 0, high) for high in range(1, 21)])) == 20
@@ -42,9 +42,9 @@ def check_unharmed(process, allowance=0):
         (awkward.column, "DEADLINE_EXCEEDED", "OK"),
         (awkward.wide_linspaces, "DEADLINE_EXCEEDED", None),
         (awkward.empty_items, "INVALID_ARGUMENT", None),
-        (awkward.stock_crowd, "OK", "RESOURCE_EXHAUSTED"),
-        slow(awkward.crowd, "OK", "RESOURCE_EXHAUSTED"),
-        slow(awkward.quiet_crowd, "OK", "RESOURCE_EXHAUSTED"),
+        (awkward.plain_crowd, "OK", "RESOURCE_EXHAUSTED"),
+        slow(awkward.crowd, "OK", None),
+        slow(awkward.new_connections, "OK", None),
         slow(awkward.compressed, "OK", "RESOURCE_EXHAUSTED"),
         slow(awkward.refusals, "RESOURCE_EXHAUSTED", None),
         slow(awkward.indices_by_seeds, "OK", None),
@@ -56,6 +56,14 @@ def test_the_peak_is_within_the_budget(process, caller, expected, possible):
     assert set(endings) <= {expected, possible}
     assert endings[expected] or caller is awkward.column  # which a quick machine may finish in time
     check_unharmed(process)
+
+
+@pytest.mark.slow
+def test_requests_of_up_to_a_mib_keep_to_the_smaller_budget():
+    with ServerProcess(*awkward.FLAGS) as process:
+        for caller in (awkward.queued_crowd, awkward.strides_by_seeds, awkward.wide_linspaces):
+            assert set(caller(process.address)) <= {"OK", "RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
+        assert peak(process, 0) <= awkward.BUDGET
 
 
 @pytest.mark.slow
@@ -85,5 +93,5 @@ def test_a_start_with_empty_caches_keeps_to_the_budget(local, tmp_path, backend,
         with tensorgen.Client(process.address) as client:
             client.normal(10**6, device=device)
         assert peak(process, allowance) <= awkward.PROCESS_BYTES + allowance
-        awkward.stock_crowd(process.address)
+        awkward.plain_crowd(process.address)
         check_unharmed(process, allowance)

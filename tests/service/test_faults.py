@@ -173,7 +173,7 @@ def test_after_storms_of_cancellations_and_deadlines_everything_comes_back():
                     list(itertools.islice(call, choose.randrange(3)))
                 call.cancel()
 
-    with ServerProcess("--max-streams=12", "--max-memory=100MB") as server:
+    with ServerProcess("--max-streams=12", "--max-queue=4", "--max-memory=100MB") as server:
         before = server.memory()
         with ThreadPoolExecutor(24) as threads:
             list(threads.map(storm, range(24)))

@@ -163,3 +163,20 @@ def test_health_and_reflection(server):
         database = ProtoReflectionDescriptorDatabase(channel)
         assert "tensorgen.v1.TensorService" in database.get_services()
         assert database.FindFileContainingSymbol("tensorgen.v1.UniformRequest").name == pb.DESCRIPTOR.name
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        pb.FetchRequest(uniform={"shape": [0]}),
+        pb.FetchRequest(normal={"shape": [5], "generator": {}}),
+        pb.UniformRequest(shape=[1_500_000], seed=1, offset=8, profile="PROFILE_TORCH", generator={}),
+        pb.BatchRequest(items=[{"uniform": {"shape": [400_000]}, "seeds": [1, 2]}, {"linspace": {"num": 3}}]),
+    ],
+)
+def test_a_response_has_exactly_the_bytes_that_protobuf_writes(server, message):
+    method = type(message).__name__.removesuffix("Request")
+    with grpc.insecure_channel(server.address) as channel:
+        responses = list(channel.unary_stream(f"/tensorgen.v1.TensorService/{method}")(message.SerializeToString()))
+    assert responses
+    assert responses == [getattr(pb, f"{method}Response").FromString(raw).SerializeToString() for raw in responses]

@@ -112,3 +112,13 @@ def in_a_group(_):
 
 def test_the_ranks_of_a_group_reach_a_spawned_worker(tmp_path):
     on_ranks(2, in_a_group, tmp_path)
+
+
+def test_more_weights_than_the_server_takes_fail_when_they_are_given(client):
+    with pytest.raises(tensorgen.ResourceExhausted, match=r"4,200,000 weights.*--max-request-bytes.*Leave out client="):
+        WeightedSampler(np.ones(4_200_000), 9, client=client)
+    sampler = WeightedSampler(np.ones(200_000), 9, client=client)
+    with pytest.raises(tensorgen.ResourceExhausted, match="5,000,000 weights"):
+        sampler.weights = np.ones(5_000_000)
+    assert list(sampler) == list(WeightedSampler(np.ones(200_000), 9))
+    assert len(WeightedSampler(np.ones(4_200_000), 9, client=tensorgen.Client("unix:absent.socket"))) == 9

@@ -149,11 +149,12 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
                 await changed.wait()
                 changed.clear()
                 timer.cancel()
+            return split.next_state
         finally:
+            split.close()
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        return split.next_state
 
     async def _chunks(self, transfer: Transfer) -> abc.AsyncGenerator[tuple[Header, Array], None]:
         attempts = Attempts(self._replicas, transfer.method, self._replicas.deadline())

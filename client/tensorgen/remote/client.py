@@ -125,7 +125,7 @@ class Client(RemoteClient, BaseClient):
     def _fill_in_parts(self, transfer: Transfer, buffer: NDArray[np.uint8], deadline: float | None) -> bytes | None:
         changed = threading.Event()
         split = Split(transfer, self._replicas, deadline, changed.set)
-        with contextlib.ExitStack() as stack:
+        with contextlib.closing(split), contextlib.ExitStack() as stack:
             while not split.is_whole:
                 for part in split.new_parts():
                     helper = stack.enter_context(contextlib.closing(Helpers(1, "tensorgen-part")))
@@ -133,7 +133,7 @@ class Client(RemoteClient, BaseClient):
                     helper.submit(functools.partial(_fill_part, part, buffer))
                 changed.wait(LOOK_SECONDS)
                 changed.clear()
-        return split.next_state
+            return split.next_state
 
 
 def _fill(transfer: Transfer, buffer: NDArray[np.uint8], attempts: Attempts) -> None:

@@ -46,7 +46,7 @@ class _Lane(NamedTuple):
 
 
 class Split:
-    """Its user starts what `new_parts` gives until `is_whole`, and then stops the parts that are left."""
+    """Its user starts what `new_parts` gives until `is_whole`, then stops the parts that are left, and closes it."""
 
     def __init__(
         self, transfer: Transfer, replicas: Replicas, deadline: float | None, notify: Callable[[], None]
@@ -86,6 +86,10 @@ class Split:
             assert self._error is not None
             raise self._error.copy()  # or its frames, which reach the result, would be in a cycle
         return [part for part in self._running if part not in before]
+
+    def close(self) -> None:
+        """Drops the parts. They refer back to it, and that cycle would keep a dropped client's channels open."""
+        self._parts, self._running, self._scouting = [], [], None
 
     def _share_equally(self) -> None:
         total = self._transfer.total

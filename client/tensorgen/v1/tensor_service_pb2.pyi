@@ -573,8 +573,8 @@ class RandpermRequest(google.protobuf.message.Message):
     n: builtins.int
     """Default 0. INVALID_ARGUMENT if negative, or unless the dtype holds 0..n-1 exactly."""
     inverse: builtins.bool
-    """Element i is then the position of item i in the shuffle. Default false. UNIMPLEMENTED outside native. The first
-    release ignores this field, so check `inverse` in the header.
+    """Element i is then the position of item i in the shuffle. Default false. UNIMPLEMENTED outside native. The
+    header confirms it.
     """
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the

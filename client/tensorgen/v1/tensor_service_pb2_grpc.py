@@ -7,6 +7,7 @@ from tensorgen.v1 import tensor_service_pb2 as tensorgen_dot_v1_dot_tensor__serv
 
 class TensorServiceStub(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -17,8 +18,8 @@ class TensorServiceStub(object):
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
     UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-    call: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+    another call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -82,6 +83,7 @@ class TensorServiceStub(object):
 
 class TensorServiceServicer(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -92,8 +94,8 @@ class TensorServiceServicer(object):
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
     UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-    call: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+    another call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -231,6 +233,7 @@ def add_TensorServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class TensorService(object):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -241,8 +244,8 @@ class TensorService(object):
     INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
     UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
     RESOURCE_EXHAUSTED  a limit of the server, which the message names
-    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-    call: resume at `offset`, here or elsewhere
+    UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+    another call: resume at `offset`, here or elsewhere
     UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 

@@ -19,6 +19,7 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 
 class TensorServiceStub:
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -29,8 +30,8 @@ class TensorServiceStub:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-                          call: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+                          another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -100,6 +101,7 @@ class TensorServiceStub:
 
 class TensorServiceAsyncStub:
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -110,8 +112,8 @@ class TensorServiceAsyncStub:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-                          call: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+                          another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 
@@ -180,6 +182,7 @@ class TensorServiceAsyncStub:
 
 class TensorServiceServicer(metaclass=abc.ABCMeta):
     """Generates tensors. A tensor is a pure function of its recipe, so every call is safe to retry, on any replica.
+    While the server is full, a call waits in a bounded queue until its deadline.
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
@@ -190,8 +193,8 @@ class TensorServiceServicer(metaclass=abc.ABCMeta):
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and gave way to another
-                          call: resume at `offset`, here or elsewhere
+      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+                          another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
 

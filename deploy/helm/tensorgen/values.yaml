@@ -19,10 +19,14 @@ disruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Threads follow the CPU limit, and --max-memory is half the memory limit. The other half holds 256 streams.
+# Threads follow the CPU limit, and --max-memory is half the memory limit. The other half holds the process,
+# 256 streams, and the large requests of maxQueue waiting calls: see "Memory" in docs/operations.md.
 resources:
-  requests: {cpu: "1", memory: 4Gi}
-  limits: {cpu: "2", memory: 4Gi}
+  requests: {cpu: "1", memory: 6Gi}
+  limits: {cpu: "2", memory: 6Gi}
+
+# Calls that may wait for a slot in each process.
+maxQueue: 256
 
 gpu:
   enabled: false
@@ -43,8 +47,12 @@ tokens:
 # Server processes in each pod: a number, or auto for the CPU limit. Each takes 200 MiB more.
 processes: 1
 
-# How long a pod that has left the DNS serves on before SIGTERM. With --max-connection-age at 30 s, every client has
-# looked the name up again by then, even a stock one, which does so at most every 30 s.
+# A plain gRPC client finds new pods only when its connection ends, which this forces. The SDK needs no help. On a slow
+# link a plain client can then lose the end of a stream, and must resume it. 0 turns it off.
+maxConnectionAgeSeconds: 30
+
+# How long a pod that has left the DNS serves on before SIGTERM. Keep it above maxConnectionAgeSeconds, and above the
+# 30 s after which the SDK and gRPC resolve a name again.
 preStopSeconds: 40
 
 # How long running calls may go on after SIGTERM.

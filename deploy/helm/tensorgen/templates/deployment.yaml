@@ -45,6 +45,8 @@ spec:
             - serve
             - --grace={{ .Values.graceSeconds }}
             - --processes={{ .Values.processes }}
+            - --max-queue={{ .Values.maxQueue }}
+            - --max-connection-age={{ .Values.maxConnectionAgeSeconds }}
             {{- if .Values.gpu.enabled }}
             - --device=cuda
             {{- end }}

@@ -43,6 +43,7 @@ def decode_order(method: str, raw: bytes, reservation: Reservation) -> Steps[Ord
         order = yield from (decoder.batch(raw) if method == "Batch" else decoder.tensor(method, raw))
     except (DecodeError, UnicodeDecodeError):
         raise InvalidArgument.about("request", raw[:16], f"a serialised {method}Request") from None
+    del raw
     reservation.hold_request(decoder.memory)
     return order
 
