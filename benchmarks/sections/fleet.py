@@ -83,13 +83,13 @@ def _far() -> Row:
         tensorgen.Client(address) as client,
         grpc.insecure_channel(address) as channel,
     ):
-        stock: Any = channel.unary_stream(f"/{SERVICE}/Uniform", pb.UniformRequest.SerializeToString)
+        plain: Any = channel.unary_stream(f"/{SERVICE}/Uniform", pb.UniformRequest.SerializeToString)
         return compare(
             "a stream of 256 MiB, 20 ms away",
             lambda: collections.deque(client.stream(tensorgen.Uniform(2**26)), maxlen=0),
             {
-                "a stock client, with no bound": lambda: collections.deque(
-                    stock(pb.UniformRequest(shape=[2**26])), maxlen=0
+                "a plain gRPC client, with no bound": lambda: collections.deque(
+                    plain(pb.UniformRequest(shape=[2**26])), maxlen=0
                 )
             },
         )

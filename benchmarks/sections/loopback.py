@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -17,6 +20,7 @@ from benchmarks.peers import flight, local, raw_tcp
 from benchmarks.processes import peer_server, tensorgen_server
 
 _LARGE, _SHUFFLE, _SMALL = 2**27, 40_000_000, 1024
+_CALLERS, _CALLS_EACH = 64, 50
 _FLIGHT = "Arrow Flight with NumPy"
 
 
@@ -31,7 +35,12 @@ def rows() -> Iterator[Row]:
         yield from _large(client, arrow, tcp_address)
         out = torch.from_numpy(np.empty(_SHUFFLE, np.int64))
         yield compare("randperm, 40M", partial(client.randperm, _SHUFFLE, seed=1, out=out), local.randperm(out), 5)
-        yield from _small(client, lambda: flight.fetch(arrow, np.empty(_SMALL, np.float32)))
+        yield from _small(client, partial(_small_from_flight, arrow))
+        yield from _concurrent(address, client, partial(_small_from_flight, arrow))
+
+
+def _small_from_flight(arrow: Any) -> object:
+    return flight.fetch(arrow, np.empty(_SMALL, np.float32))
 
 
 def _large(client: tensorgen.Client, arrow: Any, tcp_address: str) -> Iterator[Row]:
@@ -48,7 +57,7 @@ def _large(client: tensorgen.Client, arrow: Any, tcp_address: str) -> Iterator[R
 
 
 def _small(client: tensorgen.Client, peer: Side) -> Iterator[Row]:
-    """Every tensor has a new seed. The server remembers its checks of a recipe that it has seen with another."""
+    """Every tensor has a new seed. The server caches the constants of a recipe that it has seen with another."""
     fresh = itertools.count(2)
     yield compare("a 4 KiB tensor", lambda: client.uniform(_SMALL, seed=next(fresh)), {_FLIGHT: peer}, 3000)
     yield compare(
@@ -56,6 +65,31 @@ def _small(client: tensorgen.Client, peer: Side) -> Iterator[Row]:
     )
     yield _batches(client, "100 of 4 KiB in a batch", lambda: 1)
     yield _batches(client, "the same, each with bounds never seen", fresh.__next__)
+
+
+def _concurrent(address: str, client: tensorgen.Client, peer: Side) -> Iterator[Row]:
+    """The time for each call, when all callers share one client. Flight's `do_get` has no asyncio form."""
+    seeds, async_client = itertools.count(), tensorgen.AsyncClient(address)
+
+    def from_threads(call: Side) -> None:
+        list(threads.map(lambda _: [call() for _ in range(_CALLS_EACH)], range(_CALLERS)))
+
+    async def task() -> list[object]:
+        return [await async_client.uniform(_SMALL, seed=next(seeds)) for _ in range(_CALLS_EACH)]
+
+    async def from_tasks() -> None:
+        await asyncio.gather(*(task() for _ in range(_CALLERS)))
+
+    with ThreadPoolExecutor(_CALLERS) as threads, contextlib.closing(asyncio.new_event_loop()) as loop:
+        times = medians(
+            lambda: from_threads(lambda: client.uniform(_SMALL, seed=next(seeds))),
+            lambda: loop.run_until_complete(from_tasks()),
+            lambda: from_threads(peer),
+        )
+        loop.run_until_complete(async_client.close())
+    threaded, tasks, theirs = (seconds / (_CALLERS * _CALLS_EACH) for seconds in times)
+    for case, ours in (("threads", threaded), ("asyncio tasks", tasks)):
+        yield ratio_row(f"4 KiB tensors from {_CALLERS} {case}, each", ours, f"{_FLIGHT}, {_CALLERS} threads", theirs)
 
 
 def _batches(client: tensorgen.Client, case: str, high: Callable[[], int]) -> Row:

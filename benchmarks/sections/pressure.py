@@ -25,7 +25,7 @@ _AFTERWARDS = 1.0
 
 
 def rows() -> Iterator[Row]:
-    # The awkward callers stand for another machine, and so give way to the server for a core.
+    # The awkward callers stand for another machine, and so run at the lowest priority.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.nice, (19,)) as process:
         for caller in awkward.CALLERS:
             with tensorgen_server(*awkward.FLAGS) as (address, server):

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 
+import tensorgen
 from tensorgen import InvalidArgument, Unsupported
 from tests.training import samplers
 from tests.training.ranks import on_ranks, place
@@ -115,6 +116,8 @@ def test_the_ranks_of_a_group_reach_a_spawned_worker(tmp_path):
 
 
 def test_more_weights_than_the_server_takes_fail_when_they_are_given(client):
+    from tensorgen.torch import WeightedSampler
+
     with pytest.raises(tensorgen.ResourceExhausted, match=r"4,200,000 weights.*--max-request-bytes.*Leave out client="):
         WeightedSampler(np.ones(4_200_000), 9, client=client)
     sampler = WeightedSampler(np.ones(200_000), 9, client=client)

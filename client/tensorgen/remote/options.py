@@ -74,7 +74,10 @@ class Retry:
     """How a call goes on when a server cannot be reached or a stream breaks."""
 
     rounds: int = 8
-    """How often to try every replica without receiving a new byte. 1 never waits."""
+    """How often to try every replica without receiving a new byte. Rounds that find a busy replica do not count.
+
+    1 never waits, not even for a busy replica.
+    """
     first_delay: float = 0.05
     """Seconds to wait after the first such round; it doubles each time, with jitter."""
     max_delay: float = 2.0
