@@ -29,6 +29,14 @@ class _NoCache(dict):
         pass
 
 
+class _Call(GrpcCall):
+    async def receive(self):
+        """A real call soon yields to the event loop, which then drops the future of an inflated request."""
+        decoding = await super().receive()
+        await asyncio.sleep(0.01)
+        return decoding
+
+
 class Meter(Reservation):
     """Stands in for a call's reservation, and for the runner of its steps."""
 
@@ -115,7 +123,7 @@ class Meter(Reservation):
         async def serve():
             with self._watching():
                 context = SimpleNamespace(invocation_metadata=tuple, write=write)
-                call = GrpcCall(method, context, server, SimpleNamespace(read=read))
+                call = _Call(method, context, server, SimpleNamespace(read=read))
                 try:
                     await server.answer(call)
                     self.has_ended = True

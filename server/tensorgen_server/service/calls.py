@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import abc
 import asyncio
-import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
@@ -68,8 +67,8 @@ class Call(CallRecord, abc.ABC):
         """Shows proxies that the call is alive. It is called repeatedly after the call's first second."""
 
     @abc.abstractmethod
-    def interrupt(self) -> None:
-        """Makes a pending `receive` return, now that the call has an `error`."""
+    def abort(self, error: TensorgenError) -> object:
+        """Fails the call and starts to send its status, which ends a pending `receive`."""
 
 
 class Calls:
@@ -79,7 +78,7 @@ class Calls:
 
     def __init__(self, engine: Engine, workers: Workers, report: Callable[[CallRecord], None], replica: str) -> None:
         self.engine = engine
-        self.replica = replica or secrets.token_hex(8)
+        self.replica = replica
         """The name by which clients tell this server from others behind one target."""
         self.active: set[Call] = set()
         """The calls that have not been reported yet. A transport adds each as it begins."""
@@ -139,7 +138,7 @@ class Calls:
         def evict(error: TensorgenError) -> None:
             call.fail(error)
             if not unread:
-                call.interrupt()
+                call.abort(error)
             self.report(call)
             self._free(call)
 

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ async def serving(
         engine.registry.warm_up(compile_in_child=owns_process)
         keep_freed_buffers()
         workers = stack.enter_context(contextlib.closing(Workers(engine)))
-        calls = Calls(engine, workers, report, ledger.name if ledger else "")
+        calls = Calls(engine, workers, report, ledger.name if ledger else secrets.token_hex(8))
         stack.callback(asyncio.ensure_future(calls.supervise()).cancel)
         metrics.watch(engine, workers, calls.queue)
         metrics_address = stack.enter_context(exposing(None if ledger else settings.metrics_listen, metrics.registry))

@@ -17,7 +17,8 @@ from tensorgen.wire import encode, frames
 from tensorgen.wire.schema import REPLICA, UNARY
 from tensorgen_server.engine.plan import Order
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.grpc import errors, receiver
+from tensorgen_server.service.grpc import receiver
+from tensorgen_server.service.grpc.errors import trailers_of
 from tensorgen_server.service.grpc.requests import COPIES, decode_order
 from tensorgen_server.service.stalls import SMALL_MESSAGE_BYTES
 
@@ -35,8 +36,7 @@ class GrpcCall(Call):
 
     def __init__(self, method: str, context: Any, calls: Calls, reader: receiver.Receiver) -> None:
         super().__init__(method, dict(context.invocation_metadata() or ()), calls.engine)
-        self.context = context
-        self._calls, self._reader = calls, reader
+        self.context, self.reader, self._calls = context, reader, calls
         self._headers: list[pb.TensorHeader] = []
 
     async def run(self, serve: Callable[[GrpcCall], Awaitable[None]]) -> bytes | None:
@@ -64,14 +64,16 @@ class GrpcCall(Call):
             else:
                 calls.release(self)
         if self.error is not None:
-            self.interrupt()
-            assert self._aborting is not None
-            await self._aborting
+            await self.abort(self.error)
         response, self.response = self.response, None
         return response
 
+    def skip_report(self) -> None:
+        """Keeps the call out of logs, metrics and traces."""
+        self._calls.active.remove(self)
+
     async def receive(self) -> Steps[Order]:
-        raw = await self._reader.read(self.context, self._reserve_for_any_request)
+        raw = await self.reader.read(self.context, self._reserve_for_any_request)
         if raw is None:
             raise InvalidArgument.about("request", None, "one message")
         if receiver.is_compressed(raw):
@@ -88,8 +90,7 @@ class GrpcCall(Call):
         try:
             self._reserve_for(self.reservation.limits.settings.max_request_bytes)
         except ResourceExhausted as error:
-            self.fail(error)
-            self.interrupt()
+            self.abort(error)
 
     def describe(self, order: Order) -> Steps[None]:
         for (request, seeds, _), device in zip(order.items, self.task.devices, strict=True):
@@ -134,9 +135,15 @@ class GrpcCall(Call):
         if self._sending_headers is not None:
             await asyncio.shield(self._sending_headers)
 
-    def interrupt(self) -> None:
-        self._aborting = self._aborting or asyncio.ensure_future(self._abort())
+    def abort(self, error: TensorgenError) -> asyncio.Future[None]:
+        self.fail(error)
+        self._aborting = self._aborting or asyncio.ensure_future(self._send_status())
+        return self._aborting
 
-    async def _abort(self) -> None:
+    async def _send_status(self) -> None:
         await self._finish_headers()
-        await errors.abort(self.context, self, self._calls.replica)
+        try:
+            await self.context.abort(grpc.StatusCode[self.code], self.problem, trailers_of(self, self._calls.replica))
+        except grpc.aio.BaseError as aborted:  # which it raises on success too
+            # gRPC keeps this exception. With our frames it would make a cycle that holds the whole call.
+            aborted.__traceback__ = None

@@ -1,4 +1,4 @@
-"""Ends a gRPC call with an error: plain trailers for any client, and Google's standard details."""
+"""An error as gRPC's trailers: plain keys for any client, and Google's standard details."""
 
 from __future__ import annotations
 
@@ -13,18 +13,11 @@ from tensorgen.wire.status import metadata_of, status_of
 from tensorgen_server.service.telemetry.record import REQUEST_ID, CallRecord
 
 
-async def abort(context: Any, call: CallRecord, replica: str = "") -> None:
-    """Sends the call's error as its status, unless the client has gone. That also ends a pending read."""
+def trailers_of(call: CallRecord, replica: str) -> tuple[tuple[str, Any], ...]:
+    """Returns the trailing metadata of a call that has failed."""
     assert call.error is not None
-    details = _status(call.error, call.problem, call.request_id).SerializeToString()
-    trailers = [*metadata_of(call.error), (REQUEST_ID, call.request_id), ("grpc-status-details-bin", details)]
-    if replica:
-        trailers.append((REPLICA, replica))
-    try:
-        await context.abort(grpc.StatusCode[call.code], call.problem, tuple(trailers))
-    except grpc.aio.BaseError as aborted:
-        # gRPC keeps this exception. With our frames it would make a cycle that holds the whole call.
-        aborted.__traceback__ = None
+    details = "grpc-status-details-bin", _status(call.error, call.problem, call.request_id).SerializeToString()
+    return *metadata_of(call.error), (REQUEST_ID, call.request_id), (REPLICA, replica), details
 
 
 def _status(error: TensorgenError, message: str, request_id: str) -> Any:

@@ -14,9 +14,7 @@ from tensorgen.wire.schema import SERVICE
 from tensorgen_server.service import ports
 from tensorgen_server.service.calls import Calls
 from tensorgen_server.service.grpc.health import Health
-from tensorgen_server.service.grpc.receiver import Receiver
 from tensorgen_server.service.grpc.servicer import TensorService
-from tensorgen_server.service.grpc.tiny import bounded
 from tensorgen_server.service.security.tls import Certificates
 from tensorgen_server.service.security.tokens import Tokens
 from tensorgen_server.settings import Settings
@@ -30,17 +28,17 @@ _WINDOW_BYTES = 4 * 2**20
 class _Interceptor(grpc.aio.ServerInterceptor):
     """Checks the token of every call but a health check before its request is read, and bounds standard services."""
 
-    def __init__(self, tokens: Tokens | None, refusal: Any, tiny_reader: Receiver) -> None:
-        self._tokens, self._refusal, self._tiny_reader = tokens, refusal, tiny_reader
+    def __init__(self, tokens: Tokens | None, service: TensorService) -> None:
+        self._tokens, self._service = tokens, service
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any) -> Any:
         service = handler_call_details.method[1:].partition("/")[0]
         if self._tokens is not None and service != health.SERVICE_NAME:
             metadata = dict(handler_call_details.invocation_metadata)
             if not self._tokens.accepts(metadata.get("authorization", "")):
-                return self._refusal
+                return self._service.refusal()
         handler = await continuation(handler_call_details)
-        return handler if handler is None or service == SERVICE else bounded(handler, self._tiny_reader)
+        return handler if handler is None or service == SERVICE else self._service.bounded(handler)
 
 
 def _options(settings: Settings, is_shared: bool) -> list[tuple[str, int]]:
@@ -75,11 +73,10 @@ async def listen(
     """Starts a gRPC server, and returns it with its address."""
     limits = calls.engine.limits
     address = limits.settings.listen
-    tiny_reader = Receiver()
-    service = TensorService(calls, tiny_reader)
+    service = TensorService(calls)
     server = grpc.aio.server(
         handlers=[service.handlers()],
-        interceptors=[_Interceptor(tokens, service.refusal(), tiny_reader)],
+        interceptors=[_Interceptor(tokens, service)],
         options=_options(limits.settings, is_shared=limits.processes > 1),
     )
     health_pb2_grpc.add_HealthServicer_to_server(status.servicer, server)

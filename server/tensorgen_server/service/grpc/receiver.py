@@ -34,7 +34,7 @@ MAX_INFLATION = 1032
 
 @dataclass(eq=False)
 class _Read:
-    on_late: Callable[[], None]
+    on_late: Callable[[], object]
     ticks: int = 0
 
 
@@ -46,7 +46,7 @@ class Receiver:
         self._line = asyncio.Lock()
         self._freed: asyncio.Future[None] | None = None
 
-    async def read(self, context: Any, on_late: Callable[[], None]) -> bytes | None:
+    async def read(self, context: Any, on_late: Callable[[], object]) -> bytes | None:
         """Returns a call's next message, or None if the client has sent its last or the call was aborted.
 
         `on_late` is called if the message is slow to arrive while another call waits to read. It must reserve memory

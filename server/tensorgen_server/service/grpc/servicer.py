@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -14,32 +15,38 @@ from tensorgen.wire.schema import AVOID, INSIST, MAX_WAIT, REQUESTS, SDK_AGENT, 
 from tensorgen_server.service.calls import Calls
 from tensorgen_server.service.grpc.call import GrpcCall
 from tensorgen_server.service.grpc.receiver import Receiver
-from tensorgen_server.service.grpc.tiny import read_tiny
+from tensorgen_server.service.grpc.tiny import only_request, serve_standard
 
 
 class TensorService:
-    """Makes the gRPC handlers whose calls are logged and counted."""
+    """Makes the gRPC handlers."""
 
-    def __init__(self, calls: Calls, tiny_reader: Receiver) -> None:
-        self._calls, self._tiny_reader = calls, tiny_reader
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
         self._reader = Receiver()
+        self._tiny_reader = Receiver()  # so that health checks do not wait behind large requests
 
     def handlers(self) -> grpc.GenericRpcHandler:
         """Returns one handler for each method."""
-        methods = {name: self._handler(name, self._answer) for name in REQUESTS}
-        methods["ListDevices"] = self._handler("ListDevices", self._list_devices)
+        methods = {name: self._handler(name, self._answer, self._reader) for name in REQUESTS}
+        methods["ListDevices"] = self._handler("ListDevices", self._list_devices, self._tiny_reader)
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
     def refusal(self) -> Any:
-        """Returns the handler for any call that lacks a known token."""
-        return self._handler("Unauthenticated", _refuse)
+        """Returns the handler for a call that lacks a known token."""
+        return self._handler("Unauthenticated", _refuse, self._tiny_reader)
 
-    def _handler(self, method: str, serve: Callable[[GrpcCall], Awaitable[None]]) -> Any:
+    def bounded(self, handler: Any) -> Any:
+        """Wraps the handler of a standard service. Its calls are not logged or counted, and hold up no drain."""
+        serve = functools.partial(serve_standard, handler)
+        return self._handler("", serve, self._tiny_reader, response_serializer=handler.response_serializer)
+
+    def _handler(self, method: str, serve: Callable[[GrpcCall], Awaitable[None]], reader: Receiver, **more: Any) -> Any:
         async def handle(_: object, context: Any) -> Any:
-            return await GrpcCall(method, context, self._calls, self._reader).run(serve)
+            return await GrpcCall(method, context, self._calls, reader).run(serve)
 
         wrap: Any = grpc.stream_unary_rpc_method_handler if method in UNARY else grpc.stream_stream_rpc_method_handler
-        return wrap(handle)
+        return wrap(handle, **more)
 
     async def _answer(self, call: GrpcCall) -> None:
         self._check_wanted_here(call)
@@ -54,8 +61,7 @@ class TensorService:
 
     async def _list_devices(self, call: GrpcCall) -> None:
         self._check_wanted_here(call)
-        if await read_tiny(self._tiny_reader, call.context, call, call.interrupt) is None:
-            raise InvalidArgument.about("request", None, "one message")
+        await only_request(call)
         devices = map(encode.device, self._calls.engine.describe())
         await call.send(pb.ListDevicesResponse(devices=devices).SerializeToString())
 
@@ -64,7 +70,7 @@ class TensorService:
         if self._calls.is_draining and _is_sdk(call) and INSIST not in call.metadata:
             raise Unavailable("the server is stopping", field=STOPPING)
         if self._calls.replica in call.metadata.get(AVOID, ""):
-            self._calls.active.remove(call)  # so that it is not logged or counted
+            call.skip_report()
             raise Unavailable("this replica has another part of the result, or has refused the call", field=AVOID)
 
 
