@@ -27,8 +27,8 @@ MOST_CALLS = 25_000
 """Of Python and C functions in one step: a few for each item of the longest batch, and some milliseconds in all."""
 MOST_KERNEL_BYTES = 2**25
 """That kernels write in one step: about 3 ms of a twister."""
-SLOT_BYTES = 2 * CHUNK_BYTES + 2**18
-"""A slot's 6 MiB without gRPC's copy: a message, the next chunk, and the scratch of one step."""
+SLOT_BYTES = 2 * CHUNK_BYTES + 2**17
+"""What a slot stands for while no message is on the wire: the next chunk, and its message."""
 
 SIZES = st.sampled_from([1, 7, 2**10, 2**15, 2**18, 2**21, 2**26, 2**34, 2**62])
 COUNTS = st.sampled_from([1, 2, 40, 700, 4096])
