@@ -28,7 +28,7 @@ MOST_CALLS = 25_000
 MOST_KERNEL_BYTES = 2**25
 """That kernels write in one step: about 3 ms of a twister."""
 SLOT_BYTES = 2 * CHUNK_BYTES + 2**17
-"""What a slot stands for while no message is on the wire: the next chunk, and its message."""
+"""What a call may hold beside the message on the wire: the next chunk, a small request, and a step's scratch."""
 
 SIZES = st.sampled_from([1, 7, 2**10, 2**15, 2**18, 2**21, 2**26, 2**34, 2**62])
 COUNTS = st.sampled_from([1, 2, 40, 700, 4096])

@@ -21,6 +21,8 @@ PATIENCE_SECONDS = 1.0
 """No call waits longer for others, which may be stuck on a frozen replica. It then goes on alone."""
 
 _FLIGHTS_PER_TARGET = 2
+_SHARED_CALLS = 32
+"""More waiting calls than this go as two batches, so that the server works on one while the client reads the other."""
 _MAX_CALLS = 256
 _MAX_BATCH_BYTES = 2**20
 
@@ -97,7 +99,10 @@ class Coalescer:
                 return False
             members: list[Ticket] = []
             nbytes = 0
-            for member in itertools.islice(self._waiting, _MAX_CALLS):
+            count = len(self._waiting)
+            if count > _SHARED_CALLS and len(self._flights) < self._max_flights:
+                count //= 2
+            for member in itertools.islice(self._waiting, min(count, _MAX_CALLS)):
                 nbytes += member.nbytes
                 if nbytes > _MAX_BATCH_BYTES:
                     break
