@@ -16,7 +16,7 @@ from tensorgen.values.selection import Selection
 from tensorgen.values.selection import select as resolve_selection
 
 CHUNK_BYTES = 2 * 2**20
-"""The most data in one message: well under the 4 MiB that a stock gRPC client accepts."""
+"""The most data in one message: well under the 4 MiB that a plain gRPC client accepts."""
 
 STATE_VERSION = 1
 """The format of a generator's position."""
