@@ -1,4 +1,8 @@
-"""Turns a function on vectors into a loop that kernels can call."""
+"""Turns a function on vectors into a loop that kernels can call.
+
+A loop that waits on its own results, as Philox and Horner's rule do, keeps several registers' worth of lanes in flight.
+The best number differs between AVX2 and AVX-512, and between an idle core and a shared one, so time a change on each.
+"""
 
 from __future__ import annotations
 
