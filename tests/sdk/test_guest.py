@@ -128,7 +128,7 @@ async def test_close_amid_a_crowd_of_calls_raises_only_our_error(kind, server):
 @in_event_loop
 async def test_closing_an_async_client_fails_its_open_stream(server):
     client = tensorgen.AsyncClient(server.address)
-    stream = await client.stream(Uniform(10**10))
+    stream = await client.stream(Uniform(10**8))
     await client.close()
     with pytest.raises(tensorgen.TensorgenError, match="this client is closed"):
         assert [chunk async for chunk in stream]

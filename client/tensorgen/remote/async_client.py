@@ -89,8 +89,7 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
     async def close(self) -> None:
         """Closes the connections. Calls that are still running raise TensorgenError."""
         for link in self._replicas.close():
-            link.is_closed = True
-            await link.channel.close()
+            await link.close_async()
 
     async def __aenter__(self) -> AsyncClient:
         return self

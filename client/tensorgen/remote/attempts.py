@@ -99,7 +99,7 @@ class Attempts:
         if not self._tries:
             self._round_began = self._began
         timeout = None if self._deadline is None else self._deadline - self._began
-        return self._link.methods[self._method](request, timeout=timeout, metadata=tuple(self._metadata()) or None)
+        return self._link.start(self._method, request, timeout=timeout, metadata=tuple(self._metadata()) or None)
 
     def _metadata(self) -> Metadata:
         metadata: Metadata = []

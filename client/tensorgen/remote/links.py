@@ -9,6 +9,7 @@ import json
 import re
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -78,6 +79,7 @@ class Link:
         self.target, self._asynchronous = target, asynchronous
         self.opened_at = time.monotonic()
         self.renew_at = self.opened_at + _RENEWAL_SECONDS
+        self._calls: weakref.WeakSet[Any] = weakref.WeakSet()
         options: list[tuple[str, Any]] = list(_OPTIONS)
         if is_loopback(target):
             options.append(("grpc.enable_http_proxy", 0))
@@ -97,6 +99,20 @@ class Link:
             self.methods[name] = make(f"/{SERVICE}/{name}", _registered_method=True)
         if not asynchronous:  # grpcio closes an asyncio channel that is dropped, but not a blocking one
             fork_gate.add(self)
+
+    def start(self, method: str, request: bytes, **options: Any) -> Any:
+        """Starts a call, or for a blocking unary method makes it."""
+        call = self.methods[method](request, **options)
+        if self._asynchronous:
+            self._calls.add(call)
+        return call
+
+    async def close_async(self) -> None:
+        """Closes an asyncio channel. grpcio 1.82 would leave its streams running unless a task was reading them."""
+        self.is_closed = True
+        for call in list(self._calls):
+            call.cancel()
+        await self.channel.close()
 
     def renew_soon(self) -> None:
         """Has the name resolved again, since a replica behind it is stopping."""
