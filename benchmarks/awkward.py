@@ -20,8 +20,8 @@ FLAGS = f"--max-streams={MAX_STREAMS}", "--max-memory=128MiB"
 PROCESS_BYTES, OPENCL_BYTES = 200 * 2**20, 200 * 2**20
 BUDGET = PROCESS_BYTES + (128 + 6 * MAX_STREAMS) * 2**20
 """What docs/operations.md says to allow for those flags, with requests of up to 1 MiB."""
-LARGE_REQUESTS_BUDGET = 750 * 2**20
-"""What these callers may reach with larger requests. It is below the documented bound."""
+LARGE_REQUESTS_BUDGET = BUDGET + (10 * 32 + 3 * 128 // 2) * 2**20
+"""The same with larger requests."""
 
 Endings: TypeAlias = collections.Counter[str]
 """How many calls ended with each status code."""

@@ -18,7 +18,7 @@ slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 @pytest.fixture(scope="module")
 def process():
     """One for all the tests, so that what each leaves behind counts against the next."""
-    with ServerProcess(*awkward.FLAGS) as process:
+    with ServerProcess(*awkward.FLAGS, env={"MALLOC_ARENA_MAX": "2"}) as process:  # as the bound asks
         yield process
 
 

@@ -15,6 +15,7 @@ import pytest
 
 import tensorgen
 from benchmarks.fleet.nginx import proxied
+from benchmarks.fleet.sockets import reserved_port
 from tensorgen import Normal, Randperm, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tests.support.processes import ServerProcess, metric, wait_until, wait_until_idle
@@ -32,7 +33,8 @@ def digest(*chunks):
 
 class Replicas(contextlib.AbstractContextManager):
     def __init__(self, count):
-        self.servers = [ServerProcess() for _ in range(count)]
+        self._ports = contextlib.ExitStack()  # or another socket could take a port while its server restarts
+        self.servers = [ServerProcess(port=self._ports.enter_context(reserved_port())) for _ in range(count)]
         self.addresses = [server.address for server in self.servers]
 
     def busy(self):
@@ -45,6 +47,7 @@ class Replicas(contextlib.AbstractContextManager):
     def __exit__(self, *_):
         for server in self.servers:
             server.kill()
+        self._ports.close()
 
 
 @pytest.fixture(scope="module")
