@@ -20,7 +20,8 @@ from benchmarks.peers import flight, local, raw_tcp
 from benchmarks.processes import peer_server, tensorgen_server
 
 _LARGE, _SHUFFLE, _SMALL = 2**27, 40_000_000, 1024
-_CALLERS, _CALLS_EACH = 64, 50
+_CALLERS = 64
+_CALLS_EACH = 50
 _FLIGHT = "Arrow Flight with NumPy"
 
 

@@ -46,7 +46,8 @@ async def held_up(kind, timeout=None, **settings):
 
 async def lined_up(client, calls):
     tasks = [asyncio.ensure_future(call) for call in calls]
-    await until(lambda: len(client.client._replicas.coalescer()._waiting) == len(tasks))
+    coalescer = client.client._replicas.coalescer()  # that of this event loop
+    await until(lambda: len(coalescer._waiting) == len(tasks))
     return tasks
 
 

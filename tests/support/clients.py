@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tensorgen
+from tests.support.processes import wait_until
 
 both_clients = pytest.mark.parametrize("kind", [tensorgen.Client, tensorgen.AsyncClient], ids=["blocking", "async"])
 
@@ -49,7 +50,4 @@ def in_event_loop(test):
 
 async def until(condition, seconds=120):
     """`wait_until` that lets the event loop run."""
-    deadline = asyncio.get_running_loop().time() + seconds
-    while not condition():
-        assert asyncio.get_running_loop().time() < deadline, "the condition never held"
-        await asyncio.sleep(0.01)
+    await asyncio.to_thread(wait_until, condition, seconds)

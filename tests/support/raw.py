@@ -3,10 +3,10 @@
 import contextlib
 
 import grpc
-from google.protobuf.internal.encoder import _VarintBytes
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tensorgen.v1 import tensor_service_pb2_grpc
+from tensorgen.wire.frames import field_start
 
 NARROW_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
 """Options with which not even a first, small message leaves the server until it is read."""
@@ -34,5 +34,5 @@ def joined(responses):
 
 
 def length_delimited(tag, payload):
-    """A protobuf field that holds bytes, a message or packed numbers, as protobuf's own encoder starts it."""
-    return _VarintBytes(tag) + _VarintBytes(len(payload)) + payload
+    """A protobuf field that holds bytes, a message or packed numbers."""
+    return field_start(tag >> 3, len(payload)) + payload

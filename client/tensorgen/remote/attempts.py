@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 import time
@@ -143,7 +144,7 @@ class Attempts:
         """
         outcome = self._decide(failure, received)
         if isinstance(outcome, TensorgenError):
-            raise outcome.copy()  # the original is held by frames of the traceback, which would make a cycle
+            raise copy.copy(outcome)  # the original is held by frames of the traceback, which would make a cycle
         return outcome
 
     def _decide(self, failure: Failure, received: int) -> float | TensorgenError:

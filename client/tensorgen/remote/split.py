@@ -7,6 +7,7 @@ after another tries for a part on a new one, until that fails.
 
 from __future__ import annotations
 
+import copy
 import itertools
 import time
 from collections.abc import Callable
@@ -84,7 +85,7 @@ class Split:
         self._count()
         if not self._running and not self.is_whole:
             assert self._error is not None
-            raise self._error.copy()  # or its frames, which reach the result, would be in a cycle
+            raise copy.copy(self._error)  # or its frames, which reach the result, would be in a cycle
         return [part for part in self._running if part not in before]
 
     def close(self) -> None:

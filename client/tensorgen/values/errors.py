@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import reprlib
 from collections.abc import Iterable
 from typing import TypeVar
@@ -33,10 +32,6 @@ class TensorgenError(Exception):
         huge = isinstance(value, int) and value.bit_length() > 1024  # repr refuses very long integers
         shown = "an integer of over 1024 bits" if huge else _brief.repr(value)
         return cls(f"{field}={shown}: expected {expected}", field=field)
-
-    def copy(self: _E) -> _E:
-        """Returns the same error without a traceback."""
-        return copy.copy(self)
 
     def in_batch(self: _E, position: int) -> _E:
         """The same error, said of one member of a batch."""

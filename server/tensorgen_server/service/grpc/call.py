@@ -45,7 +45,6 @@ class GrpcCall(Call):
         calls.active.add(self)
         try:
             await serve(self)
-            await self._finish_headers()
         except TensorgenError as error:
             self.fail(error)
         except (asyncio.CancelledError, grpc.aio.BaseError):  # the client has gone
