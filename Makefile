@@ -9,7 +9,7 @@ TARGET := test
 .PHONY: run test test-rest test-frameworks test-system test-image test-oldest test-newest lint stubs bench
 
 run: $(VENV)/has-server
-	$(BIN)/tensorgen serve $(ARGS)
+	$(BIN)/tensorgen serve --http-listen 127.0.0.1:8080 $(ARGS)
 
 # Tests start many processes, which should not each compile our source.
 test: $(VENV)/has-test

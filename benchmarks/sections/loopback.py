@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import http.client
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ import torch
 from pyarrow import flight as arrow_flight
 
 import tensorgen
+from benchmarks.fleet.sockets import free_port
 from benchmarks.measure import Row, Side, compare, medians, ratio_row
 from benchmarks.peers import flight, local, raw_tcp
 from benchmarks.processes import peer_server, tensorgen_server
@@ -26,8 +28,9 @@ _FLIGHT = "Arrow Flight with NumPy"
 
 
 def rows() -> Iterator[Row]:
+    http_address = f"127.0.0.1:{free_port()}"
     with (
-        tensorgen_server() as (address, _),
+        tensorgen_server(f"--http-listen={http_address}") as (address, _),
         peer_server("flight") as (flight_address, _),
         peer_server("raw_tcp") as (tcp_address, _),
         tensorgen.Client(address) as client,
@@ -38,6 +41,22 @@ def rows() -> Iterator[Row]:
         yield compare("randperm, 40M", partial(client.randperm, _SHUFFLE, seed=1, out=out), local.randperm(out), 5)
         yield from _small(client, partial(_small_from_flight, arrow))
         yield from _concurrent(address, client, partial(_small_from_flight, arrow))
+        yield from _over_http(http_address, arrow)
+
+
+def _over_http(address: str, arrow: Any) -> Iterator[Row]:
+    """With Python's `http.client`, on one connection."""
+    seeds, large = itertools.count(), np.empty(_LARGE, np.float32)
+
+    def fetch(out: Any) -> None:
+        connection.request("GET", f"/v1/uniform.bin?shape={out.size}&seed={next(seeds)}")
+        if connection.getresponse().readinto(out.view(np.uint8)) != out.nbytes:
+            raise RuntimeError("the response is short")
+
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        peers = {_FLIGHT: partial(_small_from_flight, arrow)}
+        yield compare("a 4 KiB tensor over HTTP", lambda: fetch(np.empty(_SMALL, np.float32)), peers, 3000)
+        yield compare("512 MiB over HTTP", partial(fetch, large), {_FLIGHT: partial(flight.fetch, arrow, large)}, 15)
 
 
 def _small_from_flight(arrow: Any) -> object:

@@ -1,8 +1,10 @@
-# docker compose -f deploy/compose/compose.yaml up --build: two replicas behind nginx, on localhost:50051.
+# docker compose -f deploy/compose/compose.yaml up --build
+# Two replicas behind nginx: gRPC on localhost:50051, and HTTP on localhost:8080.
 name: tensorgen
 
 x-replica: &replica
   build: ../..
+  environment: {TENSORGEN_HTTP_LISTEN: ":8080"}
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -16,7 +18,7 @@ services:
   proxy:
     image: nginx:stable-alpine
     volumes: ["./nginx.conf:/etc/nginx/nginx.conf:ro"]
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     restart: unless-stopped
     depends_on:
       replica-1: {condition: service_healthy, restart: true}

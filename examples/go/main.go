@@ -1,4 +1,4 @@
-// Streams a tensor to standard output, checks every offset, and resumes where a broken stream left off.
+// Streams a tensor to standard output, checks its header and every offset, and resumes a broken stream.
 //
 // With protoc, protoc-gen-go and protoc-gen-go-grpc installed:
 //
@@ -6,14 +6,17 @@
 package main
 
 //go:generate protoc -I ../../protos --go_out=module=tensorgen:. --go-grpc_out=module=tensorgen:. tensorgen/v1/tensor_service.proto
+//go:generate cp ../../protos/service_config.json .
 
 import (
 	"context"
+	_ "embed"
 	"flag"
 	"fmt"
 	"io"
 	"log"
 	"os"
+	"reflect"
 	"time"
 
 	"google.golang.org/grpc"
@@ -22,6 +25,18 @@ import (
 
 	pb "tensorgen/v1"
 )
+
+// The retry policy. Debian 12's gRPC follows it only with GRPC_GO_RETRY=on.
+//
+//go:embed service_config.json
+var serviceConfig string
+
+// describes reports whether the header is that of the tensor that the request asks for.
+func describes(header *pb.TensorHeader, request *pb.UniformRequest) bool {
+	return reflect.DeepEqual(header.Shape, request.Shape) && header.Dtype == request.Dtype &&
+		header.Profile == request.Profile && header.GetStream() == request.Stream &&
+		(request.Seed == nil || header.GetSeed() == *request.Seed)
+}
 
 // attempt writes the bytes from request.Offset on, and leaves in the request where to resume.
 func attempt(client pb.TensorServiceClient, request *pb.UniformRequest, out io.Writer) error {
@@ -42,6 +57,9 @@ func attempt(client pb.TensorServiceClient, request *pb.UniformRequest, out io.W
 		if header == nil {
 			if header = message.Header; header == nil {
 				return fmt.Errorf("the first message has no header")
+			}
+			if !describes(header, request) {
+				return fmt.Errorf("the answer is another tensor: %v", header)
 			}
 			request.Seed = header.Seed // which the server has drawn, if the request had none
 		}
@@ -83,13 +101,18 @@ func main() {
 	patience := flag.Duration("patience", 2*time.Minute, "how long to wait for a server that is away")
 	flag.Parse()
 
-	// These two are deprecated, but unlike their successors they exist in Debian 12's gRPC too.
-	connection, err := grpc.Dial(*address, grpc.WithInsecure())
+	// Dial and WithInsecure are deprecated, but unlike their successors they exist in Debian 12's gRPC too.
+	connection, err := grpc.Dial(*address, grpc.WithInsecure(), grpc.WithDefaultServiceConfig(serviceConfig))
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer connection.Close()
-	request := &pb.UniformRequest{Shape: []int64{*rows, 1000}, Seed: seed}
+	request := &pb.UniformRequest{
+		Shape:   []int64{*rows, 1000},
+		Seed:    seed,
+		Dtype:   pb.Dtype_DTYPE_FLOAT32,
+		Profile: pb.Profile_PROFILE_NATIVE,
+	}
 	if err := fetch(pb.NewTensorServiceClient(connection), request, os.Stdout, *patience); err != nil {
 		log.Fatal(err)
 	}

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -10,12 +11,14 @@ import psutil
 import pytest
 
 import tensorgen
+from benchmarks.fleet.sockets import reserved_port
 from tensorgen import Retry, Uniform
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen_server.cli.parser import parse
 from tensorgen_server.cores import usable_cores
 from tests.support.devices import install_backends
 from tests.support.fleet import ENDLESS, served
+from tests.support.http import ask
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, scrape, wait_until, wait_until_idle
 from tests.support.raw import health, joined, raw_stub
 
@@ -218,3 +221,62 @@ def test_auto_follows_the_cores():
     if 1 < (cores := usable_cores()) <= 8:
         with ServerProcess(env={"TENSORGEN_PROCESSES": "auto"}) as server:
             assert len(children(server)) == cores
+
+
+GATED = """
+import os, time
+
+def devices():
+    folder = os.environ["GATE"]
+    open(f"{folder}/{os.getpid()}.pid", "w").close()
+    if sum(name.endswith(".pid") for name in os.listdir(folder)) > 1:
+        while not os.path.exists(f"{folder}/open"):
+            time.sleep(0.01)
+        if os.path.exists(f"{folder}/fatal"):
+            os._exit(9)
+    return []
+"""
+
+
+@pytest.fixture
+def gated(tmp_path):
+    """The environment of a server whose later processes start only once there is a file `open`."""
+    install_backends(tmp_path, "gated", GATED, "gated = gated:devices")
+    return {"PYTHONPATH": str(tmp_path), "GATE": str(tmp_path)}
+
+
+def test_it_is_not_serving_until_all_have_started_and_survives_a_death_meanwhile(tmp_path, gated):
+    def started(count):
+        files = wait_until(lambda: len(found := list(tmp_path.glob("*.pid"))) == count and found)
+        return [int(file.stem) for file in files]
+
+    with reserved_port() as port, reserved_port() as http, reserved_port() as metrics, ThreadPoolExecutor() as threads:
+        flags = "--processes=2", f"--http-listen=127.0.0.1:{http}", f"--metrics-listen=127.0.0.1:{metrics}"
+        starting = threads.submit(ServerProcess, *flags, port=port, backends="gated", env=gated)
+
+        def readiness():
+            return health(f"127.0.0.1:{port}"), *(
+                ask(f"127.0.0.1:{each}", "/readyz").status for each in (http, metrics)
+            )
+
+        try:
+            pids = started(2)
+            assert readiness() == ("NOT_SERVING", 503, 503)
+            for pid in pids:
+                os.kill(pid, signal.SIGKILL)
+            started(4)
+        finally:
+            (tmp_path / "open").touch()
+        with starting.result() as server:
+            assert {readiness() for _ in range(10)} == {("SERVING", 200, 200)}
+            assert metric(server.metrics_address, "process_restarts_total") == 2
+
+
+def test_a_process_that_never_starts_ends_the_server(tmp_path, gated):
+    for name in ("open", "fatal"):
+        (tmp_path / name).touch()
+    result = run(
+        *TENSORGEN, "serve", "--listen=127.0.0.1:0", "--processes=2", "--backends=gated", env=gated, check=False
+    )
+    assert (result.returncode, result.stderr.count("replacing process")) == (1, 2)
+    assert "a process did not start in 3 tries: exit status 9" in result.stderr

@@ -1,28 +1,27 @@
 """Other languages build from the contract, and get the SDK's bytes."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import re
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.wire.schema import SERVICE
 from tests.support.processes import ROOT, ServerProcess, run
+from tests.support.raw import raw_stub
 
 pytestmark = pytest.mark.system
 
 EXAMPLES = ROOT / "examples"
 CONTRACT = ROOT / "protos/tensorgen/v1/tensor_service.proto"
-
-
-def test_node(server, client):
-    expected = hashlib.sha256(client.uniform((1500, 1000), seed=42).tobytes()).hexdigest()
-    assert f"sha256 {expected}" in run("node", EXAMPLES / "node/client.js", server.address).stdout
 
 
 def test_a_thousand_node_streams_at_once_all_arrive(client):
@@ -86,25 +85,142 @@ def test_go_resumes_across_a_restart(go_client, local):
     assert 0 < int(re.search(rb"resuming at byte (\d+)", log)[1]) < len(expected)
 
 
-@pytest.mark.parametrize(
-    ("messages", "complaint"),
-    [
-        ([{"header": {"total_bytes": 8}, "data": b"1234"}], "got 4 of 8 bytes"),
-        ([{"header": {"total_bytes": 8}, "data": b"1234"}, {"data": b"1234"}], "got offset 0 where 4 was due"),
-        ([{"data": b"1234"}], "no header"),
-        ([], "got 0 of 0 bytes"),
-    ],
-)
-def test_go_passes_no_broken_stream_as_whole(go_client, messages, complaint):
-    answers = [pb.UniformResponse(**each).SerializeToString() for each in messages]
-    methods = {"Uniform": grpc.unary_stream_rpc_method_handler(lambda *_: iter(answers))}
-    handler = grpc.method_handlers_generic_handler("tensorgen.v1.TensorService", methods)
-    server = grpc.server(ThreadPoolExecutor(1), [handler])
+@pytest.fixture(scope="module")
+def cpp_client(tmp_path_factory):
+    build = tmp_path_factory.mktemp("cpp")
+    assert "client.cc" not in run("make", "-j2", "-C", EXAMPLES / "cpp", f"BUILD={build}").stderr
+    return build / "client"
+
+
+@pytest.fixture(params=["go", "cpp", "node"])
+def example(request):
+    """Runs an example for 1500 x 1000 values from seed 42. Gives its exit status, their SHA-256, and its log."""
+
+    def run_example(address):
+        if request.param == "node":
+            result = run("node", EXAMPLES / "node/client.js", address, check=False)
+            return result.returncode, result.stdout.rpartition(" ")[2].strip(), result.stderr
+        flags = ["-server"] if request.param == "go" else []
+        result = run(
+            request.getfixturevalue(f"{request.param}_client"),
+            *flags,
+            address,
+            env={"GRPC_GO_RETRY": "on"},
+            check=False,
+            text=False,
+        )
+        return result.returncode, hashlib.sha256(result.stdout).hexdigest(), result.stderr.decode()
+
+    return run_example
+
+
+@pytest.fixture(scope="module")
+def digest(client):
+    return hashlib.sha256(client.uniform((1500, 1000), seed=42).tobytes()).hexdigest()
+
+
+@contextlib.contextmanager
+def scripted(answer):
+    """The address of a server whose Uniform method is this function of a request and a context."""
+    method = grpc.unary_stream_rpc_method_handler(
+        answer, pb.UniformRequest.FromString, lambda each: each.SerializeToString()
+    )
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(SERVICE, {"Uniform": method})])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        result = run(go_client, "-server", f"127.0.0.1:{port}", check=False)
+        yield f"127.0.0.1:{port}"
     finally:
         server.stop(0)
-    assert result.returncode == 1
-    assert complaint in result.stderr
+
+
+def test_an_example_gets_the_sdks_bytes(example, server, digest):
+    assert example(server.address) == (0, digest, "")
+
+
+def test_an_example_resumes(example, server, digest):
+    offsets = []
+
+    def one_message_at_a_time(request, context):
+        offsets.append(request.offset)
+        message = next(stub.Uniform(request))
+        yield message
+        if message.offset + len(message.data) < message.header.total_bytes:
+            time.sleep(0.2)  # Node drops the messages that it has not handed over when an error comes
+            context.abort(grpc.StatusCode.UNAVAILABLE, "cut")
+
+    with raw_stub(server.address) as stub, scripted(one_message_at_a_time) as address:
+        assert example(address)[:2] == (0, digest)
+    assert sorted(set(offsets)) == [0, 2**21, 2**22]
+
+
+def test_an_example_retries_by_the_service_config(example, server, digest):
+    def busy_at_first(request, context):
+        if "grpc-previous-rpc-attempts" not in dict(context.invocation_metadata()):
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "busy")
+        yield from stub.Uniform(request)
+
+    with raw_stub(server.address) as stub, scripted(busy_at_first) as address:
+        assert example(address) == (0, digest, "")
+
+
+HEADER = {"dtype": "DTYPE_FLOAT32", "shape": [1500, 1000], "seed": 42, "profile": 1, "stream": 0, "total_bytes": 8}
+OTHERS = {"dtype": "DTYPE_INT32", "shape": [1000, 1500], "seed": 43, "profile": "PROFILE_TORCH", "stream": 1}
+
+
+@pytest.mark.parametrize(
+    ("messages", "complaint"),
+    [
+        ([{"header": HEADER, "data": b"1234"}], "got 4 of 8 bytes"),
+        ([{"header": HEADER, "data": b"1234"}, {"data": b"1234"}], "got offset 0 where 4 was due"),
+        ([{"data": b"1234"}], "no header"),
+        ([], "got 0 of 0 bytes"),
+        *(([{"header": HEADER | {key: value}, "data": b"12345678"}], "the answer") for key, value in OTHERS.items()),
+    ],
+)
+def test_an_example_passes_no_broken_stream_or_other_tensor(example, messages, complaint):
+    with scripted(lambda *_: (pb.UniformResponse(**each) for each in messages)) as address:
+        status, _, log = example(address)
+    assert status == 1
+    assert complaint in log
+
+
+def from_node(address, method, request, shape):
+    script = """
+import { connect, fetchTensor } from "./tensors.js";
+const client = connect(process.argv[1]);
+const { bytes } = await fetchTensor(client, ...JSON.parse(process.argv[2]));
+new Float64Array(bytes.buffer, bytes.byteOffset, 0);
+process.stdout.write(bytes);
+client.close();
+"""
+    arguments = "--input-type=module", "--eval", script, address, json.dumps([method, request, shape])
+    return run("node", *arguments, cwd=EXAMPLES / "node", check=False, text=False)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        ({"profile": "torch-exact"}, "profile is PROFILE_NATIVE, and not torch-exact"),
+        ({"dtype": "bfloat16"}, "dtype is DTYPE_FLOAT32, and not bfloat16"),
+        ({"stream": "mask"}, "and not mask"),
+        ({"stream_name": "mask"}, "no field stream_name"),
+        ({"select": {"axes": [{"index": 1}]}}, "no field select"),
+        ({"selection": {"axes": [{"slice": {"end": 4}}]}}, "no field selection.axes.0.slice.end"),
+        ({"selection": {"axes": [{"index": 1}]}}, "shape is 3, and not 4,3"),
+        ({"seed": 2**63 + 1}, "seed is"),
+    ],
+)
+def test_node_notices_what_its_loader_changes(server, mistake, complaint):
+    result = from_node(server.address, "normal", {"shape": [4, 3], "seed": 1} | mistake, [4, 3])
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert complaint in result.stderr.decode()
+
+
+def test_node_gets_what_it_spells_right(server, local):
+    request = {"shape": [4, 3], "seed": str(2**64 - 1), "streamName": "mask", "dtype": "DTYPE_BFLOAT16"}
+    got = from_node(server.address, "normal", request | {"selection": {"axes": [{"index": 0}]}}, [3]).stdout
+    assert got == local.normal((4, 3), seed=-1, stream="mask", dtype="bfloat16", select=0).tobytes()
+    got = from_node(server.address, "normal", {"shape": [4], "seed": 0, "profile": "PROFILE_TORCH_EXACT"}, [4]).stdout
+    assert got == local.normal(4, seed=0, profile="torch-exact").tobytes()
+    assert from_node(server.address, "linspace", {"stop": 1, "num": 3}, [3]).stdout == local.linspace(0, 1, 3).tobytes()

@@ -82,6 +82,8 @@ async def fetch_async(address):
                 {"seed": 2},
                 {"total_bytes": HALF},
                 {"inverse": True},
+                {"profile": pb.PROFILE_TORCH},
+                {"profile": pb.PROFILE_NATIVE, "stream": 1},
             )
         ],
     ],

@@ -1,5 +1,7 @@
 """The contract, as the generated stubs show it to a caller without the SDK."""
 
+import hashlib
+
 import grpc
 import numpy as np
 import pytest
@@ -180,3 +182,16 @@ def test_a_response_has_exactly_the_bytes_that_protobuf_writes(server, message):
         responses = list(channel.unary_stream(f"/tensorgen.v1.TensorService/{method}")(message.SerializeToString()))
     assert responses
     assert responses == [getattr(pb, f"{method}Response").FromString(raw).SerializeToString() for raw in responses]
+
+
+def test_a_stream_by_name_and_the_header_that_confirms_it(server, local):
+    number = int.from_bytes(hashlib.sha256(b"tensorgen/1/stream/mask").digest()[:8], "little")
+    with raw_stub(server.address) as stub:
+        answer = stub.Fetch(pb.FetchRequest(bernoulli={"shape": [99], "seed": 1, "stream_name": "mask"}))
+        assert answer.data == local.bernoulli(99, seed=1, stream=number).tobytes()
+        assert (answer.header.profile, answer.header.stream) == (pb.PROFILE_NATIVE, number)
+        items = [{"uniform": {}, "seeds": [1, 2], "streams": [7, 8]}, {"linspace": {"profile": "PROFILE_TORCH"}}]
+        first, second = next(stub.Batch(pb.BatchRequest(items=items))).headers
+        assert (first.seed, first.stream, second.profile, second.HasField("stream")) == (1, 7, pb.PROFILE_TORCH, False)
+        both = stub.Fetch.future(pb.FetchRequest(uniform={"stream": 1, "stream_name": ""}))
+        assert dict(both.trailing_metadata())["tensorgen-field"] == "stream_name"

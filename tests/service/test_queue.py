@@ -16,7 +16,7 @@ from tensorgen_server import Server
 from tests.support.clients import Driven, both_clients, in_event_loop, until
 from tests.support.devices import ScriptedDevice
 from tests.support.fleet import occupied
-from tests.support.processes import ServerProcess, metric, wait_until, wait_until_idle
+from tests.support.processes import ROOT, ServerProcess, metric, wait_until, wait_until_idle
 from tests.support.raw import raw_stub
 from tests.support.strategies import assert_same
 
@@ -181,3 +181,15 @@ def test_tensors_with_the_same_weights_share_one_call():
         assert len(client.batch([recipe.with_seed(seed) for seed in range(100)])) == 100
         wait_until_idle(server)
         assert metric(server.metrics_address, "calls_total") == 1
+
+
+def test_the_service_config_retries_a_busy_server_but_not_a_limit():
+    options = [("grpc.service_config", (ROOT / "protos/service_config.json").read_text())]
+    with serving(max_queue=0) as server, raw_stub(server.address, options) as stub:
+        too_large = stub.Fetch.future(small(shape=[10**9]))
+        assert too_large.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert metric(server.metrics_address, "calls_total") == 1
+        with occupied(server):
+            call = stub.Fetch.future(small())
+            wait_until(lambda: metric(server.metrics_address, "calls_total") > 1)
+        assert call.result().data

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import tensorgen
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen_server import Server
+from tests.support.http import ask, serving
 from tests.support.processes import ServerProcess, metric, scrape, wait_until
 from tests.support.raw import raw_stub
 
@@ -64,7 +64,9 @@ def test_a_span_continues_the_callers_trace(monkeypatch, name):
         threading.Thread(target=collector.serve_forever).start()
         try:
             endpoint = f"http://127.0.0.1:{collector.server_port}"
-            with Server(backends="cpu", otlp_endpoint=endpoint) as server, raw_stub(server.address) as stub:
+            with serving(otlp_endpoint=endpoint) as server, raw_stub(server.address) as stub:
+                ask(server.http_address, "/v1/normal.npy?shape=1&seed=1", traceparent=f"00-{'ef' * 16}-{'cd' * 8}-01")
+                wait_until(lambda: metric(server.metrics_address, "calls_total"))
                 list(stub.Normal(pb.NormalRequest(), metadata=[("traceparent", f"00-{'ab' * 16}-{'cd' * 8}-01")]))
                 send_nasty_call(server.address)
                 with pytest.raises(grpc.RpcError):
@@ -74,7 +76,12 @@ def test_a_span_continues_the_callers_trace(monkeypatch, name):
                 call.cancel()
         finally:
             collector.shutdown()
+    _, web = spans.pop(0)
+    assert (web.name, web.trace_id.hex()) == ("GET /v1/normal.npy", "ef" * 16)
+    facts = {"network.peer.address": "127.0.0.1", "tensorgen.operation": "normal"}
+    assert (facts | {"http.response.status_code": 200}).items() <= attributes_of(web).items()
     path, good = spans[0]
+    assert facts.items() <= attributes_of(good).items()
     assert (path, good.name) == ("/v1/traces", "tensorgen.v1.TensorService/Normal")
     assert (good.trace_id.hex(), good.parent_span_id.hex(), good.status.code) == ("ab" * 16, "cd" * 8, 0)
     assert services == {name or "tensorgen"}

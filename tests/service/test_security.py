@@ -1,5 +1,7 @@
 """TLS, mutual TLS and tokens, with real handshakes."""
 
+import contextlib
+
 import grpc
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
@@ -8,7 +10,7 @@ import tensorgen
 from tensorgen import Retry, Tls
 from tensorgen_server import Server
 from tensorgen_server.service.security.tokens import Tokens
-from tests.support.certificates import issue
+from tests.support.certificates import issue, mount
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 from tests.support.raw import health
 
@@ -71,17 +73,6 @@ def test_tokens_guard_all_but_health_and_are_never_logged(files):
     assert not server.logged("secre")
 
 
-def mount(folder, version, **contents):
-    """As Kubernetes does: each file is a link through `..data`, which is swapped."""
-    (folder / version).mkdir()
-    for name, content in contents.items():
-        (folder / version / name).write_bytes(content)
-        if not (folder / name).is_symlink():
-            (folder / name).symlink_to(f"..data/{name}")
-    (folder / "..new").symlink_to(version)
-    (folder / "..new").replace(folder / "..data")
-
-
 @pytest.mark.slow
 def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
     def secrets(holder, authority, token):
@@ -124,12 +115,16 @@ def test_rotated_secrets_take_effect_and_bad_ones_do_not(files, tmp_path):
 
 
 def test_a_file_that_is_being_written_is_not_taken(tmp_path):
+    def accepts(token):
+        with contextlib.suppress(tensorgen.Unauthenticated):
+            return tokens.caller_of(f"Bearer {token}") == ""
+
     (path := tmp_path / "tokens").write_text("old")
-    tokens, seen = Tokens({"token_file": str(path)}), []
+    tokens, seen = Tokens(str(path)), []
     for text in ("s", "secr", "secret", "secret"):
         path.write_text(text)
         tokens.check()
-        seen.append([token for token in ("old", "s", "secr", "secret") if tokens.accepts(f"Bearer {token}")])
+        seen.append([token for token in ("old", "s", "secr", "secret") if accepts(token)])
     assert seen == [["old"], ["old"], ["old"], ["secret"]]
 
 
@@ -156,5 +151,6 @@ def test_listening_beyond_loopback_without_authentication_warns(files):
         return "anyone who can reach" in run(*TENSORGEN, "serve", "--check", "--backends=cpu", *flags).stderr
 
     assert warns("--listen=0.0.0.0:0")
+    assert warns("--listen=localhost:0", "--http-listen=:0")
     assert not warns("--listen=0.0.0.0:0", "--token-file", files / "tokens")
     assert not warns("--listen=localhost:0")

@@ -1,4 +1,4 @@
-"""A throwaway certificate authority."""
+"""A throwaway certificate authority, and secrets as Kubernetes mounts them."""
 
 import datetime
 import ipaddress
@@ -8,9 +8,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def issue(folder, name, issuer=None):
+def issue(folder, name, issuer=None, subject=None):
     """Writes NAME.pem and NAME.key. Without an issuer it is an authority. Returns what `issuer` takes."""
-    key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
+    key, subject = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(subject or f"CN={name}")
     signer, signer_name = issuer or (key, subject)
     now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(1)
     names = [x509.DNSName(f"{name}.test"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
@@ -28,3 +28,14 @@ def issue(folder, name, issuer=None):
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
     return key, subject
+
+
+def mount(folder, version, **contents):
+    """As Kubernetes does: each file is a link through `..data`, which is swapped."""
+    (folder / version).mkdir()
+    for name, content in contents.items():
+        (folder / version / name).write_bytes(content)
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(f"..data/{name}")
+    (folder / "..new").symlink_to(version)
+    (folder / "..new").replace(folder / "..data")

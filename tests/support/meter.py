@@ -116,7 +116,7 @@ class Meter(Reservation):
     def run(self, engine, method, raw, messages=3):
         """Serves the first messages of a call, as far as the allowed steps reach."""
         engine.cache.clear()
-        server, written = calls.Calls(engine, None, None, ""), []
+        server, written = calls.Calls(engine, None, None, None, ""), []
 
         async def read(*_):
             self.hold_request(2 * len(raw))  # gRPC's copies, which the receiver bounds
@@ -129,7 +129,7 @@ class Meter(Reservation):
 
         async def serve():
             with self._watching():
-                context = SimpleNamespace(invocation_metadata=tuple, write=write)
+                context = SimpleNamespace(invocation_metadata=tuple, write=write, peer=str)
                 call = _Call(method, context, server, SimpleNamespace(read=read))
                 try:
                     await server.answer(call)

@@ -75,6 +75,7 @@ class ServerProcess(contextlib.AbstractContextManager):
         assert self.process.poll() is None, "".join(self.lines)
         (line,) = self.logged("listening on")
         self.port, self.metrics_address = int(line["message"].rpartition(":")[2]), line["metrics"]
+        self.http_address = line.get("http")
         self.address = f"127.0.0.1:{self.port}"
 
     def logged(self, text):

@@ -15,6 +15,7 @@ from tensorgen.values.errors import ProtocolError
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, STATE_VERSION, Header, Request
 from tensorgen.wire import encode, frames
+from tensorgen.wire.schema import PROFILES
 
 _UNARY_BYTES = 256 * 2**10
 """Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
@@ -169,3 +170,8 @@ class Transfer:
             due = (recipe.dtype.code, request.selection.shape, seed, request.nbytes, inverse)
             if got != due:
                 raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes, inverse) {got}, not {due}")
+            source = PROFILES[recipe.profile], getattr(recipe, "stream", 0)
+            if header.profile and (header.profile, header.stream) != source:  # an older server sends neither
+                raise ProtocolError(
+                    f"the server's header has (profile, stream) {header.profile, header.stream}, not {source}"
+                )

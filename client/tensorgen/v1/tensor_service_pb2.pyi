@@ -481,6 +481,7 @@ class UniformRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     low: builtins.float
     """As a double."""
     low_integer: builtins.str
@@ -503,6 +504,8 @@ class UniformRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
@@ -541,11 +544,14 @@ class UniformRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "diag", b"diag", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "diag", b"diag", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "diag", b"diag", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "diag", b"diag", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["high_kind", b"high_kind"]) -> typing.Literal["high", "high_integer"] | None: ...
     @typing.overload
@@ -570,6 +576,7 @@ class RandpermRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     n: builtins.int
     """Default 0. INVALID_ARGUMENT if negative, or unless the dtype holds 0..n-1 exactly."""
     inverse: builtins.bool
@@ -590,6 +597,8 @@ class RandpermRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def gpu(self) -> global___Gpu:
         """Default none. Required in PROFILE_TORCH_CUDA and INVALID_ARGUMENT in the others."""
@@ -616,10 +625,14 @@ class RandpermRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "stream", b"stream"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___RandpermRequest = RandpermRequest
 
@@ -643,6 +656,7 @@ class NormalRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     mean: builtins.float
     """Default 0. INVALID_ARGUMENT unless finite."""
     std: builtins.float
@@ -667,6 +681,8 @@ class NormalRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
@@ -700,9 +716,10 @@ class NormalRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "seed", b"seed", "selection", b"selection", "std", b"std"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "mean", b"mean", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "std", b"std", "stream", b"stream"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "seed", b"seed", "selection", b"selection", "std", b"std", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "mean", b"mean", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "std", b"std", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_high", b"_high"]) -> typing.Literal["high"] | None: ...
     @typing.overload
@@ -711,6 +728,8 @@ class NormalRequest(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_std", b"_std"]) -> typing.Literal["std"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___NormalRequest = NormalRequest
 
@@ -731,6 +750,7 @@ class BernoulliRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     p: builtins.float
     """Default 0.5. INVALID_ARGUMENT outside 0 to 1."""
     seed: builtins.int
@@ -747,6 +767,8 @@ class BernoulliRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
@@ -777,13 +799,16 @@ class BernoulliRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "p", b"p", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "p", b"p", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "p", b"p", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_p", b"_p", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "p", b"p", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_p", b"_p"]) -> typing.Literal["p"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___BernoulliRequest = BernoulliRequest
 
@@ -804,6 +829,7 @@ class ChoiceRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
     an offset or a generator's position.
@@ -818,6 +844,8 @@ class ChoiceRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
@@ -852,10 +880,14 @@ class ChoiceRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___ChoiceRequest = ChoiceRequest
 
@@ -879,6 +911,7 @@ class MixtureRequest(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
     num: builtins.int
     """How many elements; it changes none of them. Default 0. INVALID_ARGUMENT if negative."""
     seed: builtins.int
@@ -895,6 +928,8 @@ class MixtureRequest(google.protobuf.message.Message):
     """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
     offset: builtins.int
     """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """One for each source. Required. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and
@@ -934,10 +969,14 @@ class MixtureRequest(google.protobuf.message.Message):
         device: builtins.str = ...,
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "num", b"num", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "sizes", b"sizes", "stream", b"stream", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "num", b"num", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "sizes", b"sizes", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___MixtureRequest = MixtureRequest
 
@@ -1095,7 +1134,9 @@ global___BatchRequest = BatchRequest
 
 @typing.final
 class TensorHeader(google.protobuf.message.Message):
-    """Describes a result."""
+    """Describes a result. Compare it with what you meant to ask for: some libraries drop a misspelt field or enum value
+    before they send a request.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1105,6 +1146,8 @@ class TensorHeader(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     TOTAL_BYTES_FIELD_NUMBER: builtins.int
     INVERSE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
     dtype: global___Dtype.ValueType
     """The element type; never unspecified."""
     seed: builtins.int
@@ -1115,6 +1158,10 @@ class TensorHeader(google.protobuf.message.Message):
     """The size of the whole result, whatever offset the call resumed at."""
     inverse: builtins.bool
     """Confirms that the result is an inverse shuffle."""
+    profile: global___Profile.ValueType
+    """The profile used. Unspecified only from a server older than 0.2."""
+    stream: builtins.int
+    """The stream used, as a number also when the request named it. Absent for linspace, and from a server older than 0.2."""
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The shape after the selection; empty for rank 0."""
@@ -1128,10 +1175,15 @@ class TensorHeader(google.protobuf.message.Message):
         device: builtins.str = ...,
         total_bytes: builtins.int = ...,
         inverse: builtins.bool = ...,
+        profile: global___Profile.ValueType = ...,
+        stream: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "device", b"device", "dtype", b"dtype", "inverse", b"inverse", "seed", b"seed", "shape", b"shape", "total_bytes", b"total_bytes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream", b"_stream", "seed", b"seed", "stream", b"stream"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream", b"_stream", "device", b"device", "dtype", b"dtype", "inverse", b"inverse", "profile", b"profile", "seed", b"seed", "shape", b"shape", "stream", b"stream", "total_bytes", b"total_bytes"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream", b"_stream"]) -> typing.Literal["stream"] | None: ...
 
 global___TensorHeader = TensorHeader
 
@@ -1520,6 +1572,9 @@ class ListDevicesResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     DEVICES_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    version: builtins.str
+    """The server's version, such as "0.2.0". Empty from an older one."""
     @property
     def devices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Device]:
         """The devices that loaded, then the backends that did not."""
@@ -1528,7 +1583,8 @@ class ListDevicesResponse(google.protobuf.message.Message):
         self,
         *,
         devices: collections.abc.Iterable[global___Device] | None = ...,
+        version: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["devices", b"devices"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["devices", b"devices", "version", b"version"]) -> None: ...
 
 global___ListDevicesResponse = ListDevicesResponse

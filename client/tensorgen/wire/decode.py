@@ -66,6 +66,13 @@ def state(message: pb.GeneratorState) -> bytes:
     return message.position
 
 
+def _stream(message: Any) -> int | str:
+    if message.stream and message.HasField("stream_name"):
+        raise InvalidArgument.about("stream_name", message.stream_name, "none beside a stream")
+    stream: int | str = optional(message, "stream_name", message.stream)
+    return stream
+
+
 def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     """Checks all but the generator of a request that has no unknown fields. Where it has no seed, one is drawn."""
     common: dict[str, Any] = cut_out
@@ -74,7 +81,7 @@ def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     if message.HasField("gpu"):
         common["gpu"] = Gpu(message.gpu.sm_count, message.gpu.threads_per_sm)
     if issubclass(RECIPES[operation], RandomRecipe):
-        common["seed"], common["stream"] = optional(message, "seed"), message.stream
+        common["seed"], common["stream"] = optional(message, "seed"), _stream(message)
     recipe = CODECS[operation].read(message, **common)
     key = _selection_key(message.selection) if message.HasField("selection") else None
     return Request(recipe, select(recipe.shape, key), message.device, None)
@@ -83,15 +90,16 @@ def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
 def devices(raw: bytes) -> list[DeviceInfo]:
     """The device list, less whatever a newer server has that this SDK cannot name."""
     try:
-        return [_device(message) for message in pb.ListDevicesResponse.FromString(raw).devices]
+        response = pb.ListDevicesResponse.FromString(raw)
     except DecodeError as error:
         raise ProtocolError(f"the server sent a message that is not a device list: {error}") from None
+    return [_device(message, response.version) for message in response.devices]
 
 
-def _device(message: pb.Device) -> DeviceInfo:
+def _device(message: pb.Device, version: str) -> DeviceInfo:
     kernels = {
         (_OPERATIONS[group.operation], _PROFILES[group.profile]): tuple(filter(None, map(_DTYPES.get, group.dtypes)))
         for group in message.kernels
         if group.operation in _OPERATIONS and group.profile in _PROFILES
     }
-    return DeviceInfo(message.name, message.description, kernels, message.problem or None, message.is_default)
+    return DeviceInfo(message.name, message.description, kernels, message.problem or None, message.is_default, version)

@@ -103,15 +103,18 @@ def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
     return axes
 
 
-def header(request: Request, seed: int | None, device: str) -> pb.TensorHeader:
-    """Returns the header of a request's result with this seed."""
+def header(request: Request, device: str) -> pb.TensorHeader:
+    """Returns the header of a request's result."""
+    recipe = request.recipe
     return pb.TensorHeader(
-        dtype=DTYPES[request.recipe.dtype],
+        dtype=DTYPES[recipe.dtype],
         shape=request.selection.shape,
-        seed=seed,
+        seed=getattr(recipe, "seed", None),
         device=device,
         total_bytes=request.nbytes,
-        inverse=getattr(request.recipe, "inverse", False),
+        inverse=getattr(recipe, "inverse", False),
+        profile=PROFILES[recipe.profile],
+        stream=getattr(recipe, "stream", None),
     )
 
 

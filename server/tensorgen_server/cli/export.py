@@ -7,10 +7,10 @@ import sys
 from argparse import Namespace
 
 from tensorgen.values import documents
+from tensorgen_server.cli import drafts, writing
 from tensorgen_server.cli.connect import client_of, credential_files
-from tensorgen_server.cli.files import drafts, writing
-from tensorgen_server.cli.files.contents import about, shown, tensors_of
 from tensorgen_server.cli.messages import say
+from tensorgen_server.formats.contents import about, shown, tensors_of
 
 
 def run(options: Namespace) -> int:

@@ -21,7 +21,8 @@ _TIMEOUT = 5
 def run(options: Namespace) -> int:
     """Asks the standard health service, once for each server named."""
     listen = os.environ.get(variable_of("listen")) or Settings.listen
-    targets = (options.server or re.sub(r"^(0\.0\.0\.0|\[::\]):", "localhost:", listen)).split(",")
+    addresses = (options.address or options.server or listen).split(",")
+    targets = [re.sub(r"^(0\.0\.0\.0|\[::\]|):(?=\d)", "localhost:", address.strip()) for address in addresses]
     replicas = Replicas(targets, asynchronous=False, **connection_of(options))
     request = health_pb2.HealthCheckRequest(service=options.service).SerializeToString()
     for target in targets:

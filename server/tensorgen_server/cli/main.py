@@ -31,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if (error.name or "").partition(".")[0] != "tensorgen":
             raise
         return _complain(_SDK_REMOVED, _FAILED)
+    if options.command != "serve":  # which logs them
+        for warning in options.warnings:
+            say(f"warning: {warning}")
     try:
         status: int = importlib.import_module(f"tensorgen_server.cli.{options.module}").run(options)
         sys.stdout.flush()

@@ -11,23 +11,29 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from tensorgen_server.cli import selections, values
-from tensorgen_server.operations.catalog import OPERATIONS
-from tensorgen_server.operations.declaration import Argument, NativeOperation
-from tensorgen_server.settings import Settings, flag_of, variable_of
+from tensorgen_server.arguments import declared, values
+from tensorgen_server.cli import variables
+from tensorgen_server.operations.declaration import Argument
+from tensorgen_server.settings import Settings, flag_of, seconds, variable_of
 
 _NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.names: list[str] = []
+        """Those of the flags that have a variable."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
 
     def option(self, name: str, text: str | None, *aliases: str, **options: Any) -> None:
         """Adds a flag whose default is its environment variable."""
+        self.names.append(name)
         if given := os.environ.get(variable_of(name)):
             is_switch = options.get("action") == "store_true"
-            options["default"] = given.lower() not in ("0", "false", "no", "off") if is_switch else given
+            options["default"] = given.lower() not in values.OFF if is_switch else given
             options.pop("required", None)
         self.add_argument(*aliases, flag_of(name), help=text, **options)
 
@@ -54,6 +60,13 @@ class _Lengths(argparse.Action):
             raise argparse.ArgumentError(self, str(error)) from None
 
 
+def _duration(text: str) -> float:
+    try:
+        return seconds(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text.strip()!r} is not {error}") from None
+
+
 def _serve(parser: _Parser) -> None:
     for field in dataclasses.fields(Settings):
         facts = field.metadata
@@ -68,7 +81,7 @@ def _serve(parser: _Parser) -> None:
 
 def _connection(parser: _Parser, default: str = "work in this process") -> None:
     parser.option("server", f"The server, or replicas with commas between. Default: {default}.", metavar="HOST:PORT")
-    parser.option("timeout", "Give up on the server after this long.", type=values.number, metavar="SECONDS")
+    parser.option("timeout", "Give up on the server after this long.", type=_duration, metavar="TIME")
     parser.option("token_file", "Send this file's first line as a bearer token.", metavar="FILE")
     parser.option("tls", "Use TLS. The flags below imply it.", action="store_true")
     parser.option("tls_ca", "Trust these authorities in place of the public ones.", metavar="FILE")
@@ -83,64 +96,54 @@ def _devices(parser: _Parser) -> None:
 
 
 def _health(parser: _Parser) -> None:
+    parser.add_argument("address", nargs="?", metavar="HOST:PORT", help="The same as --server.")
     parser.option("service", "Ask about one service, such as tensorgen.device.cuda:0.", default="", metavar="NAME")
     _connection(parser, "where `tensorgen serve` would listen")
 
 
 def _argument(parser: _Parser, argument: Argument) -> None:
+    read = declared.READERS[argument.kind]
     if argument.kind in ("switch", "negation"):
         parser.option("no_" * (argument.kind == "negation") + argument.name, argument.help, action="store_true")
     elif argument.is_positional and argument.kind == "whole_numbers":
         parser.add_argument(argument.name, nargs="+", action=_Lengths, help=argument.help)
     elif argument.is_positional:
-        parser.add_argument(argument.name, type=getattr(values, argument.kind), help=argument.help)
+        parser.add_argument(argument.name, type=read, help=argument.help)
     else:
-        read = getattr(values, argument.kind)
         parser.option(argument.name, argument.help, type=read, metavar=argument.metavar, required=argument.is_required)
 
 
-def _tensor(operation: NativeOperation, parser: _Parser) -> None:
-    for argument in operation.arguments:
+def _tensor(operation: str, parser: _Parser) -> None:
+    for argument in declared.ARGUMENTS[operation]:
         _argument(parser, argument)
-    if operation.is_random:
-        parser.option("seed", "64 bits. Default: drawn, and printed.", type=values.whole)
-        parser.option("stream", "One of the seed's streams: a number or a name. Default: 0.", type=values.stream)
-        parser.option("stream_name", "A stream's name, even if it reads as a number, as 0 and 0.1 do.", metavar="NAME")
-    parser.option("dtype", f"One of {', '.join(operation.dtypes)}.")
-    parser.option("profile", "Whose numbers: native (the default), torch-exact, numpy, jax, paddle and others.")
-    text = "For profile torch-cuda: a card such as H100, or SM_COUNT,THREADS_PER_SM."
-    parser.option("gpu", text, type=values.gpu, metavar="CARD")
-    text = "A part, as NumPy would index it: '0,10:20', or the rows '[[1,5]]'."
-    parser.option("select", text, type=selections.read, metavar="INDEX")
     _output(parser, is_required=False)
 
 
 def _output(parser: _Parser, is_required: bool) -> None:
     text = "Write a .npy, a .safetensors, or else raw bytes (- is stdout)."
     parser.option("output", text, "-o", metavar="FILE", required=is_required)
-    parser.option("name", "A lone tensor's name in a .safetensors file. Default: tensor.", default="tensor")
-    _computing(parser)
-
-
-def _computing(parser: _Parser) -> None:
-    parser.option("device", "Where to compute: cpu, cuda:0, auto and so on.")
+    if parser.get_default("name") is None:
+        parser.set_defaults(name=declared.DEFAULT_NAME)
     _devices(parser)
 
 
 def _export(parser: _Parser) -> None:
     parser.add_argument("file", help='JSON with one recipe, or {"name": recipe, ...}; - is stdin.')
+    _argument(parser, declared.NAME)
+    _argument(parser, declared.DEVICE)
     _output(parser, is_required=True)
 
 
 def _verify(parser: _Parser) -> None:
     parser.add_argument("file", help="A .safetensors file that tensorgen wrote.")
-    _computing(parser)
+    _argument(parser, declared.DEVICE)
+    _devices(parser)
 
 
 # name: (what it does, its arguments, the module that runs it)
 _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
-    "serve": ("Run the gRPC server.", _serve, "serve"),
-    **{name: (each.summary, functools.partial(_tensor, each), "generate") for name, each in OPERATIONS.items()},
+    "serve": ("Run the server.", _serve, "serve"),
+    **{name: (text, functools.partial(_tensor, name), "generate") for name, text in declared.SUMMARIES.items()},
     "export": ("Write the tensors of a JSON file of recipes.", _export, "export"),
     "verify": ("Exit with 0 if a .safetensors file holds what its recipes give.", _verify, "verify"),
     "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
@@ -151,13 +154,16 @@ _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """Reads the command line, or exits with one line about what is wrong."""
     epilog = "Every flag has a variable: --max-streams is TENSORGEN_MAX_STREAMS."
-    parser = _Parser(prog="tensorgen", description="Generates tensors, or serves them over gRPC.", epilog=epilog)
+    parser = _Parser(prog="tensorgen", description="Generates tensors, or serves them.", epilog=epilog)
     parser.add_argument("--version", action="version", version=f"tensorgen {metadata.version('tensorgen')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    flags: set[str] = set()
     for name, (text, add_arguments, module) in _COMMANDS.items():
         command = commands.add_parser(name, help=text, description=text, epilog=epilog, allow_abbrev=False)
         command.set_defaults(module=module)
         add_arguments(command)
+        flags.update(command.names)
+    parser.set_defaults(warnings=variables.warnings(flags))
     # argparse takes -1e-3 for a flag, but not with a space before it.
     words: list[str] = []
     for word in arguments or ["--help"]:

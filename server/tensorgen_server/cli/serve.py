@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import logging
 import os
 import signal
 import sys
@@ -28,6 +29,8 @@ def run(options: Namespace) -> int:
     if options.cpu_target == "portable":
         _compile_portably(every_level=options.check)
     logs.configure(options.log_level, options.log_format)
+    for warning in options.warnings:
+        logging.getLogger(__name__).warning(warning)
     if (processes := options.processes or usable_cores()) == 1:
         _run(_serve(settings, options.check))
     else:

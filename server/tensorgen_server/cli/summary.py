@@ -11,11 +11,14 @@ import numpy as np
 
 from tensorgen import Header
 from tensorgen.values.arguments import Array
+from tensorgen_server.formats import json_values
 
 _SAMPLE = 2**24
 """The statistics cover at most this many elements, from the start."""
 
-_ALL_VALUES, _HEAD, _BINS, _BAR = 2**16, 8, 10, 40
+_HEAD = 8
+_BINS = 10
+_BAR = 40
 
 
 def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
@@ -27,14 +30,14 @@ def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
         count += chunk.size
         if sample.size < size and count >= sample.size:  # a whole tensor is read to its end, which may be an error
             break
-    exact = sample.astype(np.int64 if sample.dtype.kind in "biu" else np.float64, copy=False)
+    exact = json_values.widened(sample)
     return {
         "size": size,
         "summarised": sample.size,
         "head": exact[:_HEAD].tolist(),
         **(_statistics(exact) if size else {}),
         "sha256": hashlib.sha256(sample.view(np.uint8).data).hexdigest() if sample.size == size else None,
-        "values": exact.reshape(header.shape).tolist() if 0 < size <= _ALL_VALUES else None,
+        "values": exact.reshape(header.shape).tolist() if 0 < size <= json_values.MAX_VALUES else None,
     }
 
 

@@ -12,11 +12,11 @@ import numpy as np
 from tensorgen import Stream
 from tensorgen.values.recipes import document_of
 from tensorgen_server.cli.connect import client_of
-from tensorgen_server.cli.files import safetensors
-from tensorgen_server.cli.files.contents import Tensor, about, shown
-from tensorgen_server.cli.files.safetensors import Entry
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
+from tensorgen_server.formats import safetensors
+from tensorgen_server.formats.contents import Tensor, about, shown
+from tensorgen_server.formats.safetensors import Entry
 
 
 def run(options: Namespace) -> int:

@@ -19,7 +19,17 @@ import numpy as np
 import tensorgen.values
 
 _SERVER = Path(__file__).parents[1]
-_ABOVE_KERNELS = "cli", "service", "engine", "workers", "backends", "conformance.py"
+_ABOVE_KERNELS = (
+    "cli",
+    "processes",
+    "service",
+    "formats",
+    "arguments",
+    "engine",
+    "workers",
+    "backends",
+    "conformance.py",
+)
 """What no kernel can import, as import-linter ensures. Every other file counts, so a new folder does too."""
 
 _DIGEST_BYTES = 32

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 
+from tensorgen import __version__
 from tensorgen.values.requests import DeviceInfo, Request
 from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
@@ -45,7 +47,7 @@ class Engine:
 
     def describe(self) -> list[DeviceInfo]:
         """Lists every device, then every backend that has none."""
-        return self.registry.describe(self._default)
+        return [dataclasses.replace(row, server_version=__version__) for row in self.registry.describe(self._default)]
 
     def close(self) -> None:
         """Releases the cache and the devices."""

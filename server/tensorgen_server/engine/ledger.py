@@ -10,7 +10,10 @@ from collections.abc import MutableSequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-_BUDGETS, _WORD = 2, 8
+_BUDGETS = 2
+_WORD = 8
+
+CALLER_COLUMNS = 2**14
 
 
 class Account(NamedTuple):
@@ -44,12 +47,19 @@ class Ledger:
         descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensorgen-ledger", 0)
         if descriptor < 0:
             raise OSError(ctypes.get_errno(), f"no shared memory for --processes: {os.strerror(ctypes.get_errno())}")
-        os.ftruncate(descriptor, _BUDGETS * (processes + 2) * _WORD)
+        os.ftruncate(descriptor, (CALLER_COLUMNS * processes + _BUDGETS * (processes + 2)) * _WORD)
         return cls(secrets.token_hex(8), descriptor, processes)
+
+    def _words(self) -> memoryview:
+        return memoryview(mmap.mmap(self.descriptor, 0)).cast("q")
+
+    def callers(self) -> memoryview:
+        """The slots of each caller, in a row of CALLER_COLUMNS for each process."""
+        return self._words()[: CALLER_COLUMNS * self.processes]
 
     def accounts(self) -> list[Account]:
         """Of the streams and of the memory."""
-        words, length = memoryview(mmap.mmap(self.descriptor, 0)).cast("q"), self.processes + 2
+        words, length = self._words()[CALLER_COLUMNS * self.processes :], self.processes + 2
         rows = [cast(MutableSequence[int], words[at : at + length]) for at in range(0, len(words), length)]
         return [Account(row[2:], self.process, row[:2]) for row in rows]
 
@@ -57,3 +67,5 @@ class Ledger:
         """Gives back what this process had, once it has died."""
         for account in self.accounts():
             account.shares[self.process] = 0
+        row = self.callers()[CALLER_COLUMNS * self.process :][:CALLER_COLUMNS].cast("B")
+        row[:] = bytes(len(row))

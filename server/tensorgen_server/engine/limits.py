@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sized
 
@@ -9,6 +10,7 @@ from tensorgen.arrays.memory import memory_limit
 from tensorgen.values.errors import ResourceExhausted
 from tensorgen.values.locks import Lock
 from tensorgen_server.engine.ledger import Account, Ledger
+from tensorgen_server.engine.shares import Shares
 from tensorgen_server.settings import Settings, flag_of
 
 RETRY_AFTER = 1.0
@@ -16,6 +18,9 @@ RETRY_AFTER = 1.0
 
 SLOT_REQUEST_BYTES = 2**20
 """A slot covers a request that needs up to this much memory. Only larger ones count against --max-memory."""
+
+_SLOT_BYTES = 6 * 2**20
+"""All that a slot covers: such a request, and the call's messages."""
 
 
 def exceeded(setting: str, limit: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
@@ -96,6 +101,7 @@ class Limits:
         max_memory = settings.max_memory or memory_limit() // 2
         self.streams = Budget("max_streams", settings.max_streams, "streams", streams)
         self.memory = Budget("max_memory", max_memory, "bytes of working memory", memory)
+        self.shares = Shares(settings.max_streams, ledger)
 
     def check(self, setting: str, amount: int, problem: str) -> None:
         """Refuses an amount above the setting of that name. `problem` is a format string for the amount."""
@@ -107,6 +113,8 @@ class Limits:
 class Reservation:
     """The slot and the memory of one call. A call reserves memory before it allocates, and `close` releases it all."""
 
+    caller = 0
+    """Its caller's column in `Shares`."""
     has_slot = False
     memory = 0
     shared = 0
@@ -124,9 +132,24 @@ class Reservation:
         return self.memory + (self.shared if len(self.sharers) == 1 else 0)
 
     def take_slot(self) -> None:
-        """Reserves one of --max-streams."""
-        self.limits.streams.take(1)
+        """Reserves one of --max-streams. If none is free, a caller with less than its share gets an extra one.
+
+        So no stream is cut for another caller. The others start no call until the total is below the limit again.
+        """
+        try:
+            self.limits.streams.take(1)
+        except ResourceExhausted:
+            if not (self.limits.shares.is_owed_a_slot(self.caller) and self._take_extra_slot()):
+                raise
         self.has_slot = True
+        self.limits.shares.adjust(self.caller, 1)
+
+    def _take_extra_slot(self) -> bool:
+        with contextlib.suppress(ResourceExhausted):
+            self._change(_SLOT_BYTES)
+            self.limits.streams.adjust(1)
+            return True
+        return False
 
     def hold_request(self, nbytes: int) -> None:
         """Sets the memory for the request, in whatever forms it has at present."""
@@ -155,4 +178,5 @@ class Reservation:
             self._for_request = self._for_cursor = 0
         if self.has_slot:
             self.has_slot = False
+            self.limits.shares.adjust(self.caller, -1)
             self.limits.streams.adjust(-1)

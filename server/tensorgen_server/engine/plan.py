@@ -56,6 +56,8 @@ class Order(NamedTuple):
     """The byte of the result to start at."""
     is_batch: bool = False
     """Whether tensors are padded to ALIGNMENT, and an error names its tensor's position."""
+    length: int | None = None
+    """For a range of one tensor: the bytes that are wanted from `offset` on. Limits then count only those."""
 
 
 class Plan(NamedTuple):

@@ -65,6 +65,8 @@ class Task:
     """The offset of the next byte to compute."""
     total = 0
     """The size of the result."""
+    end = 0
+    """Where filling may stop: at `total`, or just after the order's range."""
     next_state: bytes | None = None
     """For a generator's call, known once the last buffer is full."""
 
@@ -87,7 +89,7 @@ class Task:
 
     def plan(self, order: Order) -> Steps[None]:
         """Checks every tensor, picks its device, and reserves the memory that filling will take."""
-        items, self.position, is_batch = order
+        items, self.position, is_batch, length = order
         host, tensors_before = self._engine.host, 0
         for item in items:
             yield
@@ -95,7 +97,8 @@ class Task:
             nbytes = request.nbytes
             room = padded(nbytes) if is_batch else nbytes
             start, self.total = self.total, self.total + room * tensors
-            self._engine.limits.check("max_response_bytes", self.total, "the result has {:,} bytes or more")
+            wanted = self.total if length is None else length
+            self._engine.limits.check("max_response_bytes", wanted, "the result has {:,} bytes or more")
             if not is_batch:
                 self._check_offset(request.recipe.dtype.itemsize)
             try:
@@ -116,6 +119,7 @@ class Task:
             tensors_before += tensors
         if is_batch:
             self._check_offset(ALIGNMENT)
+        self.end = self.total if length is None else min(self.position + padded(length), self.total)
 
     def _check_offset(self, unit: int) -> None:
         if self.position % unit or not 0 <= self.position <= self.total:

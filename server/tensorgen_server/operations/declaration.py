@@ -1,8 +1,9 @@
 """How a native operation declares itself.
 
 An operation is a folder. Its `__init__.py` holds a `NativeOperation`, from which dispatch, the device listing, the
-conformance suite and the command line all derive. Beside it lie the five modules that the protocols below describe.
-Each is imported when it is first needed: `--help` needs none, and only the `numpy` device needs the reference.
+conformance suite, the command line and HTTP all derive. Beside it lie the five modules that the protocols below
+describe. Each is imported when it is first needed: `--help` needs none, and only the `numpy` device needs the
+reference.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import importlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 if TYPE_CHECKING:
     from tensorgen.values.arguments import Array
@@ -25,14 +26,14 @@ if TYPE_CHECKING:
 
 
 class Argument(NamedTuple):
-    """An argument of the recipe, as the command line takes it."""
+    """An argument of the recipe, as the command line and HTTP take it."""
 
     name: str
-    kind: Literal["number", "whole", "numbers", "whole_numbers", "diagonal", "switch", "negation"]
-    """How to read it. A switch is `--NAME`, and a negation `--no-NAME`."""
+    kind: str
+    """How to read it: a key of `arguments.declared.READERS`. A switch is `--NAME`, and a negation `--no-NAME`."""
     help: str | None = None
-    is_positional: bool = False
     metavar: str | None = None
+    is_positional: bool = False
     is_required: bool = False
     """For one that is not positional."""
 

@@ -23,21 +23,21 @@ async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
     from tensorgen_server.service.lifecycle import serving
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    async with serving(start.settings, owns_process=True, ledger=start.ledger) as running:
+    async with serving(start.settings, owns_process=True, ledger=start.ledger, is_last=start.is_last) as running:
         registry = running.engine.registry
 
         def report() -> None:
             metrics = list(running.metrics.registry.collect()) if start.settings.metrics_listen else []
             supervisor.send(Report([device.name for device in registry.healthy()], registry.failed(), metrics))
 
-        def answer() -> None:
+        async def answer(poll: Poll) -> None:
             """On the event loop, so that silence shows a loop that is stuck."""
-            asyncio.run_coroutine_threadsafe(running.health.update(supervisor.recv().failed), loop)
+            await running.health.follow_others(poll.are_started, poll.failed)
             report()
 
         loop.add_signal_handler(signal.SIGTERM, stop.set)
         report()
-        loop.add_reader(supervisor.fileno(), answer)
+        loop.add_reader(supervisor.fileno(), lambda: asyncio.run_coroutine_threadsafe(answer(supervisor.recv()), loop))
         await stop.wait()
 
 

@@ -18,6 +18,8 @@ class Start(NamedTuple):
     log_level: str
     log_format: str
     supervisor: int
+    is_last: bool = False
+    """Whether the others are serving, as they are when it replaces one."""
 
 
 class Poll(NamedTuple):
@@ -25,6 +27,8 @@ class Poll(NamedTuple):
 
     failed: frozenset[str]
     """The devices that are out of service in any child."""
+    are_started: bool
+    """Whether every child has started."""
 
 
 class Report(NamedTuple):

@@ -25,7 +25,7 @@ from tensorgen_server.processes import totals
 from tensorgen_server.processes.messages import Poll, Report, Start
 from tensorgen_server.service import ports
 from tensorgen_server.service.telemetry import logs
-from tensorgen_server.service.telemetry.metrics import exposing
+from tensorgen_server.service.telemetry.exposition import exposing
 from tensorgen_server.settings import Settings
 
 _TICK, _TICKS_PER_POLL = 0.05, 10
@@ -35,6 +35,7 @@ _HUNG_AFTER = 10
 """Seconds of waiting. They are counted by the poll and not by the clock, which runs on while a container is paused."""
 _RESTART_AFTER = 1.0
 """Seconds from one start of a child to the next, at the least."""
+_MAX_FAILED_STARTS = 3
 _TIME_TO_EXIT = 3.0
 
 _log = logging.getLogger(__name__)
@@ -43,8 +44,10 @@ _log = logging.getLogger(__name__)
 class _Child:
     """One process, from its start to its death."""
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, failed_before: int = 0) -> None:
         self.start, self.started = start, time.monotonic()
+        self.has_served = False
+        self._failed_before = failed_before
         self.report: Report | None = None
         """Its latest, once it serves."""
         self.error: TensorgenError | None = None
@@ -58,6 +61,11 @@ class _Child:
                 pass_fds=(theirs.fileno(), start.ledger.descriptor),
             )
         self._connection.send(start)
+
+    @property
+    def failed_starts(self) -> int:
+        """Once it is gone: how many in a row have died in its place without serving."""
+        return 0 if self.has_served else self._failed_before + 1
 
     def ask(self, poll: Poll) -> None:
         """Unless an answer is still due."""
@@ -73,6 +81,7 @@ class _Child:
                 self.waited += seconds
             elif isinstance(answer := self._connection.recv(), Report):
                 self.report, self.waited, self._is_asked = answer, 0, False
+                self.has_served = True
             else:
                 self.error = answer
 
@@ -93,6 +102,7 @@ class Supervisor(Collector):
         self._children: list[_Child] = []
         self._of_the_dead: list[prometheus.Metric] = []
         self._lock = threading.RLock()
+        self._are_started = False
         self._is_stopping = False
         self._own = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self._own)
@@ -108,26 +118,42 @@ class Supervisor(Collector):
             ports.check_free("metrics_listen", settings.metrics_listen)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(self, "_is_stopping", True))
-        with ports.claim(settings.listen) as holder, exposing(settings.metrics_listen, registry) as metrics_address:
-            address = ports.with_port(settings.listen, holder.getsockname()[1])
-            try:
-                self._start(address, range(1))  # which compiles the kernels for the others
-                self._start(address, range(1, self._ledger.processes))
-                if not self._is_stopping:
-                    logs.announce(settings, address, metrics_address, self._reports()[0].healthy)
-                self._watch_while(lambda: not (self._is_stopping or only_check), self._replace)
-            finally:
-                self._drain()
+        with contextlib.ExitStack() as stack:
+            address = stack.enter_context(ports.claimed("listen", settings.listen))
+            http = settings.http_listen and stack.enter_context(ports.claimed("http_listen", settings.http_listen))
+            metrics = stack.enter_context(exposing(settings.metrics_listen, registry, self._is_ready))
+            stack.callback(self._drain)
+            settings = dataclasses.replace(settings, listen=address, http_listen=http)
+            self._start(settings, range(1))  # which compiles the kernels for the others
+            self._start(settings, range(1, self._ledger.processes))
+            if not self._is_stopping:
+                with self._lock:
+                    self._poll()  # takes any answer that was still due
+                    self._are_started = True
+                    self._poll()
+                logs.announce(settings, address, http, metrics, self._reports()[0].healthy)
+            self._watch_while(lambda: not (self._is_stopping or only_check), self._replace)
 
-    def _start(self, address: str, numbers: Iterable[int]) -> None:
-        threads, count = self._settings.threads or usable_cores(), self._ledger.processes
+    def _is_ready(self) -> bool:
+        return self._are_started and not self._is_stopping and bool(self._reports())
+
+    def _start(self, settings: Settings, numbers: Iterable[int]) -> None:
+        threads, count = settings.threads or usable_cores(), self._ledger.processes
         for number in () if self._is_stopping else numbers:
-            share = max(len(range(number, threads, count)), 1)
-            settings = dataclasses.replace(self._settings, listen=address, threads=share)
+            own = dataclasses.replace(settings, threads=max(len(range(number, threads, count)), 1))
             ledger = dataclasses.replace(self._ledger, process=number)
             with self._lock:
-                self._children.append(_Child(Start(settings, ledger, *self._logging, os.getpid())))
-        self._watch_while(lambda: not self._is_stopping and len(self._reports()) < len(self._children), _give_up)
+                self._children.append(_Child(Start(own, ledger, *self._logging, os.getpid())))
+        self._watch_while(lambda: not self._is_stopping and len(self._reports()) < len(self._children), self._try_again)
+
+    def _try_again(self, child: _Child) -> None:
+        """Replaces a child that died during the start, unless another would fail in the same way."""
+        ending = child.ending()
+        if child.error is not None and not child.has_served:
+            raise child.error
+        if child.failed_starts >= _MAX_FAILED_STARTS:
+            raise Unavailable(f"a process did not start in {child.failed_starts} tries: {ending}")
+        self._replace(child)
 
     def _drain(self) -> None:
         for child in self._children:
@@ -164,14 +190,15 @@ class Supervisor(Collector):
         if time.monotonic() > child.started + _RESTART_AFTER and not self._is_stopping:
             _log.error("replacing process %d: %s", child.process.pid, child.ending())
             self._restarts.inc()
-            self._children[self._children.index(child)] = _Child(child.start)
+            start = child.start._replace(is_last=self._are_started)
+            self._children[self._children.index(child)] = _Child(start, child.failed_starts)
 
     def _reports(self) -> list[Report]:
         with self._lock:
             return [child.report for child in self._children if child.report is not None]
 
     def _poll(self) -> None:
-        poll = Poll(frozenset(name for report in self._reports() for name in report.failed))
+        poll = Poll(frozenset(name for report in self._reports() for name in report.failed), self._are_started)
         serving = [child for child in self._children if child.report is not None]
         for child in serving:
             child.ask(poll)
@@ -184,8 +211,3 @@ class Supervisor(Collector):
             self._poll()
             living = [family for report in self._reports() for family in report.metrics]
             return totals.total([*self._own.collect(), *living, *self._of_the_dead])
-
-
-def _give_up(child: _Child) -> None:
-    ending = child.ending()
-    raise child.error or Unavailable(f"a process did not start: {ending}")

@@ -10,7 +10,9 @@ from prometheus_client.samples import Sample
 
 _NOT_SUMMED: dict[str, Callable[[Iterable[float]], float]] = {
     # Each process sees the whole of these.
+    "tensorgen_build_info": max,
     "tensorgen_streams": max,
+    "tensorgen_streams_limit": max,
     "tensorgen_memory_reserved_bytes": max,
     "tensorgen_memory_limit_bytes": max,
     "tensorgen_device_healthy": min,

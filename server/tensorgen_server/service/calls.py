@@ -1,58 +1,89 @@
 """The one path of every call, whatever its transport.
 
-wait for a slot -> receive -> decode -> plan -> reserve memory -> fill in steps -> send
+authenticate -> wait for a slot -> receive -> decode -> plan -> reserve memory -> fill in steps -> send
 """
 
 from __future__ import annotations
 
 import abc
 import asyncio
+import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from tensorgen.values.errors import TensorgenError
+from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.values.steps import Steps
+from tensorgen.wire.schema import MAX_WAIT
 from tensorgen_server.backends.cpu import SMALL_BYTES
 from tensorgen_server.engine.engine import Engine
 from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.engine.plan import Order
 from tensorgen_server.engine.queue import SlotQueue
+from tensorgen_server.engine.shares import column_of
 from tensorgen_server.engine.task import Task
 from tensorgen_server.engine.workers import Runner, Workers
+from tensorgen_server.service.security.tokens import Tokens
 from tensorgen_server.service.stalls import Stalls
 from tensorgen_server.service.telemetry.record import CallRecord
 
 _T = TypeVar("_T")
+_C = TypeVar("_C", bound="Call")
+
+_log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _SILENT_SECONDS = 1.0
 
 
 class Call(CallRecord, abc.ABC):
-    """One call. A transport implements the abstract methods, and passes it to `Calls.answer`."""
+    """One call. A transport implements the abstract methods, and passes it to `Calls.run`."""
 
+    disconnects: ClassVar[tuple[type[BaseException], ...]]
+    """What is raised when the client has gone."""
     max_wait: float | None = None
     """Seconds for which it may wait for a slot."""
     until: int | None = None
     """For one part of a result: the offset at which it may end. Its first message then has no data."""
     runner: Runner | None = None
 
-    def __init__(self, method: str, metadata: Mapping[str, Any], engine: Engine) -> None:
-        super().__init__(method, metadata)
+    def __init__(self, method: str, metadata: Mapping[str, Any], engine: Engine, host: str, port: int | None) -> None:
+        super().__init__(method, metadata, host, port)
         self.reservation = Reservation(engine.limits)
         self.task = Task(engine, self.reservation)
+
+    def number(self, key: str, expected: str) -> int | None:
+        """Returns the number in the metadata with this key, if there is one."""
+        text = self.metadata.get(key)
+        if not text:
+            return None
+        if not (text.isdecimal() and len(text) < 20):
+            raise InvalidArgument.about(key, text, expected)
+        return int(text)
+
+    def asked_wait(self) -> float | None:
+        """Returns the seconds for which the client is willing to wait for a slot, if it says so."""
+        milliseconds = self.number(MAX_WAIT, "a number of milliseconds")
+        return None if milliseconds is None else milliseconds / 1000
+
+    def is_late(self) -> bool:
+        """Returns whether a client that has gone did so at its deadline."""
+        return False
+
+    @abc.abstractmethod
+    def subject(self) -> str:
+        """Returns the subject of the client's certificate."""
 
     @abc.abstractmethod
     async def receive(self) -> Steps[Order]:
         """Reads the request, and returns the steps that decode it."""
 
-    @abc.abstractmethod
-    def describe(self, order: Order) -> Steps[None]:
-        """Prepares the headers of the result, once `task` is planned."""
+    def describe(self, order: Order) -> Iterable[None]:
+        """Returns the steps that prepare the headers of the result, once `task` is planned."""
+        return ()
 
     @abc.abstractmethod
     def encode(self, offset: int, data: memoryview) -> bytes:
@@ -62,13 +93,12 @@ class Call(CallRecord, abc.ABC):
     async def send(self, message: bytes) -> None:
         """Returns once the transport can take the next message."""
 
-    @abc.abstractmethod
     def keep_alive(self) -> None:
         """Shows proxies that the call is alive. It is called repeatedly after the call's first second."""
 
     @abc.abstractmethod
-    def abort(self, error: TensorgenError) -> object:
-        """Fails the call and starts to send its status, which ends a pending `receive`."""
+    def evict(self, error: TensorgenError, is_sending: bool) -> None:
+        """Fails a call that is waiting in `send`, or else in `receive`, which must then end."""
 
 
 class Calls:
@@ -76,18 +106,55 @@ class Calls:
 
     is_draining = False
 
-    def __init__(self, engine: Engine, workers: Workers, report: Callable[[CallRecord], None], replica: str) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        workers: Workers,
+        tokens: Tokens | None,
+        report: Callable[[CallRecord], None],
+        replica: str,
+    ) -> None:
         self.engine = engine
         self.replica = replica
         """The name by which clients tell this server from others behind one target."""
         self.active: set[Call] = set()
-        """The calls that have not been reported yet. A transport adds each as it begins."""
+        """The calls that have not been reported yet."""
         self.queue = SlotQueue(engine.limits)
-        self._workers, self._report = workers, report
+        self._workers, self._tokens, self._report = workers, tokens, report
         self._stalls = Stalls(engine.limits)
 
+    async def run(self, call: _C, serve: Callable[[_C], Awaitable[None]]) -> None:
+        """Serves a call, records its error if it fails, and reports it. The transport must then call `release`."""
+        self.active.add(call)
+        try:
+            await serve(call)
+        except TensorgenError as error:
+            call.fail(error)
+        except call.disconnects:
+            if call.error is None:
+                call.code = "DEADLINE_EXCEEDED" if call.is_late() else "CANCELLED"
+            raise asyncio.CancelledError from None
+        except Exception:
+            _log.exception("a call failed", extra={"facts": {"request_id": call.request_id}})
+            call.fail(TensorgenError(f"an internal error; the server's log has it under {call.request_id}"))
+        finally:
+            self.report(call)
+
+    def authenticate(self, call: Call) -> None:
+        """Finds out who is calling. A caller without a name shares slots with those at the same IP address.
+
+        Raises:
+            Unauthenticated: The call lacks a known token.
+        """
+        if self.engine.limits.settings.tls_client_ca:
+            call.caller = call.subject()
+        if self._tokens is not None:
+            call.token_name = self._tokens.caller_of(call.metadata.get("authorization", ""))
+            call.caller = call.token_name or call.caller
+        call.reservation.caller = column_of(call.caller or call.host)
+
     async def answer(self, call: Call) -> None:
-        """Computes and sends the result of a call. The transport must then call `report` and `release`."""
+        """Computes and sends the result of a call."""
         await self.queue.take_slot(call.reservation, call.max_wait)
         decoding = await self._wait_on_client(call, call.receive())
         task = call.task
@@ -96,15 +163,15 @@ class Calls:
         await runner.finish()
         if call.until is not None:
             await self._send(call, call.encode(task.position, memoryview(b"")))
-        end = min(task.total, call.until or task.total)
-        chunk = np.empty(min(task.total - task.position, CHUNK_BYTES), np.uint8)
+        end = min(task.end, call.until or task.end)
+        chunk = np.empty(min(task.end - task.position, CHUNK_BYTES), np.uint8)
         runner.start(task.fill(chunk), is_small=chunk.size <= SMALL_BYTES)
         while True:
             await runner.finish()
             message = call.encode(task.position - chunk.size, chunk.data)
             if task.position >= end:
                 return await self._send(call, message)
-            chunk = chunk[: task.total - task.position]
+            chunk = chunk[: task.end - task.position]
             runner.start(task.fill(chunk))  # which computes the next chunk while this one is on the wire
             await self._send(call, message)
             del message
@@ -112,8 +179,6 @@ class Calls:
     @staticmethod
     def _plan(call: Call, decoding: Steps[Order]) -> Steps[None]:
         order = yield from decoding
-        if not order.is_batch:
-            call.operation = order.items[0].request.recipe.operation
         yield from call.task.plan(order)
         call.device = call.task.devices[0].name if order.items else "cpu"
         yield from call.describe(order)
@@ -122,7 +187,7 @@ class Calls:
         await self._wait_on_client(call, call.send(message), len(message))
         call.sent += len(message)
 
-    async def _wait_on_client(self, call: Call, waiting: Awaitable[_T], unread: int = 0) -> _T:
+    async def _wait_on_client(self, call: Call, waiting: Awaitable[_T], unread: int | None = None) -> _T:
         self.allow_eviction(call, unread)
         try:
             result = await waiting
@@ -132,13 +197,11 @@ class Calls:
             raise call.error
         return result
 
-    def allow_eviction(self, call: Call, unread: int) -> None:
-        """Notes that a call waits for its client to read a message of `unread` bytes, or with 0 to send its request."""
+    def allow_eviction(self, call: Call, unread: int | None) -> None:
+        """Notes that a call waits for its client to read a message of `unread` bytes, or else to send its request."""
 
         def evict(error: TensorgenError) -> None:
-            call.fail(error)
-            if not unread:
-                call.abort(error)
+            call.evict(error, is_sending=unread is not None)
             self.report(call)
             self._free(call)
 

@@ -1,53 +1,96 @@
-"""Who may listen on a port.
+"""Who may listen on an address.
 
-Two sockets share one only if both have SO_REUSEPORT. gRPC sets that by default, so that a second server would silently
-take half the connections. Here it is set only for the processes of one server.
+Two sockets share a port only if both have SO_REUSEPORT. gRPC sets that by default, so that a second server would
+silently take half the connections. Here it is set only for the processes of one server.
 """
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import os
 import socket
+from collections.abc import Iterator
+from pathlib import Path
 
 from tensorgen.values.errors import InvalidArgument
-
-
-def split(address: str) -> tuple[str, int]:
-    """Returns the host and the port."""
-    host, _, port = address.rpartition(":")
-    return host.strip("[]"), int(port)
+from tensorgen_server.settings import UNIX
 
 
 def with_port(address: str, port: int) -> str:
-    """Returns the address with another port."""
-    return f"{address.rpartition(':')[0]}:{port}"
+    """Returns the address with another port. That of a Unix socket has none."""
+    return address if address.startswith(UNIX) else f"{address.rpartition(':')[0]}:{port}"
 
 
-def _listen_alone(name: str, address: str) -> socket.socket:
-    """Names the cause of a failure, where gRPC would log several lines and not give it."""
-    host, port = split(address)
+def address_of(listener: socket.socket, asked: str) -> str:
+    """Returns the address that was asked for, with the port that the socket got."""
+    return asked if asked.startswith(UNIX) else with_port(asked, listener.getsockname()[1])
+
+
+@contextlib.contextmanager
+def listening(name: str, address: str, is_shared: bool = False) -> Iterator[socket.socket]:
+    """Gives a socket that listens on the address of the setting with this name.
+
+    Raises:
+        InvalidArgument: It cannot listen there. gRPC would log several lines and not give the cause.
+    """
+    path = address.removeprefix(UNIX).removeprefix("//") if address.startswith(UNIX) else None
+    try:
+        listener = _on_port(address, is_shared) if path is None else _on_path(path)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise InvalidArgument.about(name, address, f"an address to listen on ({cause})") from None
+    try:
+        with listener:
+            yield listener
+    finally:
+        if path is not None:
+            Path(path).unlink(missing_ok=True)
+
+
+def _on_port(address: str, is_shared: bool) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
     try:
         family, _, _, _, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(
-            place[:2], family=family, dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6()
-        )
+        is_dual = host == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(place[:2], family=family, reuse_port=is_shared, dualstack_ipv6=is_dual)
     except OSError as error:
         if host == "::" and error.errno != errno.EADDRINUSE:  # without IPv6, gRPC takes :: as 0.0.0.0
-            return _listen_alone(name, f"0.0.0.0:{port}")
-        cause = (error.strerror or "").partition(" (while")[0]
-        raise InvalidArgument.about(name, address, f"an address to listen on ({cause})") from None
+            return _on_port(f"0.0.0.0:{port}", is_shared)
+        raise
 
 
-def check_free(name: str, address: str) -> int:
-    """Raises unless the setting of this name could be listened on. Returns the port, or for 0 a free one."""
-    with _listen_alone(name, address) as probe:
-        return int(probe.getsockname()[1])
+def _on_path(path: str) -> socket.socket:
+    """Replaces the socket of a server that was killed, but neither that of one which runs, nor any other file."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        if Path(path).is_socket() and probe.connect_ex(path) == errno.ECONNREFUSED:
+            os.unlink(path)
+    with contextlib.ExitStack() as on_failure:
+        listener = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(path)
+        listener.listen()
+        on_failure.pop_all()
+    return listener
 
 
-def claim(address: str) -> socket.socket:
-    """Keeps a port for the processes of one server, also while none of them listens. Linux alone."""
-    holder = _listen_alone("listen", with_port(address, check_free("listen", address)))
-    holder.shutdown(socket.SHUT_RD)  # it stops listening, and stays bound since it named its port
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
-    return holder
+def check_free(name: str, address: str) -> str:
+    """Raises unless the setting of this name could be listened on. Returns its address, with a free port for 0."""
+    with listening(name, address) as probe:
+        return address_of(probe, address)
+
+
+@contextlib.contextmanager
+def claimed(name: str, address: str) -> Iterator[str]:
+    """Keeps a port for the processes of one server, also while none listens, and gives its address. Linux only."""
+    if address.startswith(UNIX):
+        raise InvalidArgument.about(
+            name, address, "HOST:PORT with --processes, since processes cannot share a Unix socket"
+        )
+    address = check_free(name, address)
+    with listening(name, address) as holder:
+        holder.shutdown(socket.SHUT_RD)  # it stops listening, and stays bound since it named its port
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+        yield address

@@ -12,7 +12,7 @@ from tensorgen.remote.client import Client
 from tensorgen.values.errors import TensorgenError
 from tensorgen_server.interface import Device
 from tensorgen_server.service.lifecycle import Running, serving
-from tensorgen_server.settings import Settings
+from tensorgen_server.settings import UNIX, Settings
 
 
 class Server:
@@ -37,7 +37,14 @@ class Server:
     @property
     def port(self) -> int:
         """The port that it listens on."""
+        if self.address.startswith(UNIX):
+            raise TensorgenError(f"the server listens on {self.address}, which has no port")
         return int(self.address.rpartition(":")[2])
+
+    @property
+    def http_address(self) -> str | None:
+        """`host:port` for HTTP, if `http_listen` was set."""
+        return self._started().http_address
 
     @property
     def metrics_address(self) -> str | None:

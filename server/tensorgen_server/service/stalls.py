@@ -36,16 +36,16 @@ class Stalls:
         limits.streams.evict = functools.partial(self._make_room, for_memory=False)
         limits.memory.evict = functools.partial(self._make_room, for_memory=True)
 
-    def begin(self, reservation: Reservation, unread: int, evict: Callable[[TensorgenError], None]) -> None:
+    def begin(self, reservation: Reservation, unread: int | None, evict: Callable[[TensorgenError], None]) -> None:
         """Counts a call as waiting from now.
 
         Args:
             reservation: What the call holds.
-            unread: The size of the message that the client has to read, or 0 if it has to send its request.
+            unread: The size of the message that the client has to read, or None if it has to send its request.
             evict: Ends the call with an error, and releases the reservation.
         """
-        memory = min(_COPIES * unread, self._memory.limit) if unread > SMALL_MESSAGE_BYTES else 0
-        problem = "the reader left a message unread" if unread else "the request did not arrive"
+        memory = min(_COPIES * unread, self._memory.limit) if unread and unread > SMALL_MESSAGE_BYTES else 0
+        problem = "the request did not arrive" if unread is None else "the reader left a message unread"
         self._waits[reservation] = _Wait(time.monotonic(), memory, problem, evict)
 
     def end(self, reservation: Reservation) -> None:

@@ -26,10 +26,13 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "tensorgen.selector" . | nindent 8 }}
+        {{- merge (include "tensorgen.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (deepCopy .Values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") | toYaml | nindent 8 }}
+        {{- merge (deepCopy (.Values.podAnnotations | default dict)) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") | toYaml | nindent 8 }}
     spec:
+      {{- with include "tensorgen.serviceAccount" . }}
+      serviceAccountName: {{ . | quote }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.preStopSeconds .Values.graceSeconds 5 }}
@@ -39,7 +42,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: tensorgen
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (printf "%s%s" .Chart.AppVersion (.Values.gpu.enabled | ternary "-cuda" "")) }}"
+          image: {{ include "tensorgen.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -47,6 +50,12 @@ spec:
             - --processes={{ .Values.processes }}
             - --max-queue={{ .Values.maxQueue }}
             - --max-connection-age={{ .Values.maxConnectionAgeSeconds }}
+            {{- if .Values.http.enabled }}
+            - --http-listen=:8080
+            {{- end }}
+            {{- with .Values.http.corsOrigins }}
+            - {{ printf "--cors-origins=%s" (join "," .) | quote }}
+            {{- end }}
             {{- if .Values.gpu.enabled }}
             - --device=cuda
             {{- end }}
@@ -63,8 +72,17 @@ spec:
             {{- range $flag, $value := .Values.settings }}
             - {{ printf "--%s=%v" $flag $value | quote }}
             {{- end }}
+          {{- range $key := list "env" "envFrom" }}
+          {{- with index $.Values $key }}
+          {{ $key }}:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
+            {{- if .Values.http.enabled }}
+            - {name: http, containerPort: 8080}
+            {{- end }}
             - {name: metrics, containerPort: 9090}
           lifecycle:
             preStop:
@@ -97,7 +115,14 @@ spec:
         {{- range $name, $secret := $secrets }}
         - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}, defaultMode: 288}}
         {{- end }}
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        {{- $ownPods := dict "matchLabels" (include "tensorgen.selector" $ | fromYaml) }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $ownPods) | toJson }}
+        {{- end }}
+      {{- end }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" }}
       {{- with index $.Values $key }}
       {{ $key }}:
         {{- toYaml . | nindent 8 }}

@@ -1,5 +1,5 @@
 # Headless: its name resolves to every ready pod, and clients spread their calls over those. Behind one cluster IP, a
-# client's single connection would reach a single pod.
+# gRPC client's single connection would reach a single pod.
 apiVersion: v1
 kind: Service
 metadata:
@@ -9,5 +9,5 @@ spec:
   selector:
     {{- include "tensorgen.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 50051, targetPort: grpc, appProtocol: grpc}
+    {{- include "tensorgen.servicePorts" . | nindent 4 }}
     - {name: metrics, port: 9090, targetPort: metrics}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
+import urllib.parse
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -22,11 +22,20 @@ from tensorgen_server.service.grpc.errors import trailers_of
 from tensorgen_server.service.grpc.requests import COPIES, decode_order
 from tensorgen_server.service.stalls import SMALL_MESSAGE_BYTES
 
-_log = logging.getLogger(__name__)
+
+def _host_and_port(peer: str) -> tuple[str, int | None]:
+    """Reads gRPC's name for a client, such as `ipv4:10.0.0.1:5000`."""
+    if not peer.startswith("ipv"):
+        return "", None
+    host, _, port = peer[5:].rpartition(":")
+    return urllib.parse.unquote(host).strip("[]"), int(port)
 
 
 class GrpcCall(Call):
     """Works on serialised messages, so that it can refuse any bytes with a clear error."""
+
+    protocol = "grpc"
+    disconnects = asyncio.CancelledError, grpc.aio.BaseError
 
     response: bytes | None = None
     """The message of a unary method. gRPC sends it together with the status, once the handler has returned."""
@@ -35,28 +44,18 @@ class GrpcCall(Call):
     _aborting: asyncio.Future[None] | None = None
 
     def __init__(self, method: str, context: Any, calls: Calls, reader: receiver.Receiver) -> None:
-        super().__init__(method, dict(context.invocation_metadata() or ()), calls.engine)
+        super().__init__(
+            method, dict(context.invocation_metadata() or ()), calls.engine, *_host_and_port(context.peer())
+        )
         self.context, self.reader, self._calls = context, reader, calls
         self._headers: list[pb.TensorHeader] = []
 
     async def run(self, serve: Callable[[GrpcCall], Awaitable[None]]) -> bytes | None:
         """Serves the call, turns an exception into its status, and reports and releases it however it ends."""
         calls = self._calls
-        calls.active.add(self)
         try:
-            await serve(self)
-        except TensorgenError as error:
-            self.fail(error)
-        except (asyncio.CancelledError, grpc.aio.BaseError):  # the client has gone
-            remaining = self.context.time_remaining()
-            is_late = remaining is not None and remaining < 0.05  # its own timer may fire just before ours
-            self.code = "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
-            raise asyncio.CancelledError from None
-        except Exception:
-            _log.exception("a call failed", extra={"facts": {"request_id": self.request_id}})
-            self.fail(TensorgenError(f"an internal error; the server's log has it under {self.request_id}"))
+            await calls.run(self, serve)
         finally:
-            calls.report(self)
             if self.response is not None and len(self.response) > SMALL_MESSAGE_BYTES:
                 calls.allow_eviction(self, len(self.response))
                 self.context.add_done_callback(lambda _: calls.release(self))
@@ -66,6 +65,13 @@ class GrpcCall(Call):
             await self.abort(self.error)
         response, self.response = self.response, None
         return response
+
+    def is_late(self) -> bool:
+        remaining = self.context.time_remaining()
+        return remaining is not None and remaining < 0.05  # its own timer may fire just before ours
+
+    def subject(self) -> str:
+        return b"".join(self.context.auth_context().get("x509_subject", ())).decode(errors="backslashreplace")
 
     def skip_report(self) -> None:
         """Keeps the call out of logs, metrics and traces."""
@@ -78,7 +84,7 @@ class GrpcCall(Call):
         if receiver.is_compressed(raw):
             self._reserve_for(len(raw) * receiver.MAX_INFLATION)
             raw = await asyncio.to_thread(receiver.inflate, raw, self.reservation.limits.settings.max_request_bytes)
-        return decode_order(self.method, raw, self.reservation)
+        return decode_order(self, raw)
 
     def _reserve_for(self, max_bytes: int) -> None:
         limits = self.reservation.limits
@@ -92,9 +98,8 @@ class GrpcCall(Call):
             self.abort(error)
 
     def describe(self, order: Order) -> Steps[None]:
-        for (request, seeds, _), device in zip(order.items, self.task.devices, strict=True):
-            seed = seeds[0] if seeds else getattr(request.recipe, "seed", None)
-            self._headers.append(encode.header(request, seed, device.name))
+        for item, device in zip(order.items, self.task.devices, strict=True):
+            self._headers.append(encode.header(item.member(0), device.name))
             yield
 
     def encode(self, offset: int, data: memoryview) -> bytes:
@@ -134,7 +139,13 @@ class GrpcCall(Call):
         if self._sending_headers is not None:
             await asyncio.shield(self._sending_headers)
 
+    def evict(self, error: TensorgenError, is_sending: bool) -> None:
+        self.fail(error)
+        if not is_sending:  # gRPC cannot take back a message, so the status must follow it
+            self.abort(error)
+
     def abort(self, error: TensorgenError) -> asyncio.Future[None]:
+        """Fails the call and starts to send its status, which ends a pending `receive`."""
         self.fail(error)
         self._aborting = self._aborting or asyncio.ensure_future(self._send_status())
         return self._aborting

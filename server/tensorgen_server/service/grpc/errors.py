@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from tensorgen.values.errors import InvalidArgument, TensorgenError
+from tensorgen.values.errors import InvalidArgument, ResourceExhausted, TensorgenError
 from tensorgen.wire.schema import REPLICA
 from tensorgen.wire.status import metadata_of, status_of
 from tensorgen_server.service.telemetry.record import REQUEST_ID, CallRecord
@@ -17,7 +17,14 @@ def trailers_of(call: CallRecord, replica: str) -> tuple[tuple[str, Any], ...]:
     """Returns the trailing metadata of a call that has failed."""
     assert call.error is not None
     details = "grpc-status-details-bin", _status(call.error, call.problem, call.request_id).SerializeToString()
-    return *metadata_of(call.error), (REQUEST_ID, call.request_id), (REPLICA, replica), details
+    return *metadata_of(call.error), *_pushback(call.error), (REQUEST_ID, call.request_id), (REPLICA, replica), details
+
+
+def _pushback(error: TensorgenError) -> list[tuple[str, str]]:
+    """Tells a client's retry policy how long to wait for a busy server, or with -1 that a limit will stay."""
+    if not isinstance(error, ResourceExhausted):
+        return []
+    return [("grpc-retry-pushback-ms", str(-1 if error.retry_after is None else round(error.retry_after * 1000)))]
 
 
 def _status(error: TensorgenError, message: str, request_id: str) -> Any:

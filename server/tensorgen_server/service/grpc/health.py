@@ -20,24 +20,33 @@ _SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.Heal
 class Health:
     """A device is serving while no process of the server has found it failed."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, is_started: bool) -> None:
         self._registry = registry
+        self._is_started = is_started  # false while other processes of the server are still starting
+        self._is_stopped = False
         self.servicer = health.aio.HealthServicer()
         self._statuses: dict[str, Any] = {}
         self._failed_elsewhere: Collection[str] = ()
 
+    def is_ready(self) -> bool:
+        """Returns whether the server as a whole is SERVING."""
+        return self._is_started and not self._is_stopped
+
     async def start(self) -> None:
-        """Says SERVING, and follows the devices from now on."""
+        """Sets each status, and follows the devices from now on."""
         loop = asyncio.get_running_loop()
         self._registry.on_change = lambda: asyncio.run_coroutine_threadsafe(self.update(), loop)
         await self.update()
 
-    async def update(self, failed_elsewhere: Collection[str] | None = None) -> None:
+    async def follow_others(self, are_started: bool, failed: Collection[str]) -> None:
+        """Takes in how the other processes of the server are."""
+        self._is_started, self._failed_elsewhere = are_started, failed
+        await self.update()
+
+    async def update(self) -> None:
         """Tells watchers of what has changed."""
-        if failed_elsewhere is not None:
-            self._failed_elsewhere = failed_elsewhere
         failed = {*self._registry.failed(), *self._failed_elsewhere}
-        statuses = {"": _SERVING, SERVICE: _SERVING} | {
+        statuses = dict.fromkeys(("", SERVICE), _SERVING if self._is_started else _NOT_SERVING) | {
             DEVICE_SERVICE.format(device.name): _NOT_SERVING if device.name in failed else _SERVING
             for device in self._registry.loaded()
         }
@@ -47,5 +56,6 @@ class Health:
 
     async def stop(self) -> None:
         """Says NOT_SERVING for good."""
+        self._is_stopped = True
         self._registry.on_change = lambda: None
         await self.servicer.enter_graceful_shutdown()

@@ -16,7 +16,6 @@ from tensorgen_server.service.calls import Calls
 from tensorgen_server.service.grpc.health import Health
 from tensorgen_server.service.grpc.servicer import TensorService
 from tensorgen_server.service.security.tls import Certificates
-from tensorgen_server.service.security.tokens import Tokens
 from tensorgen_server.settings import Settings
 
 _NEVER = 2**31 - 1
@@ -26,19 +25,17 @@ _WINDOW_BYTES = 4 * 2**20
 
 
 class _Interceptor(grpc.aio.ServerInterceptor):
-    """Checks the token of every call but a health check before its request is read, and bounds standard services."""
+    """Bounds the requests of the standard services. Of those, only health needs no token."""
 
-    def __init__(self, tokens: Tokens | None, service: TensorService) -> None:
-        self._tokens, self._service = tokens, service
+    def __init__(self, service: TensorService) -> None:
+        self._service = service
 
     async def intercept_service(self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any) -> Any:
         service = handler_call_details.method[1:].partition("/")[0]
-        if self._tokens is not None and service != health.SERVICE_NAME:
-            metadata = dict(handler_call_details.invocation_metadata)
-            if not self._tokens.accepts(metadata.get("authorization", "")):
-                return self._service.refusal()
         handler = await continuation(handler_call_details)
-        return handler if handler is None or service == SERVICE else self._service.bounded(handler)
+        if handler is None or service == SERVICE:
+            return handler
+        return self._service.bounded(handler, needs_token=service != health.SERVICE_NAME)
 
 
 def _options(settings: Settings, is_shared: bool) -> list[tuple[str, int]]:
@@ -67,16 +64,14 @@ def _options(settings: Settings, is_shared: bool) -> list[tuple[str, int]]:
     ]
 
 
-async def listen(
-    calls: Calls, status: Health, tokens: Tokens | None, certificates: Certificates | None
-) -> tuple[grpc.aio.Server, str]:
+async def listen(calls: Calls, status: Health, certificates: Certificates | None) -> tuple[grpc.aio.Server, str]:
     """Starts a gRPC server, and returns it with its address."""
     limits = calls.engine.limits
     address = limits.settings.listen
     service = TensorService(calls)
     server = grpc.aio.server(
         handlers=[service.handlers()],
-        interceptors=[_Interceptor(tokens, service)],
+        interceptors=[_Interceptor(service)],
         options=_options(limits.settings, is_shared=limits.processes > 1),
     )
     health_pb2_grpc.add_HealthServicer_to_server(status.servicer, server)

@@ -18,6 +18,7 @@ from tensorgen.wire import decode
 from tensorgen.wire.schema import REQUESTS
 from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.engine.plan import KEPT_TABLE_BYTES, Item, Order
+from tensorgen_server.service.calls import Call
 from tensorgen_server.service.grpc import lists
 from tensorgen_server.service.grpc.unknown_fields import parse
 
@@ -35,12 +36,13 @@ _SEED_BYTES = 96
 _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
 
 
-def decode_order(method: str, raw: bytes, reservation: Reservation) -> Steps[Order]:
-    """Returns the order of a call to this method. Recipes check themselves, so any caller gets the SDK's errors."""
+def decode_order(call: Call, raw: bytes) -> Steps[Order]:
+    """Returns a call's order. Recipes check themselves, so any caller gets the SDK's errors."""
+    method, reservation = call.method, call.reservation
     reservation.limits.check("max_request_bytes", len(raw), "the request has {:,} bytes or more")
     decoder = _Decoder(len(raw), reservation)
     try:
-        order = yield from (decoder.batch(raw) if method == "Batch" else decoder.tensor(method, raw))
+        order = yield from (decoder.batch(raw) if method == "Batch" else decoder.tensor(call, raw))
     except (DecodeError, UnicodeDecodeError):
         raise InvalidArgument.about("request", raw[:16], f"a serialised {method}Request") from None
     del raw
@@ -60,9 +62,11 @@ class _Decoder:
         self.memory += nbytes
         self._reservation.hold_request(max(COPIES * self._nbytes, self._nbytes + self.memory))
 
-    def tensor(self, method: str, raw: bytes) -> Steps[Order]:
+    def tensor(self, call: Call, raw: bytes) -> Steps[Order]:
+        method = call.method
         message, cut_out = yield from _parse(REQUESTS[method], memoryview(raw))
         operation, message = _unwrap(message) if method == "Fetch" else (_OPERATIONS[method], message)
+        call.operation = operation
         request = yield from self._request(operation, message, cut_out, needs_seed=message.offset != 0)
         if method == "Fetch" and request.nbytes - message.offset > CHUNK_BYTES:
             problem = f"Fetch returns at most {CHUNK_BYTES:,} bytes, not {request.nbytes:,}: use a streaming call"

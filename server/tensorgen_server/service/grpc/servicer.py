@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
 
+from tensorgen import __version__
 from tensorgen.v1 import tensor_service_pb2 as pb
-from tensorgen.values.errors import InvalidArgument, Unauthenticated, Unavailable
+from tensorgen.values.errors import Unavailable
 from tensorgen.wire import encode
-from tensorgen.wire.schema import AVOID, INSIST, MAX_WAIT, REQUESTS, SDK_AGENT, SERVICE, STOPPING, UNARY, UNTIL
+from tensorgen.wire.schema import AVOID, INSIST, REQUESTS, SDK_AGENT, SERVICE, STOPPING, UNARY, UNTIL
 from tensorgen_server.service.calls import Calls
 from tensorgen_server.service.grpc.call import GrpcCall
 from tensorgen_server.service.grpc.receiver import Receiver
@@ -32,14 +32,20 @@ class TensorService:
         methods["ListDevices"] = self._handler("ListDevices", self._list_devices, self._tiny_reader)
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
-    def refusal(self) -> Any:
-        """Returns the handler for a call that lacks a known token."""
-        return self._handler("Unauthenticated", _refuse, self._tiny_reader)
-
-    def bounded(self, handler: Any) -> Any:
+    def bounded(self, handler: Any, needs_token: bool) -> Any:
         """Wraps the handler of a standard service. Its calls are not logged or counted, and hold up no drain."""
-        serve = functools.partial(serve_standard, handler)
-        return self._handler("", serve, self._tiny_reader, response_serializer=handler.response_serializer)
+
+        async def serve(call: GrpcCall) -> None:
+            if needs_token:
+                self._calls.authenticate(call)
+            await serve_standard(handler, call)
+
+        return self._handler(
+            "Reflection" if needs_token else "Health",
+            serve,
+            self._tiny_reader,
+            response_serializer=handler.response_serializer,
+        )
 
     def _handler(self, method: str, serve: Callable[[GrpcCall], Awaitable[None]], reader: Receiver, **more: Any) -> Any:
         async def handle(_: object, context: Any) -> Any:
@@ -49,24 +55,23 @@ class TensorService:
         return wrap(handle, **more)
 
     async def _answer(self, call: GrpcCall) -> None:
-        self._check_wanted_here(call)
-        max_wait_ms = _number(call, MAX_WAIT, "a number of milliseconds")
-        if max_wait_ms is not None:
-            call.max_wait = max_wait_ms / 1000
-        elif _is_sdk(call):
+        self._admit(call)
+        call.max_wait = call.asked_wait()
+        if call.max_wait is None and _is_sdk(call):
             call.max_wait = 0
         if call.method not in (*UNARY, "Batch"):
-            call.until = _number(call, UNTIL, "an offset in bytes")
+            call.until = call.number(UNTIL, "an offset in bytes")
         await self._calls.answer(call)
 
     async def _list_devices(self, call: GrpcCall) -> None:
-        self._check_wanted_here(call)
+        self._admit(call)
         await only_request(call)
         devices = map(encode.device, self._calls.engine.describe())
-        await call.send(pb.ListDevicesResponse(devices=devices).SerializeToString())
+        await call.send(pb.ListDevicesResponse(devices=devices, version=__version__).SerializeToString())
 
-    def _check_wanted_here(self, call: GrpcCall) -> None:
-        """Sends the SDK on to another replica. A plain gRPC client or a proxy would not try one."""
+    def _admit(self, call: GrpcCall) -> None:
+        """Checks the token, and may send the SDK on to another replica. A plain gRPC client would not try one."""
+        self._calls.authenticate(call)
         if self._calls.is_draining and _is_sdk(call) and INSIST not in call.metadata:
             raise Unavailable("the server is stopping", field=STOPPING)
         if self._calls.replica in call.metadata.get(AVOID, ""):
@@ -74,18 +79,5 @@ class TensorService:
             raise Unavailable("this replica has another part of the result, or has refused the call", field=AVOID)
 
 
-async def _refuse(_: GrpcCall) -> None:
-    raise Unauthenticated("token: expected 'authorization: Bearer TOKEN' with one that the server knows", field="token")
-
-
 def _is_sdk(call: GrpcCall) -> bool:
     return SDK_AGENT in call.metadata.get("user-agent", "")
-
-
-def _number(call: GrpcCall, key: str, expected: str) -> int | None:
-    text = call.metadata.get(key)
-    if not text:
-        return None
-    if not (text.isdecimal() and len(text) < 20):
-        raise InvalidArgument.about(key, text, expected)
-    return int(text)

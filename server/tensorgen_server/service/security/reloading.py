@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from tensorgen.values.errors import InvalidArgument
 
@@ -17,6 +17,12 @@ _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+
+
+class _Unreadable(NamedTuple):
+    setting: str
+    path: str
+    cause: str
 
 
 class Reloading(abc.ABC, Generic[_T]):
@@ -29,8 +35,12 @@ class Reloading(abc.ABC, Generic[_T]):
         self.value = self._value_of(self._seen)
 
     @abc.abstractmethod
-    def parse(self, *contents: bytes) -> _T:
-        """Returns the value for the files' contents, or raises InvalidArgument."""
+    def parse(self, contents: Mapping[str, bytes]) -> _T:
+        """Returns the value for the files' contents, which are given by path, or raises InvalidArgument."""
+
+    def files(self, path: str) -> Iterator[str]:
+        """Yields the files that a setting's path stands for."""
+        yield path
 
     def check(self) -> None:
         """Takes new contents once two checks in a row have seen them, and so no file that is half written."""
@@ -44,21 +54,19 @@ class Reloading(abc.ABC, Generic[_T]):
             else:
                 _log.info("reloaded: %s", names)
 
-    def _read(self) -> list[bytes | str]:
-        """Returns each file's contents, or why it has none."""
-        contents: list[bytes | str] = []
-        for path in self.paths.values():
+    def _read(self) -> dict[str, bytes] | _Unreadable:
+        contents: dict[str, bytes] = {}
+        for name, path in self.paths.items():
             try:
-                contents.append(Path(path).read_bytes())
+                contents |= {file: Path(file).read_bytes() for file in self.files(path)}
             except OSError as error:
-                contents.append(str(error.strerror))
+                return _Unreadable(name, error.filename or path, str(error.strerror))
         return contents
 
-    def _value_of(self, contents: list[bytes | str]) -> _T:
-        for (name, path), content in zip(self.paths.items(), contents, strict=True):
-            if isinstance(content, str):
-                raise InvalidArgument.about(name, path, f"a readable file ({content})")
-        return self.parse(*[content for content in contents if isinstance(content, bytes)])
+    def _value_of(self, contents: dict[str, bytes] | _Unreadable) -> _T:
+        if isinstance(contents, _Unreadable):
+            raise InvalidArgument.about(contents.setting, contents.path, f"a readable file ({contents.cause})")
+        return self.parse(contents)
 
 
 @contextlib.contextmanager

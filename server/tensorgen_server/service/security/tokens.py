@@ -1,35 +1,67 @@
-"""Bearer tokens."""
+"""Bearer tokens, and the names of their callers."""
 
 from __future__ import annotations
 
 import hashlib
-import hmac
+import os
 import re
+from collections.abc import Iterator, Mapping
 
-from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.errors import InvalidArgument, Unauthenticated
 from tensorgen_server.service.security.reloading import Reloading
 from tensorgen_server.settings import Settings
 
 
-class Tokens(Reloading[list[bytes]]):
-    """The digests of the tokens in --token-file. Comparing digests does not reveal a token's length."""
+class Tokens(Reloading[dict[bytes, str]]):
+    """The callers in --token-file, by the digests of their tokens. The time of a look-up reveals nothing of a token."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        super().__init__({"token_file": path})
+        if not self.value:
+            raise InvalidArgument.about("token_file", path, "a folder with a file of tokens for each caller")
 
     @classmethod
     def of(cls, settings: Settings) -> Tokens | None:
-        """Reads the file, or returns None if the server needs no token."""
-        return None if settings.token_file is None else cls({"token_file": settings.token_file})
+        """Reads the tokens, or returns None if the server needs none."""
+        return None if settings.token_file is None else cls(settings.token_file)
 
-    def parse(self, *contents: bytes) -> list[bytes]:
-        lines = [line.strip() for line in contents[0].removeprefix(b"\xef\xbb\xbf").splitlines()]
-        tokens = list(filter(None, lines))
-        if not tokens or not all(re.fullmatch(rb"[!-~]+", token) for token in tokens):
-            expected = "one token on each line, in printable ASCII without spaces"
-            raise InvalidArgument.about("token_file", self.paths["token_file"], expected)
-        return [hashlib.sha256(token).digest() for token in tokens]
+    def files(self, path: str) -> Iterator[str]:
+        """Skips what Kubernetes and editors keep in a folder, such as `..data` and `alice~`."""
+        if not os.path.isdir(path):
+            yield path
+            return
+        for entry in os.scandir(path):
+            if entry.is_file() and not entry.name.startswith((".", "#")) and not entry.name.endswith("~"):
+                yield entry.path
 
-    def accepts(self, authorization: str) -> bool:
-        """Returns whether an `authorization` header holds a known token."""
+    def parse(self, contents: Mapping[str, bytes]) -> dict[bytes, str]:
+        """A caller's file may be empty, and so may the folder, so that every token can be revoked."""
+        callers: dict[bytes, str] = {}
+        for path, content in sorted(contents.items()):
+            name = "" if path == self._path else os.path.basename(path)
+            if not name.isprintable():
+                raise InvalidArgument.about("token_file", path, "a caller's name in printable UTF-8")
+            tokens = list(filter(None, map(bytes.strip, content.removeprefix(b"\xef\xbb\xbf").splitlines())))
+            if not (tokens or name) or not all(re.fullmatch(rb"[!-~]+", token) for token in tokens):
+                raise InvalidArgument.about(
+                    "token_file", path, "one token on each line, in printable ASCII without spaces"
+                )
+            for token in tokens:
+                if (other := callers.setdefault(hashlib.sha256(token).digest(), name)) != name:
+                    raise InvalidArgument.about("token_file", path, f"tokens of its own, and {other} has one of them")
+        return callers
+
+    def caller_of(self, authorization: str) -> str:
+        """Returns the name that goes with an `authorization` header. Tokens from a single file have an empty one.
+
+        Raises:
+            Unauthenticated: The header holds no known token.
+        """
         scheme, _, token = authorization.partition(" ")
-        digest = hashlib.sha256(token.strip().encode(errors="replace")).digest()
-        matches = [hmac.compare_digest(digest, known) for known in self.value]
-        return any(matches) and scheme.lower() == "bearer"
+        name = self.value.get(hashlib.sha256(token.strip().encode(errors="replace")).digest())
+        if name is None or scheme.lower() != "bearer":
+            raise Unauthenticated(
+                "token: expected 'authorization: Bearer TOKEN' with one that the server knows", field="token"
+            )
+        return name

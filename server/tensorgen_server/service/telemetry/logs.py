@@ -12,6 +12,7 @@ import queue
 import sys
 from typing import Any
 
+from tensorgen import __version__
 from tensorgen.remote.links import is_loopback
 from tensorgen_server.service.telemetry.record import CallRecord
 from tensorgen_server.settings import Settings
@@ -21,13 +22,15 @@ _log, _call_log = logging.getLogger(__name__), logging.getLogger("tensorgen_serv
 _BACKLOG = 10_000
 
 
-def announce(settings: Settings, address: str, metrics_address: str | None, devices: list[str]) -> None:
-    """Logs that a server is ready."""
-    if not is_loopback(address) and not (settings.token_file or settings.tls_client_ca):
-        _log.warning(
-            "anyone who can reach this port can use it: set --token-file or --tls-client-ca for authentication"
-        )
-    _log.info("listening on %s", address, extra={"facts": {"devices": devices, "metrics": metrics_address}})
+def announce(settings: Settings, address: str, http: str | None, metrics: str | None, devices: list[str]) -> None:
+    """Logs that a server is ready at these addresses."""
+    for each in (address, http):
+        if each and not is_loopback(each) and not settings.needs_authentication:
+            _log.warning(
+                "anyone who can reach %s can use it: set --token-file or --tls-client-ca for authentication", each
+            )
+    facts = {"version": __version__, "devices": devices, "http": http, "metrics": metrics}
+    _log.info("listening on %s", address, extra={"facts": facts})
 
 
 def log_call(call: CallRecord) -> None:
@@ -36,13 +39,17 @@ def log_call(call: CallRecord) -> None:
     if _call_log.isEnabledFor(level):
         facts = {
             "request_id": call.request_id,
+            "caller": call.caller,
+            "peer": call.peer,
+            "protocol": call.protocol,
             "operation": call.operation,
             "device": call.device,
             "code": call.code,
             "bytes": call.sent,
             "seconds": round(call.seconds, 6),
         }
-        _call_log.log(level, "call", extra={"facts": facts | ({"error": call.problem} if call.problem else {})})
+        facts |= {key: value for key, value in (("status", call.http_status), ("error", call.problem)) if value}
+        _call_log.log(level, "call", extra={"facts": facts})
 
 
 class _Formatter(logging.Formatter):

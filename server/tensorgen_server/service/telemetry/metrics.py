@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import functools
-from collections.abc import Iterator, Sized
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
-from tensorgen_server.service import ports
+from tensorgen import __version__
 from tensorgen_server.service.telemetry.record import CallRecord
 
 if TYPE_CHECKING:  # a supervisor loads no kernels
-    from tensorgen_server.engine.engine import Engine
     from tensorgen_server.engine.workers import Workers
+    from tensorgen_server.service.calls import Call, Calls
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600)
+
+
+class _CallerStreams(Collector):
+    def __init__(self, active: Collection[Call]) -> None:
+        self._active = active
+
+    def collect(self) -> Iterator[prometheus.Metric]:
+        family = GaugeMetricFamily("tensorgen_caller_streams", "Calls in progress, by caller.", labels=["caller"])
+        counts = collections.Counter(call.token_name for call in list(self._active) if call.reservation.has_slot)
+        for name, count in counts.items():
+            family.add_metric([name], count)
+        yield family
 
 
 class Metrics:
@@ -26,26 +40,33 @@ class Metrics:
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         labels = "operation", "device"
-        self._calls = self._new(prometheus.Counter, "calls", "Calls that have ended.", (*labels, "code"))
+        self._calls = self._new(prometheus.Counter, "calls", "Calls that have ended.", (*labels, "code", "caller"))
         self._seconds = self._new(
             prometheus.Histogram, "call_seconds", "How long calls took.", labels, buckets=_SECONDS
         )
-        self._bytes = self._new(prometheus.Counter, "sent_bytes", "Bytes of response messages.", labels)
+        self._bytes = self._new(prometheus.Counter, "sent_bytes", "Bytes of response messages.", (*labels, "caller"))
         self._series = functools.cache(self._find_series)
 
     def _new(self, kind: Any, name: str, text: str, labels: tuple[str, ...] = (), **more: Any) -> Any:
         return kind(f"tensorgen_{name}", text, labels, registry=self.registry, **more)
 
-    def _find_series(self, operation: str, device: str, code: str) -> tuple[Any, Any, Any]:
+    def _find_series(self, operation: str, device: str, code: str, caller: str) -> tuple[Any, Any, Any]:
         labels = operation, device
-        return self._calls.labels(*labels, code), self._seconds.labels(*labels), self._bytes.labels(*labels)
+        return (
+            self._calls.labels(*labels, code, caller),
+            self._seconds.labels(*labels),
+            self._bytes.labels(*labels, caller),
+        )
 
-    def watch(self, engine: Engine, workers: Workers, queue: Sized) -> None:
+    def watch(self, calls: Calls, workers: Workers) -> None:
         """Adds the gauges, which are read when they are scraped."""
-        limits, devices = engine.limits, engine.registry
+        limits, devices = calls.engine.limits, calls.engine.registry
         gauge = functools.partial(self._new, prometheus.Gauge)
+        gauge("build_info", "Always 1.", ("version",)).labels(__version__).set(1)
         gauge("streams", "Calls in progress.").set_function(lambda: limits.streams.taken)
-        gauge("waiting_calls", "Calls waiting for a slot.").set_function(lambda: len(queue))
+        gauge("streams_limit", "The slots for those calls.").set(limits.streams.limit)
+        self.registry.register(_CallerStreams(calls.active))
+        gauge("waiting_calls", "Calls waiting for a slot.").set_function(lambda: len(calls.queue))
         reserved = gauge("memory_reserved_bytes", "Memory reserved for large requests, and for work held whole.")
         reserved.set_function(lambda: limits.memory.taken)
         gauge("memory_limit_bytes", "The most that can be reserved.").set(limits.memory.limit)
@@ -58,22 +79,7 @@ class Metrics:
 
     def observe(self, call: CallRecord) -> None:
         """Counts a call that has ended."""
-        calls, seconds, sent = self._series(call.operation, call.device, call.code)
+        calls, seconds, sent = self._series(call.operation, call.device, call.code, call.token_name)
         calls.inc()
         seconds.observe(call.seconds)
         sent.inc(call.sent)
-
-
-@contextlib.contextmanager
-def exposing(address: str | None, registry: prometheus.CollectorRegistry) -> Iterator[str | None]:
-    """Serves metrics over HTTP inside the block, if there is an address, and gives it with its port."""
-    if address is None:
-        yield None
-        return
-    host, port = ports.split(address)
-    server, _ = prometheus.start_http_server(port, host, registry)
-    try:
-        yield ports.with_port(address, server.server_port)
-    finally:
-        server.shutdown()
-        server.server_close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from tensorgen.values.errors import TensorgenError
 from tensorgen.wire.status import status_of
@@ -16,8 +16,15 @@ _MAX_PROBLEM_LENGTH = 1000  # clients drop trailers of over 8 KiB
 
 
 class CallRecord:
-    """The facts of one call. `operation` and `device` never hold a caller's text."""
+    """The facts of one call. `method`, `operation`, `device` and `token_name` never hold a caller's text."""
 
+    protocol: ClassVar[str]
+    """`grpc` or `http`."""
+    token_name = ""
+    """The name of the file that holds its token, if --token-file is a folder."""
+    caller = ""
+    """That name, or else the subject of its certificate."""
+    http_status: int | None = None
     device = ""
     sent = 0
     """Bytes of response messages."""
@@ -27,10 +34,13 @@ class CallRecord:
     error: TensorgenError | None = None
     _request_id = ""
 
-    def __init__(self, method: str, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, method: str, metadata: Mapping[str, Any], host: str, port: int | None) -> None:
         self.method = method
         self.operation = method.lower()
         self.metadata = metadata
+        self.host = host.removeprefix("::ffff:")
+        """The client's IP address, or empty over a Unix socket."""
+        self.port = port
         self.started = time.perf_counter()
 
     def fail(self, error: TensorgenError) -> None:
@@ -40,6 +50,12 @@ class CallRecord:
             error.__traceback__ = error.__context__ = None
             self.error = error
             self.code = status_of(error)[0]
+
+    @property
+    def peer(self) -> str:
+        """The client's `host:port`, or `unix`."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{host}:{self.port}" if host else "unix"
 
     @property
     def problem(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import Any
 
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -19,6 +20,17 @@ _SERVER_ERRORS = ("UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "
 """By the conventions for gRPC, any other code is the caller's doing."""
 
 
+def _as_rpc(call: CallRecord) -> tuple[str, dict[str, Any]]:
+    method = f"{SERVICE}/{call.method}"
+    return method, {"rpc.system.name": "grpc", "rpc.method": method, "rpc.status_code": call.code}
+
+
+def _as_http(call: CallRecord) -> tuple[str, dict[str, Any]]:
+    verb, _, route = call.method.partition(" ")
+    attributes = {"http.request.method": verb if route else "_OTHER", "http.route": route}
+    return call.method, attributes | {"http.response.status_code": call.http_status}
+
+
 class Tracing:
     """One server span for each call, under the caller's `traceparent`."""
 
@@ -31,20 +43,22 @@ class Tracing:
 
     def observe(self, call: CallRecord) -> None:
         """Records a call that has ended."""
-        now, method = time.time_ns(), f"{SERVICE}/{call.method}"
+        now = time.time_ns()
+        name, attributes = _as_rpc(call) if call.protocol == "grpc" else _as_http(call)
+        attributes |= {
+            "network.peer.address": call.host,
+            "network.peer.port": call.port,
+            "tensorgen.caller": call.caller,
+            "tensorgen.operation": call.operation,
+            "tensorgen.device": call.device,
+            "tensorgen.bytes": call.sent,
+            "tensorgen.request_id": call.request_id,
+        }
         span = self._tracer.start_span(
-            method,
+            name,
             propagate.extract(call.metadata),
             trace.SpanKind.SERVER,
-            {
-                "rpc.system.name": "grpc",
-                "rpc.method": method,
-                "rpc.status_code": call.code,
-                "tensorgen.operation": call.operation,
-                "tensorgen.device": call.device,
-                "tensorgen.bytes": call.sent,
-                "tensorgen.request_id": call.request_id,
-            },
+            {key: value for key, value in attributes.items() if value not in (None, "")},
             start_time=now - round(call.seconds * 1e9),
         )
         if call.code in _SERVER_ERRORS:

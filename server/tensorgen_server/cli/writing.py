@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from tensorgen import BaseClient, InvalidArgument
-from tensorgen_server.cli.files import drafts, safetensors
-from tensorgen_server.cli.files.contents import Tensor, about, shown
+from tensorgen_server.cli import drafts
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
+from tensorgen_server.formats import npy, safetensors
+from tensorgen_server.formats.contents import Tensor, about, shown
 
 _RAW = ("", ".bin", ".raw", ".dat")
 
@@ -47,13 +47,4 @@ def _preamble(path: str, tensors: Mapping[str, Tensor]) -> bytes:
     first, *others = tensors.values()
     if others:
         raise InvalidArgument.about("output", path, f"a {safetensors.SUFFIX} file, for {len(tensors):,} tensors")
-    return _npy_preamble(first) if suffix == ".npy" else b""
-
-
-def _npy_preamble(tensor: Tensor) -> bytes:
-    if tensor.recipe.dtype == "bfloat16":
-        raise InvalidArgument.about("dtype", "bfloat16", "one that .npy has; write .safetensors or raw bytes instead")
-    preamble = io.BytesIO()
-    fields = {"descr": tensor.recipe.dtype.dtype.str, "fortran_order": False, "shape": tensor.request.selection.shape}
-    np.lib.format.write_array_header_1_0(preamble, fields)
-    return preamble.getvalue()
+    return npy.preamble(first) if suffix == ".npy" else b""

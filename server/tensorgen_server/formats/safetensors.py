@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 from tensorgen import InvalidArgument
 from tensorgen.values import documents
 from tensorgen.values.recipes import document_of
-from tensorgen_server.cli import selections
-from tensorgen_server.cli.files.contents import Tensor, tensors_of
+from tensorgen_server.arguments import selections
+from tensorgen_server.formats.contents import Tensor, tensors_of
 
 SUFFIX = ".safetensors"
 

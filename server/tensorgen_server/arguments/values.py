@@ -7,6 +7,7 @@ from argparse import ArgumentTypeError
 from decimal import Context, Decimal, InvalidOperation
 
 BRACKETS = " ()[]"
+OFF = "0", "false", "no", "off"
 
 _SCALED = re.compile(r"([-+]?[\d_.]{1,99})([kKMGBT]|[KMGT]i)")
 _SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "B": 10**9, "T": 10**12} | {
@@ -39,6 +40,14 @@ def whole(text: str) -> int:
     if not (isinstance(value, int) or _exact(spelled).is_zero()):
         raise ArgumentTypeError(f"{text.strip()!r} is not a whole number")
     return int(value)
+
+
+def switch(text: str) -> bool:
+    """`true`, `1`, `yes`, `on` or nothing; or `false`, `0`, `no` or `off`."""
+    word = text.strip().lower()
+    if word not in ("", "true", "1", "yes", "on", *OFF):
+        raise ArgumentTypeError(f"{text.strip()!r} is not true or false")
+    return word not in OFF
 
 
 def processes(text: str) -> int:

@@ -6,7 +6,7 @@ import re
 from argparse import ArgumentTypeError
 from typing import Any, NamedTuple
 
-from tensorgen_server.cli.values import BRACKETS, whole
+from tensorgen_server.arguments.values import BRACKETS, whole
 
 _DOUBLED = re.compile(r"\s*\[\s*\[.*\]\s*\]\s*")
 

@@ -1,0 +1,1 @@
+"""The file formats, which the command line and HTTP share."""

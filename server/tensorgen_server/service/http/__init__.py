@@ -1,0 +1,1 @@
+"""The HTTP transport: any tensor as a URL."""
