@@ -104,11 +104,12 @@ def test_no_query_is_an_internal_error(address, operation, kind, data):
         (b'{"op": "uniform", "shape": [3]}', {}, 400, "seed"),
         (b'{"op": "uniform", "shape": [3], "seed": 1, "hi": 2}', {}, 400, "key"),
         (b'{"a": %s, "b": %s}' % (RECIPE, RECIPE), {}, 400, "text"),
-        (b"[" * 100_000, {}, 400, "text"),
+        (b"[" * 10_000, {}, 400, "text"),
+        (b'{"op": "uniform", "seed": 1, "shape": [' + b"[]," * 20_000 + b"1]}", {}, 400, "text"),
         (gzip.compress(RECIPE, mtime=0), {"Content_Encoding": "gzip"}, 415, "Content-Encoding"),
         (None, {"Content_Length": str(2**40)}, 413, "max_request_bytes"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_body(get, body, headers, status, field):
     assert get("/v1/fetch.bin", "POST", body, **headers).error()[::2] == (status, field)
@@ -118,7 +119,7 @@ def test_a_body_is_held_to_the_limits():
     with serving(max_request_bytes="1MiB", max_memory="20MiB") as server:
         pieces = iter([b" " * 2**16] * 17)  # with no Content-Length
         assert ask(server.http_address, "/v1/fetch.bin", "POST", pieces).error()[::2] == (413, "max_request_bytes")
-        assert ask(server.http_address, "/v1/fetch.bin", "POST", b" " * 2**19).error()[::2] == (413, "max_memory")
+        assert ask(server.http_address, "/v1/fetch.bin", "POST", b" " * 600_000).error()[::2] == (413, "max_memory")
         assert ask(server.http_address, "/v1/fetch.bin", "POST", RECIPE + b" " * 2**18).status == 200
 
 

@@ -91,6 +91,19 @@ def test_mutual_tls_follows_its_files(tmp_path, local):
         assert not answers("new")
 
 
+def test_a_response_that_lies_unread_over_tls_keeps_its_slot(tmp_path):
+    issue(tmp_path, "server", issue(tmp_path, "ca"))
+    files = {"tls_cert": tmp_path / "server.pem", "tls_key": tmp_path / "server.key"}
+    with serving(stall_timeout=1, **files) as server, socket.socket() as plain:
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # which keeps the server's send buffer small
+        plain.connect(("127.0.0.1", int(server.http_address.rpartition(":")[2])))
+        with context(tmp_path, "ca").wrap_socket(plain, server_hostname="127.0.0.1") as client:
+            client.sendall(b"GET /v1/uniform.bin?shape=512Ki&seed=1 HTTP/1.1\r\nHost: x\r\n\r\n")
+            wait_until(lambda: metric(server.metrics_address, "calls_total"))
+            assert metric(server.metrics_address, "calls_total", code="RESOURCE_EXHAUSTED") == 1
+
+
 def test_cors_is_only_for_the_named_origins(get):
     preflight = {"Access_Control_Request_Method": "GET", "Origin": "https://a.test"}
     assert not any(name.startswith("Access-") for name in get(SMALL_URL, "OPTIONS", **preflight).headers)

@@ -108,4 +108,4 @@ def test_a_table_is_what_the_code_declares(page, table):
 def test_every_metric_is_listed():
     with ServerProcess("--processes=2") as server:
         served = set(re.findall(r"# TYPE (tensorgen_\w+)(?<!_created) ", scrape(server.metrics_address)))
-    assert served == set(re.findall(r"^\| `(tensorgen_\w+)`", (ROOT / "docs/operations.md").read_text(), re.MULTILINE))
+    assert served == set(re.findall(r"^\| `(tensorgen_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))

@@ -9,13 +9,17 @@ from typing import TypeVar
 
 from aiohttp import web
 
+from tensorgen.values.errors import InvalidArgument
 from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.service.http.errors import Refusal
 
 _T = TypeVar("_T")
 
-_PARSING_COPIES = 48
-"""The most that Python's objects take for each byte of JSON, which is for nested empty lists."""
+_MAX_BRACKETS = 2**14
+"""Far more than a recipe has. Millions of lists would keep Python's garbage collector busy for seconds."""
+
+_PARSING_COPIES = 40
+"""The most that Python's objects take for each byte of JSON: 33 for a list of ones, measured, and some more."""
 _PARSED_COPIES = 16
 """The same once it is a recipe and a file's preamble: `1,` becomes 8 bytes and `1.0, `, and is copied to be sent."""
 
@@ -43,6 +47,8 @@ async def parsed(request: web.BaseRequest, reservation: Reservation, parse: Call
         admit(len(body) + len(piece))
         reservation.hold_request(2 * (len(body) + len(piece)))
         body += piece
+    if (brackets := body.count(b"[") + body.count(b"{")) > _MAX_BRACKETS:
+        raise InvalidArgument.about("text", f"{brackets:,} brackets", "one recipe, with a few lists and objects")
     reservation.hold_request(_PARSING_COPIES * len(body))
     if len(body) <= _INLINE_BYTES:
         return parse(bytes(body))

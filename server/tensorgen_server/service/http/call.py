@@ -21,6 +21,9 @@ from tensorgen_server.service.security.tls import subject_of
 
 _IMMUTABLE = "max-age=31536000, immutable"
 
+_TLS_PIECE_BYTES = 2**18
+"""Over TLS, a write waits only for earlier ones. Larger pieces would lie unread after their call had ended."""
+
 
 class HttpCall(Call):
     """Answers with a file, or a range of it. The status and headers leave together with the first bytes."""
@@ -121,8 +124,12 @@ class HttpCall(Call):
         if self.response is None:
             self.reply(web.Response(status=self._part.status, headers=self._file_headers()))
             assert self.response is not None
+            if self.request.secure and self.request.transport is not None:
+                self.request.transport.set_write_buffer_limits(_TLS_PIECE_BYTES // 4)
             await self.response.prepare(self.request)
-        await self.response.write(message)
+        piece = _TLS_PIECE_BYTES if self.request.secure else len(message) + 1
+        for start in range(0, len(message), piece):
+            await self.response.write(memoryview(message)[start : start + piece])
         if not self._unsent:
             await self.response.write_eof()
 
