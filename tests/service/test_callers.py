@@ -78,7 +78,7 @@ def test_a_certificates_subject_is_the_caller_but_no_label(tmp_path, caplog, giv
     with serving(tls_cert=tmp_path / "server.pem", tls_key=tmp_path / "server.key", tls_client_ca=ca) as server:
         server.client(tls=Tls(ca, cert, key)).uniform(3)
         ask(server.http_address, SMALL_URL, tls=tls)
-        wait_until(lambda: metric(server.metrics_address, "calls_total", caller="") == 2)
+        wait_until(lambda: metric(server.metrics_address, "calls_total") == 2)
         assert "CN=" not in scrape(server.metrics_address)
     assert [record.facts["caller"] for record in caplog.records if record.msg == "call"] == [shown or given] * 2
 

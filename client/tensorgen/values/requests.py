@@ -116,8 +116,8 @@ class DeviceInfo:
     problem: str | None = None
     """Why it cannot be used."""
     is_default: bool = False
-    server_version: str = ""
-    """Empty from a server older than 0.2."""
+    server_version: str = field(default="", repr=False, compare=False)
+    """Empty in a LocalClient, and from a server older than 0.2."""
 
     @property
     def available(self) -> bool:

@@ -16,7 +16,7 @@ def run(options: Namespace) -> int:
     with client_of(options) as client:
         devices = client.devices()
     print(json.dumps(list(map(_as_json, devices)), indent=2) if options.json else "\n".join(map(_as_text, devices)))
-    if options.server and devices[0].server_version and not options.json:
+    if devices[0].server_version and not options.json:
         print(f"server version {devices[0].server_version}")
     return 0
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 
-from tensorgen import __version__
 from tensorgen.values.requests import DeviceInfo, Request
 from tensorgen_server.backends.abilities import can_compute
 from tensorgen_server.backends.registry import Registry
@@ -47,7 +45,7 @@ class Engine:
 
     def describe(self) -> list[DeviceInfo]:
         """Lists every device, then every backend that has none."""
-        return [dataclasses.replace(row, server_version=__version__) for row in self.registry.describe(self._default)]
+        return self.registry.describe(self._default)
 
     def close(self) -> None:
         """Releases the cache and the devices."""

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -72,7 +73,7 @@ async def serving(
         is_last: Whether the others have all started. Until then, health says NOT_SERVING.
     """
     async with contextlib.AsyncExitStack() as stack:
-        metrics = Metrics()
+        metrics = Metrics(has_names=os.path.isdir(settings.token_file or ""))
         report = _reporter(settings, metrics, stack)
         certificates, tokens = Certificates.of(settings), Tokens.of(settings)
         stack.enter_context(following([files for files in (certificates, tokens) if files is not None]))

@@ -36,26 +36,30 @@ class _CallerStreams(Collector):
 class Metrics:
     """The metrics of one server. No label ever holds a caller's text."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_names: bool) -> None:
+        """`has_names` says whether callers' tokens have names. Only then do the counters have the label `caller`."""
+        self._has_names = has_names
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         labels = "operation", "device"
-        self._calls = self._new(prometheus.Counter, "calls", "Calls that have ended.", (*labels, "code", "caller"))
+        caller = ["caller"] if has_names else []
+        self._calls = self._new(prometheus.Counter, "calls", "Calls that have ended.", (*labels, "code", *caller))
         self._seconds = self._new(
             prometheus.Histogram, "call_seconds", "How long calls took.", labels, buckets=_SECONDS
         )
-        self._bytes = self._new(prometheus.Counter, "sent_bytes", "Bytes of response messages.", (*labels, "caller"))
+        self._bytes = self._new(prometheus.Counter, "sent_bytes", "Bytes of response messages.", (*labels, *caller))
         self._series = functools.cache(self._find_series)
 
     def _new(self, kind: Any, name: str, text: str, labels: tuple[str, ...] = (), **more: Any) -> Any:
         return kind(f"tensorgen_{name}", text, labels, registry=self.registry, **more)
 
-    def _find_series(self, operation: str, device: str, code: str, caller: str) -> tuple[Any, Any, Any]:
+    def _find_series(self, operation: str, device: str, code: str, name: str) -> tuple[Any, Any, Any]:
         labels = operation, device
+        caller = [name] if self._has_names else []
         return (
-            self._calls.labels(*labels, code, caller),
+            self._calls.labels(*labels, code, *caller),
             self._seconds.labels(*labels),
-            self._bytes.labels(*labels, caller),
+            self._bytes.labels(*labels, *caller),
         )
 
     def watch(self, calls: Calls, workers: Workers) -> None:
