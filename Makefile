@@ -56,11 +56,15 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-stubs:
+stubs: $(VENV)/has-server
 	PYTHON=$(PYTHON) scripts/generate-stubs.sh
+	$(BIN)/python scripts/describe_operations.py > server/tensorgen_server/arguments/operations.json
 
-bench: $(VENV)/has-bench
+bench: $(VENV)/has-bench .tools/mosaic
 	$(BIN)/python -m benchmarks $(ARGS)
+
+.tools/mosaic: | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps --target $@ mosaicml-streaming==0.13.0
 
 # $(VENV)/has-NAME marks that the extra NAME is installed.
 $(VENV)/has-server: pyproject.toml | $(BIN)/pip

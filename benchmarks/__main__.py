@@ -11,10 +11,10 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.sections import run_section
 
-_USUAL = ("loopback", "embedded", "one_thread", "profiles", "slices", "training", "scaling", "soak", "pressure")
+_IN_PROCESS = ("embedded", "one_thread", "profiles", "slices", "training", "shards")
+_USUAL = ("loopback", *_IN_PROCESS, "scaling", "soak", "pressure")
 _SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
 _CHARTED = "one_thread"
-_IN_PROCESS = ("embedded", "one_thread", "profiles", "slices", "training")
 _EQUAL_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296"
 """NumPy asks for huge pages and the frameworks do not. With this all get them, and freed memory is used again."""
 _DOCS = Path(__file__).parents[1] / "docs"

@@ -20,6 +20,7 @@ def rows() -> Iterator[Row]:
     client = LocalClient(threads=1)
     yield from _beside_torch(client)
     yield from _choices(client)
+    yield from _without_replacement(client)
     yield from _mixtures(client)
 
 
@@ -58,6 +59,20 @@ def _choices(client: LocalClient) -> Iterator[Row]:
         yield compare(f"2^22 choices of {classes:,} classes", ours, {"NumPy's `choice(p=)`": theirs})
 
 
+def _without_replacement(client: LocalClient) -> Iterator[Row]:
+    import torch
+
+    weights = torch.rand(10**6)
+    seeds = itertools.count()
+    for draws in (100, 10**6):
+
+        def ours(draws: int = draws) -> object:
+            return client.choice(draws, weights, replace=False, seed=next(seeds))
+
+        theirs = partial(torch.multinomial, weights, draws)
+        yield compare(f"{draws:,} of 10^6 classes, without replacement", ours, {"`torch.multinomial`": theirs})
+
+
 def _mixtures(client: LocalClient) -> Iterator[Row]:
     rng = np.random.default_rng(1)
     sizes, weights = rng.integers(1, 10**9, 2000), rng.random(2000)
@@ -68,3 +83,7 @@ def _mixtures(client: LocalClient) -> Iterator[Row]:
     )
     yield Row("a new mixture of 2,000 sources, position 10^12", duration(first))
     yield Row("then 2^20 positions", duration(block))
+    schedule = dict(zip(range(0, _FAR, _FAR // 1000), rng.random((1000, 100)), strict=True))
+    seeds = itertools.count()
+    (first,) = medians(lambda: client.mixture(2 * _FAR, sizes[:100], schedule, seed=next(seeds), select=_FAR))
+    yield Row("a new schedule of 1,000 stages and 100 sources, its last stage", duration(first))

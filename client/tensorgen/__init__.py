@@ -36,6 +36,7 @@ from tensorgen.values.recipes import (
     Normal,
     Randperm,
     Recipe,
+    ShardShuffle,
     Uniform,
     from_json,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "ResourceExhausted",
     "Retry",
     "Sampler",
+    "ShardShuffle",
     "Stream",
     "TensorgenError",
     "Tls",

@@ -155,6 +155,23 @@ def test_a_device_is_sent_an_addition_only_if_it_opts_in(local, addition, recipe
         assert set(listed.values()) == {FLOATS + INTEGERS}
 
 
+@pytest.mark.parametrize(
+    ("addition", "recipe"),
+    [
+        ("shard_shuffle", tensorgen.ShardShuffle([9])),
+        ("replace=False", tensorgen.Choice(1, [1], replace=False)),
+        ("schedule", tensorgen.Mixture(9, [1], {0: [1], 3: [2]})),
+        ("shuffle=False", tensorgen.Mixture(9, [1], [1], shuffle=False)),
+        ("counts", tensorgen.Mixture(9, [1], [1], counts=True)),
+    ],
+)
+def test_nor_does_opting_in_to_an_operation_bring_its_later_options(addition, recipe):
+    old, new = ScriptedDevice("old:0"), ScriptedDevice("new:0")
+    old.opts_in, new.opts_in = {"choice", "mixture"}, {"choice", "mixture", addition}
+    with Server(backends="cpu", devices=[old, new]) as server, server.client() as client:
+        assert [device_of(client, name, recipe) for name in ("old", "new")] == ["cpu", "new:0"]
+
+
 @pytest.mark.parametrize("backend", ["opencl", "cuda"])
 def test_our_accelerators_compute_the_additions_but_for_choice_and_mixture(local, backend):
     name = require(local, backend)

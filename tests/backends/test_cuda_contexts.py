@@ -120,7 +120,7 @@ def test_nor_is_a_torch_tensor_without_memory(cupy):
             return 2, 3
 
     with LocalClient() as client:
-        for out in without_memory("cuda:3", lambda tensor: tensor.as_subclass(OnACard)):
+        for out in without_memory("cuda:0", lambda tensor: tensor.as_subclass(OnACard)):
             with pytest.raises(InvalidArgument, match="memory of its own"):
                 client.normal((2, 2), out=out)
     assert cupy.launches == []

@@ -12,7 +12,20 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tensorgen import Bernoulli, Choice, Diagonal, DType, Gpu, Linspace, Mixture, Normal, Randperm, Uniform, from_json
+from tensorgen import (
+    Bernoulli,
+    Choice,
+    Diagonal,
+    DType,
+    Gpu,
+    Linspace,
+    Mixture,
+    Normal,
+    Randperm,
+    ShardShuffle,
+    Uniform,
+    from_json,
+)
 from tests.support.processes import TENSORGEN, run, wait_until
 from tests.support.strategies import NUMERIC, assert_same
 
@@ -31,6 +44,26 @@ from tests.support.strategies import NUMERIC, assert_same
             None,
         ),
         (["mixture", "99", "--sizes", "1e12,7", "--weights", "3,1,"], Mixture(99, [10**12, 7], [3, 1], seed=1), None),
+        *[
+            (
+                ["mixture", "99", "--sizes", "9,7", "--weights", text],
+                Mixture(99, [9, 7], {0: [3, 1], 20: [1, 2]}, seed=1),
+                None,
+            )
+            for text in (
+                "0:3,1;2e1:1,2",
+                "0: 3 1; 20: 1 2;",
+                "{0: [3, 1], 20: [1, 2],}",
+                '{\n "0": [3, 1],\n "20": [1, 2]\n}',
+            )
+        ],
+        (["choice", "2", "--weights", "1,2,3", "--no-replace"], Choice(2, [1, 2, 3], replace=False, seed=1), None),
+        (["shard_shuffle", "--sizes", "1k,0,7"], ShardShuffle([1000, 0, 7], seed=1), None),
+        (
+            ["shard-shuffle", "--sizes", "5,7", "--window", "2", "--inverse"],
+            ShardShuffle([5, 7], 2, inverse=True, seed=1),
+            None,
+        ),
         (
             ["randperm", "99", "--inverse", "--dtype", "uint16"],
             Randperm(99, inverse=True, seed=1, dtype="uint16"),
@@ -181,6 +214,10 @@ def test_so_do_files_of_bool(tensorgen, tmp_path, local):
         ("choice 9", 2, "required: --weights"),
         ("choice 9 --weights 1,-2", 2, "weights[1]=-2.0"),
         ("mixture 9 --sizes 1,000 --weights 1,1", 2, "1_000"),
+        ("mixture 9 --sizes 1,1 --weights 0:1,1,5:1,2", 2, "as in 0:7,2,1;1e9:2,3,5"),
+        ("mixture 9 --sizes 1,1 --weights 0:1,1;0:1,2", 2, "is not a stage of its own"),
+        ("mixture 9 --sizes 1,1 --weights 5:1,1", 2, "--weights='a schedule that starts at 5'"),
+        ("shard_shuffle --sizes 1,1 --window 0", 2, "--window=0"),
         ("bernoulli 9 --p 30", 2, "from 0 to 1"),
         ("randperm 2.5", 2, "not a whole number"),
         ("randperm 1.0005k", 2, "not a whole number"),

@@ -45,6 +45,14 @@ CASES = {
     ),
     "choice?shape=7&weights=0.7%2C0.3&seed=1&stream=1e+01": lambda c: c.choice(7, [0.7, 0.3], seed=1, stream=10),
     "mixture?num=9&sizes=1B,50k&weights=9,1&seed=1&device=cpu": lambda c: c.mixture(9, [10**9, 50_000], [9, 1], seed=1),
+    "mixture?num=9&sizes=5,5&weights=0:1,0;4e+00:1,3&seed=1": lambda c: c.mixture(
+        9, [5, 5], {0: [1, 0], 4: [1, 3]}, seed=1
+    ),
+    "mixture?num=9&sizes=5,5&weights=2,1&counts&seed=1": lambda c: np.array([6, 3]),
+    "choice?shape=3&weights=1,2,3&replace=false&seed=1": lambda c: c.choice(3, [1, 2, 3], replace=False, seed=1),
+    "shard_shuffle?sizes=1T,0,5&window=2&seed=1&select=-4:": lambda c: c.shard_shuffle(
+        [10**12, 0, 5], 2, seed=1, select=np.s_[-4:]
+    ),
 }
 
 

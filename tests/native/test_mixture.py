@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tensorgen import InvalidArgument, Mixture
-from tensorgen_server.operations.mixture import plan
+from tensorgen_server.operations.mixture import tree
+from tensorgen_server.operations.randperm import reference
 from tests.support import shuffle_statistics as statistics
 from tests.support import specification
 from tests.support.strategies import assert_same, seeds, weight_lists
@@ -135,9 +136,9 @@ def test_no_stride_is_left_without_a_source(local, weights):
 
 def test_the_statistics_reject_broken_versions(local, monkeypatch):
     local.devices()  # so that the reference has passed its self-test before it is broken
-    monkeypatch.setattr(plan, "ROUNDS", 6)
+    monkeypatch.setattr(reference, "ROUNDS", 6)
     assert orders_of_passes(local, 4, 50_000, device="numpy") < 1e-8
-    monkeypatch.setattr(plan, "STRETCH_MULTIPLIER", 0)  # so that the blend has a period
+    monkeypatch.setattr(tree, "STRETCH_MULTIPLIER", 0)  # so that the blend has a period
     assert least_share_of_a_stride(sources_of(local, 1000, [1, 1], device="numpy"), [1, 1], 2) == 0
 
 

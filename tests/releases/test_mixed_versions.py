@@ -69,6 +69,21 @@ def test_this_sdk_works_with_the_released_server(release, tmp_path):
         check(release, server.address, tmp_path, sdk={})
 
 
+def test_the_released_server_refuses_what_is_newer(release):
+    with ServerProcess(env=importing(release)) as server, tensorgen.Client(server.address) as client:
+        for size in (9, 10**6):  # unary, and streamed
+            for recipe in (
+                tensorgen.ShardShuffle([size]),
+                tensorgen.Choice(size, np.ones(size), replace=False),
+                tensorgen.Mixture(size, [5, 5], {0: [1, 1], 3: [1, 2]}),
+                tensorgen.Mixture(size, [5, 5], [1, 1], shuffle=False),
+                tensorgen.Mixture(2, [5, 5], [1, 1], counts=True),
+            ):
+                for call in client.fetch, lambda recipe: client.batch([recipe]):
+                    with pytest.raises(tensorgen.Unsupported, match="older than the client"):
+                        call(recipe)
+
+
 def test_the_released_sdk_loads_todays_states(release, server, local):
     script = """
 import json, sys, tensorgen

@@ -266,7 +266,11 @@ def test_a_child_is_told_that_it_cannot_have_its_parents_accelerator(local, tmp_
 
 
 def test_a_child_releases_none_of_its_parents_opencl_objects(local, tmp_path):
-    assert run_script(tmp_path, DROPPED_IN_A_CHILD, require(local, "opencl")) == ["child keeps", "parent releases"]
+    require(local, "opencl")
+    pocl = [device.name for device in local.devices() if "Portable Computing Language" in device.description]
+    if not pocl:
+        pytest.skip("only PoCL is known to count queues and buffers among a context's references")
+    assert run_script(tmp_path, DROPPED_IN_A_CHILD, pocl[0]) == ["child keeps", "parent releases"]
 
 
 def test_streams_that_are_read_slowly_take_bounded_memory(server, tmp_path):

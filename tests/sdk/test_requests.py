@@ -50,7 +50,7 @@ def test_a_request_with_every_kind_of_field():
     recipe = Uniform((2**40, 3), -(2**60), 0, diag=Diagonal(2, 3, -7), **common)
     message = encode.stream_request(Request.of(recipe, "cuda", np.s_[5::-2, None, 0], b"abc"))
     axes = [{"slice": {"start": 5, "step": -2}}, {"new_axis": True}, {"index": 0}]
-    assert pb.UniformRequest.FromString(encode.resumed("Uniform", message, 24)) == pb.UniformRequest(
+    assert pb.UniformRequest.FromString(encode.resumed("Uniform", "uniform", message, 24)) == pb.UniformRequest(
         shape=[2**40, 3],
         low_integer="-1152921504606846976",
         high=0,

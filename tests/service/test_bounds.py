@@ -71,7 +71,9 @@ def shapes_and_selections(draw, is_flat):
 def items(draw):
     """A function from a number to a batch item, which differs with the number."""
     operation = draw(st.sampled_from(["uniform", *RECIPES]))
-    shape, selection = draw(shapes_and_selections(is_flat=operation in ("randperm", "linspace", "mixture")))
+    shape, selection = draw(
+        shapes_and_selections(is_flat=operation in ("randperm", "linspace", "mixture", "shard_shuffle"))
+    )
     ones = [1] * draw(st.sampled_from([2, 900, 12_000, 100_000]))
     profile = draw(st.just(Profile.NATIVE) | st.sampled_from(list(Profile)))
     common = {"profile": PROFILES[profile], "dtype": draw(DTYPES), "selection": selection}
@@ -91,6 +93,7 @@ def items(draw):
         "bernoulli": lambda k: {"shape": shape, "seed": 1, "p": 1 / (k + 3)},
         "choice": lambda k: {"shape": shape, "seed": 1, "weights": [k, *ones]},
         "mixture": lambda k: {"num": shape[0], "seed": 1, "weights": [k, *ones[1:]], "sizes": ones},
+        "shard_shuffle": lambda k: {"seed": 1, "window": k + 1, "sizes": [shape[0], *ones[1:]]},
     }[operation]
     return lambda k: pb.BatchItem(**{operation: common | own(k)})
 
@@ -107,9 +110,11 @@ def calls(draw):
         count = min(draw(COUNTS), 2**23 // first.ByteSize())
         method, message = "Batch", pb.BatchRequest(items=map(make, range(count)))
     else:
-        method, message = operation.capitalize(), getattr(first, operation)
+        method, message = RECIPES[operation].rpc, getattr(first, operation)
         if kind == "generator" and operation != "linspace":
             message.generator.version = 1
+        if method == "Generate":
+            message = pb.FetchRequest(**{operation: message})
     raw = message.SerializeToString()
     return Shown((method, gzip.compress(raw, 1) if draw(st.integers(0, 5)) == 5 else raw))
 
@@ -156,6 +161,11 @@ EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18
 @example(call=batch({"choice": MANY_WEIGHTS}))
 @example(call=batch({"mixture": {"num": 2**30, "weights": [1] * 10**5, "sizes": [9] * 10**5}}))
 @example(call=Shown(("Choice", (b"\x11" + bytes(7) + b"\x40") * 2**16)))
+@example(call=batch({"choice": MANY_WEIGHTS | {"shape": [2**20], "replace": False}}))
+@example(call=batch({"mixture": {"num": 2**30, "weights": [1] * 10**5, "sizes": [9] * 100, "starts": range(1000)}}))
+@example(call=batch({"mixture": {"num": 2**30, "weights": [1] * 10**5, "sizes": [9] * 10**5, "counts": True}}))
+@example(call=batch({"shard_shuffle": {"sizes": [9] * 10**6, "inverse": True}}))
+@example(call=batch({"shard_shuffle": {"sizes": [2**30], "window": 2**40}}))
 @example(call=EMPTY_AXES)
 @example(call=Shown(("Batch", b"\x0a\x00" * 2**22)))
 @example(call=Shown(("Uniform", pb.UniformRequest(shape=[1] * 2**20).SerializeToString())))

@@ -8,7 +8,10 @@ import pytest
 from google.rpc import error_details_pb2, status_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
+import tensorgen
 from tensorgen.v1 import tensor_service_pb2 as pb
+from tensorgen.values.requests import Request
+from tensorgen.wire import encode
 from tests.support.raw import health, joined, raw_stub
 
 
@@ -66,6 +69,23 @@ def test_chunks_carry_offsets_and_a_drawn_seed_lets_a_stream_resume(stub, local)
     for offset in (4, 5_999_996, 6_000_000):
         resumed = call(stub, pb.UniformRequest(shape=[1_500_000], seed=first.header.seed, offset=offset))
         assert (resumed[0].header, resumed[0].offset, joined(resumed)) == (first.header, offset, whole[offset:])
+
+
+@pytest.mark.parametrize(
+    "recipe", [tensorgen.ShardShuffle([999] * 2000, seed=1), tensorgen.Normal(10**6, seed=1)], ids=["new", "old"]
+)
+def test_generate_streams_any_operation_and_resumes_as_the_sdk_asks(stub, local, recipe):
+    whole, message = local.fetch(recipe).tobytes(), encode.fetch_request(Request.of(recipe))
+    for offset in (0, 2**21 + 8):
+        request = pb.FetchRequest.FromString(encode.resumed("Generate", recipe.operation, message, offset))
+        assert joined(stub.Generate(request)) == whole[offset:]
+
+
+def test_a_batch_whose_tensors_each_have_a_random_table_resumes_inside_one(stub, local):
+    item = {"shard_shuffle": {"sizes": [5, 19]}, "seeds": [1, 2, 3]}
+    whole = b"".join(local.shard_shuffle([5, 19], seed=seed).tobytes() for seed in (1, 2, 3))
+    for offset in (0, 64, 192, 256, 576):
+        assert joined(stub.Batch(pb.BatchRequest(items=[item], offset=offset))) == whole[offset:]
 
 
 def test_only_the_last_message_has_the_next_state(stub):

@@ -113,6 +113,15 @@ def test_a_raw_callers_bad_list_is_named_with_its_position(channel, count):
         ("Mixture", {"weights": [*ones, 1], "sizes": [*ones, -1]}, f"sizes[{count}]=-1"),
         ("Mixture", {"weights": [*ones, 1], "sizes": [*ones, 0]}, f"sizes[{count}]=0"),
         ("Mixture", {"weights": ones}, "sizes='0 numbers'"),
+        ("Mixture", {"weights": ones * 2, "sizes": ones, "starts": [1, 2]}, "weights='a schedule that starts at 1'"),
+        ("Mixture", {"weights": ones * 2, "sizes": ones, "starts": [0, 0]}, "weights[0]='a stage at 0'"),
+        ("Mixture", {"weights": ones + [0] * count, "sizes": ones, "starts": [0, 7]}, "weights[7]='all 0'"),
+        ("Mixture", {"weights": ones * 4, "sizes": ones, "starts": [0, 7]}, f"weights='{2 * count:,} numbers'"),
+        ("Mixture", {"weights": [*ones, *ones, 1], "sizes": ones, "starts": [0, 7]}, "weights="),
+        ("Choice", {"weights": [*ones, 0], "shape": [count + 1], "replace": False}, "shape="),
+        ("Generate", {"shard_shuffle": {"sizes": [*ones, -1]}}, f"sizes[{count}]=-1"),
+        ("Generate", {"shard_shuffle": {"sizes": ones, "window": 0}}, "window=0"),
+        ("Generate", {}, "request=None"),
     ):
         assert f"INVALID_ARGUMENT: {problem}" in refusal(
             channel, method, REQUESTS[method](**fields).SerializeToString()

@@ -4,6 +4,7 @@
 """
 
 import bisect
+import collections
 import functools
 import hashlib
 import itertools
@@ -126,6 +127,16 @@ def bernoulli(bits, p):
     return lambda i: int(eighty_bits(bits, i) < math.floor(Fraction(p) * 2**80))
 
 
+def race(bits, weights):
+    def time(a):
+        m, e = math.frexp(weights[a])
+        ratio = float(negative_log((bits(a, 2) // 2**12 + 0.5) * 2.0**-52, 0, np.float64)) / (2 * m)
+        gap = TWO ** (floor_log2(Fraction(ratio)) - 51)
+        return Fraction(ratio) // gap * gap / TWO ** (e - 1), a
+
+    return sorted((a for a, w in enumerate(weights) if w > 0), key=time).__getitem__
+
+
 def choice(bits, weights):
     weights = [Fraction(w) for w in weights]
     s = 31 - floor_log2(max(weights))
@@ -135,7 +146,7 @@ def choice(bits, weights):
 
 
 def blend(bits, weights):
-    """i -> the source's number, and how many positions came to it before."""
+    """i -> the source's number, and how many positions came to it before. Its `counts` gives that for every source."""
     numbers = [a for a, w in enumerate(weights) if w > 0]
     m, s, salt = len(numbers), 127 - floor_log2(Fraction(max(weights))), bits(0, 2)
 
@@ -143,47 +154,101 @@ def blend(bits, weights):
     def total(v):
         return math.floor(Fraction(weights[numbers[v - m]]) * TWO**s) if v >= m else total(2 * v) + total(2 * v + 1)
 
+    def child(v, k):
+        lighter, heavier = sorted((2 * v, 2 * v + 1), key=total)
+        q = (total(v) and 2**64 * total(lighter) // total(v)) or 1
+        j, f = divmod(k * q + q // 2, 2**64)
+        z = (j * 0x9E3779B97F4A7C15 + v * 0xD1B54A32D192ED03 + salt) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        start = sorted((0, z - q // 2, 2**64 - q))[1]
+        return (heavier, k - j) if f < start else (lighter, j) if f < start + q else (heavier, k - j - 1)
+
     def place(k):
         v = 1
         while v < m:
-            lighter, heavier = sorted((2 * v, 2 * v + 1), key=total)
-            q = (total(v) and 2**64 * total(lighter) // total(v)) or 1
-            j, f = divmod(k * q + q // 2, 2**64)
-            z = (j * 0x9E3779B97F4A7C15 + v * 0xD1B54A32D192ED03 + salt) % 2**64
-            z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-            z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-            start = sorted((0, z - q // 2, 2**64 - q))[1]
-            v, k = (heavier, k - j) if f < start else (lighter, j) if f < start + q else (heavier, k - j - 1)
+            v, k = child(v, k)
         return numbers[v - m], k
 
+    def counts(k, v=1):
+        if v >= m:
+            return collections.Counter({numbers[v - m]: k})
+        taken, before = child(v, k)
+        return counts(before, taken) + counts(k - before, taken ^ 1)
+
+    place.counts = counts
     return place
 
 
-def mixture(bits, sizes, weights):
-    place, (k0, k1, c2, c3) = blend(bits, weights), bits.key
+def source_shuffle(bits, number, size, passes=0, inverse=False):
+    k0, k1, c2, c3 = bits.key
+    w = philox((passes % 2**32, passes >> 32, c2 ^ (number + 1), c3), (k0, k1))
+    return network(size, [(w[r % 4] + r // 4 * 0x9E3779B9) % 2**32 for r in range(24)], inverse)
+
+
+def mixture(bits, num, sizes, weights, shuffle=True, counts=False):
+    stages = {int(start): each for start, each in weights.items()} if isinstance(weights, dict) else {0: weights}
+    trees = {start: blend(bits, stages[start]) for start in sorted(stages)}
+
+    def before(i):
+        ends = [*list(trees)[1:], i]
+        spans = [(start, min(end, i)) for start, end in zip(trees, ends, strict=True) if start < i]
+        return sum(
+            (trees[start].counts(end) - trees[start].counts(start) for start, end in spans), collections.Counter()
+        )
 
     def element(i):
-        a, k = place(i)
-        passes, x = divmod(k, sizes[a])
-        w = philox((passes % 2**32, passes >> 32, c2 ^ (a + 1), c3), (k0, k1))
-        return sum(sizes[:a]) + network(sizes[a], [(w[r % 4] + r // 4 * 0x9E3779B9) % 2**32 for r in range(24)])(x)
+        a, k = trees[max(start for start in trees if start <= i)](i)
+        passes, x = divmod(k if len(trees) == 1 else before(i)[a], sizes[a])
+        return sum(sizes[:a]) + (source_shuffle(bits, a, sizes[a], passes)(x) if shuffle else x)
 
-    return element
+    return before(num).__getitem__ if counts else element
+
+
+def shard_shuffle(bits, sizes, window=64, inverse=False):
+    total, starts = sum(sizes), [0, *itertools.accumulate(sizes)]
+    order = list(map(randperm(bits, len(sizes)), range(len(sizes))))
+    line = [0, *itertools.accumulate(sizes[a] for a in order)]
+    width = min(window, total, 2**20)
+    lanes = sorted(range(width), key=lambda lane: f"{lane:020b}"[::-1])
+    length = [total // width + (lane < total % width) for lane in range(width)]
+    cuts = [0, *itertools.accumulate(length[lane] for lane in lanes)]
+
+    def rotation(lane):
+        return bits(4096 + lane, 2) * length[lane] >> 64
+
+    def sample(i):
+        turn, lane = divmod(i, width)
+        point = cuts[lanes.index(lane)] + (turn + rotation(lane)) % length[lane]
+        at = bisect.bisect_right(line, point) - 1
+        return starts[order[at]] + source_shuffle(bits, order[at], sizes[order[at]])(point - line[at])
+
+    def position(i):
+        a = bisect.bisect_right(starts, i) - 1
+        point = line[order.index(a)] + source_shuffle(bits, a, sizes[a], inverse=True)(i - starts[a])
+        at = bisect.bisect_right(cuts, point) - 1
+        return (point - cuts[at] - rotation(lanes[at])) % length[lanes[at]] * width + lanes[at]
+
+    return position if inverse else sample
+
+
+def horner(x, coefficients, real):
+    return functools.reduce(lambda total, c: total * x + real(c), coefficients[::-1], real(0))
+
+
+def negative_log(t, shift, real):
+    m, e = math.frexp(t)
+    m, e = (2 * m, e - 1) if m < float(real(math.sqrt(0.5))) else (m, e)
+    f = real(m) - real(1)
+    return real(shift - e) * real(0.6931471805599453) - f * horner(f, POLYNOMIALS[real.__name__]["log"], real)
 
 
 def ratio(t, shift, real):
-    def horner(x, coefficients):
-        return functools.reduce(lambda total, c: total * x + real(c), coefficients[::-1], real(0))
-
-    tables, root_half = POLYNOMIALS[real.__name__], real(math.sqrt(0.5))
-    m, e = math.frexp(t)
-    m, e = (2 * m, e - 1) if m < float(root_half) else (m, e)
-    f = real(m) - real(1)
-    w = real(shift - e) * real(0.6931471805599453) - f * horner(f, tables["log"])
+    w, pieces = negative_log(t, shift, real), POLYNOMIALS[real.__name__]["quantile"]
     if w < 8:
-        return horner(w * real(0.25) - real(1), tables["quantile"][0])
+        return horner(w * real(0.25) - real(1), pieces[0], real)
     k = math.frexp(w)[1] - 3
-    return horner(w / real(2 ** (k + 1)) - real(3), tables["quantile"][k])
+    return horner(w / real(2 ** (k + 1)) - real(3), pieces[k], real)
 
 
 def normal(bits, mean, std, low, high, dtype):
@@ -225,14 +290,17 @@ def elements(vector, call=0):
     """The array that a line of the vector file describes."""
     op, dtype, get = vector["op"], vector["dtype"], vector.get
     shape = get("shape") if "shape" in vector else [get("num", get("n"))]
+    if op == "shard_shuffle" or get("counts"):
+        shape = [len(get("sizes")) if get("counts") else sum(get("sizes"))]
     bits = bit_source(op, get("seed", 0), get("stream", 0), call)
     element = {
         "linspace": lambda: linspace(get("start"), get("stop"), get("num"), dtype, get("endpoint", True)),
         "uniform": lambda: uniform(bits, get("low", 0), get("high", 1), dtype),
         "randperm": lambda: randperm(bits, get("n"), get("inverse", False)),
         "bernoulli": lambda: bernoulli(bits, get("p", 0.5)),
-        "choice": lambda: choice(bits, get("weights")),
-        "mixture": lambda: mixture(bits, get("sizes"), get("weights")),
+        "choice": lambda: (choice if get("replace", True) else race)(bits, get("weights")),
+        "mixture": lambda: mixture(bits, get("num"), get("sizes"), get("weights"), get("shuffle", True), get("counts")),
+        "shard_shuffle": lambda: shard_shuffle(bits, get("sizes"), get("window", 64), get("inverse", False)),
         "normal": lambda: normal(bits, get("mean", 0.0), get("std", 1.0), get("low"), get("high"), dtype),
     }[op]()
     axes = [
@@ -317,6 +385,34 @@ def cases():
             yield {"op": "uniform", **common, "low": -3e-4, "high": 4e-4}
             far_out = 1785 if dtype == "float64" else 169  # seeds with a draw beyond the quantile's first piece
             yield {"op": "normal", **common, "seed": far_out, "mean": 0.25, "std": 3}
+    schedule = {"0": [0, 3, 0, 0.1, 2], "41": [0, 0, 0, 1, 0], "42": [0, 1, 1, 1, 1], "99": [0, 9, 0, 1, 0.5]}
+    for seed, dtype in enumerate([*INTEGERS, "uint16", "uint32"]):
+        common = {"dtype": dtype, "seed": seed, "self_test": dtype == "int64"}
+        for inverse in (False, True):
+            yield {
+                "op": "shard_shuffle",
+                **common,
+                "sizes": [9, 0, 1, 40, 17, 0, 33, 2],
+                "window": 6,
+                "inverse": inverse,
+            }
+        yield {"op": "choice", **common, "shape": [4, 20], "weights": [k % 5 / 3 for k in range(101)], "replace": False}
+        for option in ({}, {"shuffle": False}, {"counts": True}):
+            yield {"op": "mixture", **common, "num": 120, "sizes": [0, 50, 9, 1, 7], "weights": schedule, **option}
+    for inverse in (False, True):
+        common = {"op": "shard_shuffle", "dtype": "int64", "seed": 2, "stream": 5, "inverse": inverse}
+        yield {**common, "sizes": [3, 4]}
+        yield {**common, "sizes": [k * k % 7 for k in range(4100)], "window": 48, "select": [[None, None, 41]]}
+        yield {**common, "sizes": [2**21, 0, 5], "window": top, "select": [[-9, None, 1]]}
+        for window in (1, 7, 64):
+            yield {**common, "sizes": [top - 2**61 - 10**12, 0, 10**12, 2**61], "window": window, "select": far}
+    common = {"dtype": "int64", "seed": 2, "stream": 5}
+    for weights in ([7], [5e-324, 1e-323, 2e-308, 3e-308] * 9, [1.7e308, 1, 1e-300, 1.6e308, 5e-324] * 9):
+        yield {"op": "choice", **common, "shape": [len(weights)], "weights": weights, "replace": False}
+    schedule = {str(2**62 + 100 - 7**k): [k % 3, 1, k / 9] for k in range(20)} | {"0": [1, 1e-9, 0]}
+    common |= {"op": "mixture", "num": top, "sizes": [10**18, 3, 10**9], "weights": schedule}
+    yield {**common, "select": far}
+    yield {**common, "counts": True}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
-from tensorgen import Bernoulli, Choice, Diagonal, DType, Linspace, Mixture, Normal, Randperm, Uniform
+from tensorgen import Bernoulli, Choice, Diagonal, DType, Linspace, Mixture, Normal, Randperm, ShardShuffle, Uniform
 from tensorgen.values.dtypes import FLOATS
 
 seeds = st.integers(0, 2**64 - 1)
@@ -17,6 +17,13 @@ weight_lists = st.lists(
     st.sampled_from([0, 1]) | st.floats(0, 9) | st.floats(0, 1e308), min_size=1, max_size=20
 ).filter(any)
 shapes = st.lists(st.sampled_from([0, 1, 2, 3, 7, 33, 70]), max_size=3).map(tuple) | st.tuples(st.integers(0, 9000))
+
+
+@st.composite
+def schedules(draw, latest):
+    first = draw(weight_lists)
+    row = st.lists(st.sampled_from([0, 1]) | st.floats(0, 9), min_size=len(first), max_size=len(first)).filter(any)
+    return draw(st.dictionaries(st.integers(1, latest + 1), row, max_size=5)) | {0: first}
 
 
 def numbers(dtype):
@@ -40,16 +47,26 @@ def native_recipes(draw):
     dtype, shape, source = draw(dtypes), draw(shapes), {"seed": draw(seeds), "stream": draw(seeds)}
     size, kind = (
         math.prod(shape),
-        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture])),
+        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture, ShardShuffle])),
     )
     if kind is Bernoulli:
         return Bernoulli(shape, draw(st.floats(0, 1)), dtype=draw(st.sampled_from([dtype, "bool"])), **source)
     if kind is Choice:
-        return Choice(shape, draw(weight_lists), dtype=draw(integer_dtypes), **source)
+        weights = draw(weight_lists)
+        if draw(st.booleans()):
+            return Choice(shape, weights, dtype=draw(integer_dtypes), **source)
+        count = min(size, np.count_nonzero(weights))
+        return Choice(count, weights, replace=False, dtype=draw(integer_dtypes), **source)
     if kind is Mixture:
-        dtype, weights = draw(integer_dtypes), draw(weight_lists)
-        sizes = [draw(st.integers(int(weight > 0), dtype.max // 20)) for weight in weights]
-        return Mixture(size, sizes, weights, dtype=dtype, **source)
+        dtype, weights = draw(integer_dtypes), draw(weight_lists | schedules(size))
+        greatest = np.max(list(weights.values()), axis=0) if isinstance(weights, dict) else weights
+        sizes = [draw(st.integers(int(weight > 0), dtype.max // 20)) for weight in greatest]
+        option = draw(st.sampled_from([{}, {}, {"shuffle": False}, {"counts": size <= dtype.max}]))
+        return Mixture(size, sizes, weights, dtype=dtype, **option, **source)
+    if kind is ShardShuffle:
+        dtype = draw(integer_dtypes)
+        sizes = draw(st.lists(st.integers(0, min(dtype.max // 20, 400)), min_size=1, max_size=20))
+        return ShardShuffle(sizes, draw(st.integers(1, 70)), inverse=draw(st.booleans()), dtype=dtype, **source)
     if kind is Linspace:
         return Linspace(draw(numbers(dtype)), draw(numbers(dtype)), size, endpoint=draw(st.booleans()), dtype=dtype)
     if kind is Randperm:

@@ -15,6 +15,7 @@ def make(kind, n, rank=0, world=1):
     return {
         "Sampler": lambda: tensorgen.Sampler(LOCAL, n, seed=SEED, rank=rank, world_size=world),
         "DistributedSampler": lambda: DistributedSampler(range(n), world, rank, seed=SEED),
+        "sharded": lambda: DistributedSampler(range(n), world, rank, seed=SEED, shards=2, window=4),
         "MixtureSampler": lambda: MixtureSampler(SIZES, WEIGHTS, n, world, rank, seed=SEED),
         "WeightedSampler": lambda: WeightedSampler(range(n), n, world, rank, seed=SEED),
     }[kind]()
@@ -23,6 +24,8 @@ def make(kind, n, rank=0, world=1):
 def order(kind, n, epoch):
     if kind == "MixtureSampler":
         return LOCAL.mixture((epoch + 1) * n, SIZES, WEIGHTS, seed=SEED)[-n:]
+    if kind == "sharded":
+        return LOCAL.shard_shuffle([2] * (n // 2) + [1] * (n % 2), 4, seed=SEED, stream=epoch)
     if kind == "WeightedSampler":
         return LOCAL.choice(n, range(n), seed=SEED, stream=epoch)
     return LOCAL.randperm(n, seed=SEED, stream=epoch)

@@ -80,7 +80,11 @@ def check_a_stateful_loader(kind, workers, names_epochs, drop_last=False, hides_
 @pytest.mark.parametrize("names_epochs", [True, False])
 @pytest.mark.parametrize(
     ("kind", "workers", "drop_last"),
-    [("Sampler", 0, False), *itertools.product(["DistributedSampler", "MixtureSampler"], [0, 2], [False, True])],
+    [
+        ("Sampler", 0, False),
+        ("sharded", 0, True),
+        *itertools.product(["DistributedSampler", "MixtureSampler"], [0, 2], [False, True]),
+    ],
 )
 @pytest.mark.parametrize("check", [check_saving_by_hand, check_a_stateful_loader])
 def test_a_run_stopped_at_any_step_goes_on_as_an_unbroken_one(check, kind, workers, names_epochs, drop_last):

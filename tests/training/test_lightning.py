@@ -108,6 +108,7 @@ def check_every_stop(folder, kind, workers, drop_last=False, **options):
         ("DistributedSampler", {}),
         ("DistributedSampler", {"drop_last": True}),
         ("WeightedSampler", {"reload_dataloaders_every_n_epochs": 1}),
+        ("sharded", {}),
         ("MixtureSampler", {}),
         ("MixtureSampler", {"limit_train_batches": 2}),
     ],

@@ -10,7 +10,7 @@ from tests.training.ranks import on_ranks, place
 
 pytestmark = pytest.mark.frameworks
 
-KINDS = ["Sampler", "DistributedSampler", "MixtureSampler", "WeightedSampler"]
+KINDS = ["Sampler", "DistributedSampler", "sharded", "MixtureSampler", "WeightedSampler"]
 EPOCHS = 3
 
 

@@ -71,6 +71,7 @@ def check_every_stop(folder, make, kind, accumulation=1, ranks=(0, 1), **argumen
     [
         ("Sampler", {}),
         ("DistributedSampler", {"accumulation": 2}),
+        ("sharded", {}),
         ("MixtureSampler", {"dataloader_num_workers": 2}),
         ("WeightedSampler", {"accumulation": 2, "restore_callback_states_from_checkpoint": True}),
     ],
@@ -109,11 +110,29 @@ def test_a_checkpoint_is_refused_by_another_sampler_unless_the_epoch_restarts(tm
         "weights": samplers.make("MixtureSampler", 12).state_dict()["weights"],
         "samples_per_step": 4,
     }
-    for kind, n, field in ("MixtureSampler", 16, "state.n"), ("DistributedSampler", 12, "state.sampler"):
+    for kind, n, field in ("MixtureSampler", 18, "state.n"), ("DistributedSampler", 12, "state.sampler"):
         with pytest.raises(InvalidArgument, match=f"would skip or repeat samples.*{field}"):
             train(adapted(tmp_path / "other", samplers.make(kind, n)), checkpoint)
     restarted = adapted(tmp_path / "other", samplers.make("Sampler", 12), ignore_data_skip=True)
     assert train(restarted, checkpoint)[:3] == samplers.batches("Sampler", 12, 1)
+
+
+@pytest.mark.parametrize(("step", "n"), [(2, 12), (2, 30), (4, 12), (4, 20)])
+def test_a_mixture_may_change_from_the_checkpoints_position_on(tmp_path, step, n):
+    from tensorgen.torch import MixtureSampler
+
+    def resumed(position):
+        schedule = {0: [*samplers.WEIGHTS, 0], position: [1, 1, 5]}
+        arguments = [*samplers.SIZES, 70], schedule
+        trainer = adapted(tmp_path / "new", MixtureSampler(*arguments, n, seed=samplers.SEED), save_strategy="no")
+        seen = [index for batch in train(trainer, tmp_path / f"checkpoint-{step}") for index in batch]
+        return seen, samplers.LOCAL.mixture(EPOCHS * n, *arguments, seed=samplers.SEED).tolist()
+
+    train(adapted(tmp_path, samplers.make("MixtureSampler", 12)))
+    seen, whole = resumed(4 * step)
+    assert seen == whole[4 * step :]
+    with pytest.raises(InvalidArgument, match=f"would skip or repeat samples.*at position {4 * step - 1} in the state"):
+        resumed(4 * step - 1)
 
 
 def test_a_checkpoint_from_without_the_adapter_resumes_and_the_last_sampler_given_counts(tmp_path):

@@ -125,3 +125,35 @@ def test_more_weights_than_the_server_takes_fail_when_they_are_given(client):
         sampler.weights = np.ones(5_000_000)
     assert list(sampler) == list(WeightedSampler(np.ones(200_000), 9))
     assert len(WeightedSampler(np.ones(4_200_000), 9, client=tensorgen.Client("unix:absent.socket"))) == 9
+
+
+def test_without_replacement_each_epoch_is_one_draw_on_any_number_of_ranks():
+    from tensorgen.torch import WeightedSampler
+
+    weights = np.arange(9000) % 4
+    expected = samplers.LOCAL.choice(6000, weights, replace=False, seed=7, stream=1).tolist()
+    saved, resumed = (WeightedSampler(weights, 6000, world, 1, replacement=False, seed=7) for world in (3, 2))
+    list(saved)
+    assert list(itertools.islice(saved, 100)) == expected[1:300:3]
+    resumed.load_state_dict(saved.state_dict())
+    assert list(resumed) == expected[301::2]
+    for saver, loader in itertools.permutations([saved, WeightedSampler(weights, 6000, seed=7)]):
+        with pytest.raises(InvalidArgument, match="expected the state_dict"):
+            loader.load_state_dict(saver.state_dict())
+    with pytest.raises(InvalidArgument, match="num_samples='6,751 draws': expected at most 6,750"):
+        WeightedSampler(weights, 6751, replacement=False)
+
+
+def test_without_replacement_weights_change_only_between_passes():
+    from tensorgen.torch import WeightedSampler
+
+    sampler = WeightedSampler([1, 1, 1, 0], 3, replacement=False)
+    indices = iter(sampler)
+    first = next(indices)
+    with pytest.raises(Unsupported, match="would repeat samples"):
+        sampler.weights = [0, 1, 1, 1]
+    assert sorted([first, *indices]) == [0, 1, 2]
+    with pytest.raises(InvalidArgument, match="at most 2"):
+        sampler.weights = [0, 0, 1, 1]
+    sampler.weights = [0, 1, 1, 1]
+    assert sorted(sampler) == [1, 2, 3]

@@ -7,23 +7,22 @@ import asyncio
 import base64
 import dataclasses
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from typing import Any, Generic, TypeVar
-
-from numpy.typing import ArrayLike
+from typing import Any, TypeVar
 
 from tensorgen.api.live import Live, kind_of, torch_build
+from tensorgen.api.operations import RandomOperations
 from tensorgen.api.pickling import HoldsClient
 from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
-from tensorgen.values.arguments import Array, ScalarLike, ShapeLike
+from tensorgen.values.arguments import Array, ScalarLike
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.live_frameworks import check_torch
 from tensorgen.values.locks import Lock
 from tensorgen.values.positions import checksum
 from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
-from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Mixture, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import STATE_VERSION, Request
 from tensorgen.values.versions import Version
 
@@ -36,8 +35,11 @@ def _checksum_of(seed: int, position: bytes) -> int:
 
 
 @runs_eagerly()
-class _Sequence(HoldsClient, abc.ABC, Generic[_ResultT]):
-    """The first call equals a lone call with the same seed. A call that fails leaves the position as it was."""
+class _Sequence(HoldsClient, RandomOperations[_ResultT]):
+    """The first call equals a lone call with the same seed. A call that fails leaves the position as it was.
+
+    The sequence moves past all of a tensor, whatever is selected. Each mixture starts its sources from the beginning.
+    """
 
     _is_seeded = True
     _torch_build: tuple[Version, str] | None = None  # of the live generator that this one continues
@@ -55,93 +57,6 @@ class _Sequence(HoldsClient, abc.ABC, Generic[_ResultT]):
         check_has_sequence(self.profile)
         self.gpu = as_gpu(gpu, self.profile)
         self.seed, self._is_seeded = as_seed(seed, self.profile), seed is not None
-
-    def uniform(
-        self,
-        shape: ShapeLike,
-        low: ScalarLike = 0,
-        high: ScalarLike = 1,
-        *,
-        diag: Diagonal | None = None,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next uniform tensor. The sequence moves past all of it, whatever is selected."""
-        recipe = Uniform(shape, low, high, diag=diag, **self._source(dtype, out))
-        return self._next(recipe, device, select, out)
-
-    def normal(
-        self,
-        shape: ShapeLike,
-        mean: ScalarLike = 0,
-        std: ScalarLike = 1,
-        *,
-        low: ScalarLike | None = None,
-        high: ScalarLike | None = None,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next normal tensor."""
-        recipe = Normal(shape, mean, std, low=low, high=high, **self._source(dtype, out))
-        return self._next(recipe, device, select, out)
-
-    def randperm(
-        self,
-        n: ScalarLike,
-        *,
-        inverse: bool = False,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next shuffle, or its inverse."""
-        recipe = Randperm(n, inverse=inverse, **self._source(dtype, out))
-        return self._next(recipe, device, select, out)
-
-    def bernoulli(
-        self,
-        shape: ShapeLike,
-        p: ScalarLike = 0.5,
-        *,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next ones and zeros."""
-        return self._next(Bernoulli(shape, p, **self._source(dtype, out)), device, select, out)
-
-    def choice(
-        self,
-        shape: ShapeLike,
-        weights: ArrayLike,
-        *,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next weighted indices."""
-        return self._next(Choice(shape, weights, **self._source(dtype, out)), device, select, out)
-
-    def mixture(
-        self,
-        num: ScalarLike,
-        sizes: ArrayLike,
-        weights: ArrayLike,
-        *,
-        dtype: object = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> _ResultT:
-        """The next mixture, which starts every source from its beginning."""
-        return self._next(Mixture(num, sizes, weights, **self._source(dtype, out)), device, select, out)
 
     def copy_to(self, live: Any) -> None:
         """Sets a torch.Generator, np.random.Generator or RandomState to go on from here."""
@@ -182,13 +97,19 @@ class _Sequence(HoldsClient, abc.ABC, Generic[_ResultT]):
             raise InvalidArgument.about("state.checksum", state["checksum"], problem)
         self.seed, self._position, self._is_seeded = seed, position, True
 
-    def _source(self, dtype: object, out: Any) -> dict[str, Any]:
+    def _call(
+        self,
+        make: Callable[..., Recipe],
+        *,
+        dtype: object = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> _ResultT:
         if out is not None:
             check_seeded(self.seed if self._is_seeded else None, out)
             dtype = dtype_for(out, dtype)
-        return {"seed": self.seed, "profile": self.profile, "gpu": self.gpu, "dtype": dtype}
-
-    def _next(self, recipe: Recipe, device: str | None, select: Any, out: Any) -> _ResultT:
+        recipe = make(seed=self.seed, profile=self.profile, gpu=self.gpu, dtype=dtype)
         if self._torch_build is not None:
             check_torch(recipe, *self._torch_build)
         return self._draw(Request.of(recipe, device, select), out)

@@ -1,10 +1,12 @@
-"""The methods that every client has. They return arrays, or in AsyncClient awaitables of arrays."""
+"""One typed method for each operation. Clients and generators share those that draw random numbers."""
 
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+import inspect
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -16,19 +18,158 @@ from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument, TensorgenError
 from tensorgen.values.jax_keys import SeedLike
 from tensorgen.values.profiles import Gpu
-from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import (
+    Bernoulli,
+    Choice,
+    Diagonal,
+    Linspace,
+    Mixture,
+    Normal,
+    Randperm,
+    Recipe,
+    ShardShuffle,
+    Uniform,
+)
+from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
 from tensorgen.values.requests import Request, as_device
+from tensorgen.values.schedules import WeightsLike
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 ResultT = TypeVar("ResultT")
 
 
+class Options(TypedDict, total=False):
+    """The keywords of every random operation. A generator takes no `seed`, `stream`, `profile` or `gpu`."""
+
+    seed: SeedLike | None
+    stream: StreamLike
+    dtype: object
+    profile: str
+    gpu: Gpu | str | None
+    device: str | None
+    select: Any
+    out: Any
+
+
 @runs_eagerly()
-class Operations(HasSecrets, abc.ABC, Generic[ResultT]):
-    """Sugar over recipes: each method makes one and fetches it."""
+class RandomOperations(abc.ABC, Generic[ResultT]):
+    """Each method makes a recipe and returns its tensor, or in an asynchronous class an awaitable of it."""
+
+    @abc.abstractmethod
+    def _call(self, *args: Any, **options: Any) -> ResultT:
+        """Takes a function that makes the recipe from the remaining keywords, and the options."""
+
+    def uniform(
+        self,
+        shape: ShapeLike,
+        low: ScalarLike = 0,
+        high: ScalarLike = 1,
+        *,
+        diag: Diagonal | None = None,
+        **options: Unpack[Options],
+    ) -> ResultT:
+        """Returns floats, or with an integer dtype integers, in `[low, high)`."""
+        return self._call(partial(Uniform, shape, low, high, diag=diag), **options)
+
+    def normal(
+        self,
+        shape: ShapeLike,
+        mean: ScalarLike = 0,
+        std: ScalarLike = 1,
+        *,
+        low: ScalarLike | None = None,
+        high: ScalarLike | None = None,
+        **options: Unpack[Options],
+    ) -> ResultT:
+        """Returns normal values, truncated to `[low, high]` where those are given."""
+        return self._call(partial(Normal, shape, mean, std, low=low, high=high), **options)
+
+    def bernoulli(self, shape: ShapeLike, p: ScalarLike = 0.5, **options: Unpack[Options]) -> ResultT:
+        """Returns ones with probability `p`, and else zeros; by default as bool."""
+        return self._call(partial(Bernoulli, shape, p), **options)
+
+    def randperm(self, n: ScalarLike, *, inverse: bool = False, **options: Unpack[Options]) -> ResultT:
+        """Returns a shuffle of `0..n-1`; or with `inverse`, each item's position in it."""
+        return self._call(partial(Randperm, n, inverse=inverse), **options)
+
+    def shard_shuffle(
+        self,
+        sizes: ArrayLike,
+        window: ScalarLike = DEFAULT_WINDOW,
+        *,
+        inverse: bool = False,
+        **options: Unpack[Options],
+    ) -> ResultT:
+        """Returns a shuffle of shards laid end to end, which reads only a few of them at a time.
+
+        Args:
+            sizes: The number of samples in each shard, for up to a million shards. A shard may be empty.
+            window: How many shards are read at a time.
+            inverse: Whether to return each sample's position in the shuffle.
+
+        Raises:
+            InvalidArgument: A size is negative, or the window is under 1.
+
+        Example:
+            >>> client.shard_shuffle([10_000] * 1500, window=48, seed=7, select=slice(0, 256))
+        """
+        return self._call(partial(ShardShuffle, sizes, window, inverse=inverse), **options)
+
+    def choice(
+        self, shape: ShapeLike, weights: ArrayLike, *, replace: bool = True, **options: Unpack[Options]
+    ) -> ResultT:
+        """Returns indices into `weights`, each drawn with a probability in proportion to its weight.
+
+        Args:
+            shape: The shape of the result.
+            weights: One for each index. They need not sum to 1.
+            replace: Whether an index may be drawn again. If not, a shorter draw is a prefix of a longer one.
+
+        Raises:
+            InvalidArgument: A weight is negative, or there are more draws without replacement than positive weights.
+
+        Example:
+            >>> client.choice(2, [5, 1, 3], replace=False, seed=7)
+        """
+        return self._call(partial(Choice, shape, weights, replace=replace), **options)
+
+    def mixture(
+        self,
+        num: ScalarLike,
+        sizes: ArrayLike,
+        weights: WeightsLike,
+        *,
+        shuffle: bool = True,
+        counts: bool = False,
+        **options: Unpack[Options],
+    ) -> ResultT:
+        """Returns indices into sources laid end to end, which keep to the weights in every prefix.
+
+        Args:
+            num: The number of indices.
+            sizes: The length of each source.
+            weights: One for each source, or a mapping from up to 1,000 positions to the weights that start there.
+            shuffle: Whether to shuffle each source.
+            counts: Whether to return, for each source, how many of the `num` indices are in it.
+
+        Raises:
+            InvalidArgument: A weight or size is negative, or a schedule does not start at 0.
+
+        Example:
+            >>> client.mixture(2000, [900, 50, 70], {0: [7, 2, 1], 1000: [2, 3, 5]}, seed=7)
+        """
+        return self._call(partial(Mixture, num, sizes, weights, shuffle=shuffle, counts=counts), **options)
+
+
+@runs_eagerly()
+class Operations(HasSecrets, RandomOperations[ResultT]):
+    """The methods that every client has."""
 
     @abc.abstractmethod
     def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> ResultT:
-        """The tensor, or with `select` what `tensor[select]` would be, as a writable C-contiguous array.
+        """Returns the tensor, or with `select` what `tensor[select]` would be, as a writable C-contiguous array.
 
         `device` says where to compute it, and never changes the bytes. `out` is an array or torch tensor of the
         result's shape and dtype, which is filled and returned; after an error its contents are undefined. Of a DTensor
@@ -49,74 +190,14 @@ class Operations(HasSecrets, abc.ABC, Generic[ResultT]):
         select: Any = None,
         out: Any = None,
     ) -> ResultT:
-        """`num` evenly spaced values, each the exact value rounded once."""
+        """Returns `num` evenly spaced values, each the exact value rounded once."""
         dtype = dtype if out is None else dtype_for(out, dtype)
         recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype, profile=profile, gpu=gpu)
         return self.fetch(recipe, device=device, select=select, out=out)
 
-    def uniform(
+    def _call(
         self,
-        shape: ShapeLike,
-        low: ScalarLike = 0,
-        high: ScalarLike = 1,
-        *,
-        diag: Diagonal | None = None,
-        seed: SeedLike | None = None,
-        stream: StreamLike = 0,
-        dtype: object = None,
-        profile: str = "native",
-        gpu: Gpu | str | None = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> ResultT:
-        """Floats, or with an integer dtype integers, in `[low, high)`."""
-        recipe = Uniform(shape, low, high, diag=diag, **_source(seed, stream, dtype, profile, gpu, out))
-        return self.fetch(recipe, device=device, select=select, out=out)
-
-    def normal(
-        self,
-        shape: ShapeLike,
-        mean: ScalarLike = 0,
-        std: ScalarLike = 1,
-        *,
-        low: ScalarLike | None = None,
-        high: ScalarLike | None = None,
-        seed: SeedLike | None = None,
-        stream: StreamLike = 0,
-        dtype: object = None,
-        profile: str = "native",
-        gpu: Gpu | str | None = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> ResultT:
-        """Normal values, truncated to `[low, high]` where those are given."""
-        recipe = Normal(shape, mean, std, low=low, high=high, **_source(seed, stream, dtype, profile, gpu, out))
-        return self.fetch(recipe, device=device, select=select, out=out)
-
-    def randperm(
-        self,
-        n: ScalarLike,
-        *,
-        inverse: bool = False,
-        seed: SeedLike | None = None,
-        stream: StreamLike = 0,
-        dtype: object = None,
-        profile: str = "native",
-        gpu: Gpu | str | None = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> ResultT:
-        """A shuffle of `0..n-1`; or with `inverse`, each item's position in it."""
-        recipe = Randperm(n, inverse=inverse, **_source(seed, stream, dtype, profile, gpu, out))
-        return self.fetch(recipe, device=device, select=select, out=out)
-
-    def bernoulli(
-        self,
-        shape: ShapeLike,
-        p: ScalarLike = 0.5,
+        make: Callable[..., Recipe],
         *,
         seed: SeedLike | None = None,
         stream: StreamLike = 0,
@@ -127,56 +208,26 @@ class Operations(HasSecrets, abc.ABC, Generic[ResultT]):
         select: Any = None,
         out: Any = None,
     ) -> ResultT:
-        """Ones with probability `p`, and else zeros; by default as bool."""
-        recipe = Bernoulli(shape, p, **_source(seed, stream, dtype, profile, gpu, out))
-        return self.fetch(recipe, device=device, select=select, out=out)
-
-    def choice(
-        self,
-        shape: ShapeLike,
-        weights: ArrayLike,
-        *,
-        seed: SeedLike | None = None,
-        stream: StreamLike = 0,
-        dtype: object = None,
-        profile: str = "native",
-        gpu: Gpu | str | None = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> ResultT:
-        """Indices into `weights`, drawn with replacement."""
-        recipe = Choice(shape, weights, **_source(seed, stream, dtype, profile, gpu, out))
-        return self.fetch(recipe, device=device, select=select, out=out)
-
-    def mixture(
-        self,
-        num: ScalarLike,
-        sizes: ArrayLike,
-        weights: ArrayLike,
-        *,
-        seed: SeedLike | None = None,
-        stream: StreamLike = 0,
-        dtype: object = None,
-        profile: str = "native",
-        gpu: Gpu | str | None = None,
-        device: str | None = None,
-        select: Any = None,
-        out: Any = None,
-    ) -> ResultT:
-        """Indices into sources laid end to end, each shuffled, that keep to the weights in every prefix."""
-        recipe = Mixture(num, sizes, weights, **_source(seed, stream, dtype, profile, gpu, out))
+        if out is not None:
+            check_seeded(seed, out)
+            dtype = dtype_for(out, dtype)
+        recipe = make(seed=seed, stream=stream, dtype=dtype, profile=profile, gpu=gpu)
         return self.fetch(recipe, device=device, select=select, out=out)
 
 
-def _source(
-    seed: object, stream: object, dtype: object, profile: str, gpu: Gpu | str | None, out: Any
-) -> dict[str, Any]:
-    """The arguments that all random recipes have."""
-    if out is not None:
-        check_seeded(seed, out)
-        dtype = dtype_for(out, dtype)
-    return {"seed": seed, "stream": stream, "dtype": dtype, "profile": profile, "gpu": gpu}
+def _spell_out_options() -> None:
+    """Has `help` and `inspect.signature` show each keyword of `Options`, with its default."""
+    keywords = [inspect.signature(Operations._call).parameters[name] for name in Options.__annotations__]
+    for name, method in vars(RandomOperations).items():
+        if not name.startswith("_"):
+            function = inspect.unwrap(method)
+            signature = inspect.signature(function)
+            function.__signature__ = signature.replace(
+                parameters=[*list(signature.parameters.values())[:-1], *keywords]
+            )
+
+
+_spell_out_options()
 
 
 def batch_of(recipes: Iterable[Recipe], device: object) -> list[Request]:

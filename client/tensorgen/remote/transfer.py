@@ -14,6 +14,7 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import ProtocolError
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import ALIGNMENT, CHUNK_BYTES, STATE_VERSION, Header, Request
+from tensorgen.values.schedules import Schedule
 from tensorgen.wire import encode, frames
 from tensorgen.wire.schema import PROFILES
 
@@ -29,7 +30,8 @@ _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.UINT16, DType.INT
 def list_bytes(request: Request) -> int:
     """Returns the size of a request's indices, weights and sizes. The rest of it is small."""
     recipe, indices = request.recipe, request.selection.indices
-    count = len(getattr(recipe, "weights", ())) + len(getattr(recipe, "sizes", ()))
+    weights = getattr(recipe, "weights", ())
+    count = len(weights.weights if isinstance(weights, Schedule) else weights) + len(getattr(recipe, "sizes", ()))
     return 8 * (count if indices is None else count + indices.size)
 
 
@@ -99,7 +101,9 @@ class Transfer:
     def begin_attempt(self) -> bytes:
         """The request for what is still missing."""
         self._device = self.next_state = None
-        return encode.resumed(self.method, self._message, self.received) if self.received else self._message
+        if not self.received:
+            return self._message
+        return encode.resumed(self.method, self._wanted.recipe.operation, self._message, self.received)
 
     def accept_whole(self, raw: bytes) -> memoryview:
         """Checks the answer of a unary call, and returns its data."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, TypeVar
 
 import torch
@@ -14,12 +14,17 @@ from numpy.typing import ArrayLike
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.base import BaseSampler, as_client
+from tensorgen.api.sampler.mixtures import BlendSampler
+from tensorgen.api.sampler.passes import Progress
+from tensorgen.api.sampler.shards import ShardsLike
 from tensorgen.api.sampler.shuffles import ShuffleSampler
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_flag, as_uint64, as_whole
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, Unsupported
 from tensorgen.values.numbers import Numbers, as_weights
-from tensorgen.values.recipes import Choice, Mixture
+from tensorgen.values.recipes import Choice
+from tensorgen.values.recipes.sampling import DEFAULT_WINDOW, check_enough_weights
 from tensorgen.values.requests import Request
+from tensorgen.values.schedules import WeightsLike
 
 _T_co = TypeVar("_T_co", covariant=True)
 
@@ -70,6 +75,9 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
 
     `pad=False` gives each sample exactly once, so some ranks may get one fewer. `profile="torch"` gives torch's very
     order, and holds the whole shuffle as torch does. Without a `client` the indices are made in this process.
+
+    `shards` is the number of samples in each file or row group, or one number for equal blocks. The shuffle then reads
+    only `window` of them at a time.
     """
 
     def __init__(
@@ -83,6 +91,8 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
         *,
         pad: bool = True,
         profile: str = "native",
+        shards: ShardsLike = None,
+        window: ScalarLike = DEFAULT_WINDOW,
         client: BaseClient | None = None,
     ) -> None:
         as_uint64("seed", seed)
@@ -91,6 +101,7 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
         self._set_size(len(dataset), drop_last, pad)
         self._set_ranks(self.rank, self.num_replicas)
         self._set_profile(profile)
+        self._set_shards(shards, window)
         self.shuffle = as_flag("shuffle", shuffle)
         if self.shuffle or client is not None:
             self._client = _client_or_local(client)
@@ -102,7 +113,6 @@ class _Weighted(TorchSampler[int]):
     _advances_itself = True
     _group: tuple[int, int] | None = None  # the rank and size last seen, for a worker that has no process group
     shuffle = True
-    weights: Numbers
 
     def __init__(
         self,
@@ -159,32 +169,30 @@ class _Weighted(TorchSampler[int]):
             )
         return 0, 1
 
-    def _lists(self) -> tuple[Numbers, ...]:
-        return (self.weights,)
 
-    def _identity(self) -> dict[str, str]:
-        digest = hashlib.sha256(b"".join(each.digest for each in self._lists())).hexdigest()
-        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": digest}
-
-    def _block_sizes(self) -> tuple[int, int]:
-        first, later = super()._block_sizes()
-        return first, max(later, len(self.weights))  # since each request to a server carries the weights
-
-
-class MixtureSampler(_Weighted):
-    """Blends datasets by weight, for a `ConcatDataset` of them. `datasets` is that, or the datasets, or their sizes.
+class MixtureSampler(BlendSampler, _Weighted):
+    """Blends datasets by weight, for a `ConcatDataset` of them.
 
     Each epoch goes on where the last one ended, so no sample repeats until its dataset is used up. The pass after a
-    complete one takes the next epoch, unless `set_epoch` says otherwise. The weights and sizes cannot be changed.
-    """
+    complete one takes the next epoch, unless `set_epoch` says otherwise. A saved state loads into any sampler whose
+    schedule agrees up to the saved position, also with more datasets at the end or another `num_samples`.
 
-    _kind = "tensorgen.MixtureSampler"
-    sizes: Numbers
+    Args:
+        datasets: The `ConcatDataset`, or the datasets, or their sizes.
+        weights: One for each dataset, or a mapping from positions to the weights that start there. A position counts
+            the samples of all ranks and epochs.
+        num_samples: The length of an epoch, for all ranks together.
+        shards: For each dataset: the sizes of its shards, one size for equal blocks, or None.
+        window: How many shards of each dataset are read at a time.
+
+    Example:
+        >>> MixtureSampler(corpus, {0: [7, 2, 1], 10**9: [2, 3, 5]}, 2 * 10**9, shards=[10_000, 500, None])
+    """
 
     def __init__(
         self,
         datasets: Iterable[Sized | ScalarLike],
-        weights: ArrayLike,
+        weights: WeightsLike,
         num_samples: ScalarLike,
         num_replicas: int | None = None,
         rank: int | None = None,
@@ -192,28 +200,12 @@ class MixtureSampler(_Weighted):
         seed: int = 0,
         drop_last: bool = False,
         pad: bool = True,
+        shards: Sequence[ShardsLike] | None = None,
+        window: ScalarLike = DEFAULT_WINDOW,
         client: BaseClient | None = None,
     ) -> None:
-        checked = Mixture(0, _sizes_of(datasets), weights, seed=0)
-        self.__dict__.update(sizes=checked.sizes, weights=checked.weights)
-        super().__init__(num_samples, num_replicas, rank, seed, drop_last, pad, client)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("sizes", "weights"):
-            raise Unsupported(
-                f"a MixtureSampler's {name} cannot be changed: its position in each dataset depends on them, so "
-                "samples would repeat",
-                field=name,
-            )
-        super().__setattr__(name, value)
-
-    def _lists(self) -> tuple[Numbers, ...]:
-        return self.sizes, self.weights
-
-    def _indices(self, epoch: int, positions: range) -> Array:
-        before = epoch * self.n
-        taken = range(before + positions.start, before + positions.stop, positions.step)
-        return self._client.mixture(MAX_ELEMENTS, self.sizes, self.weights, seed=self.seed, select=taken)
+        self._set_blend(_sizes_of(datasets), weights, shards, window)
+        _Weighted.__init__(self, num_samples, num_replicas, rank, seed, drop_last, pad, client)
 
 
 def _sizes_of(datasets: Any) -> Any:
@@ -227,13 +219,16 @@ def _sizes_of(datasets: Any) -> Any:
 
 
 class WeightedSampler(_Weighted):
-    """Draws samples with replacement, by one weight for each, as torch's `WeightedRandomSampler` does for one rank.
+    """Draws samples by one weight for each, as torch's `WeightedRandomSampler` does for one rank.
 
     The pass after a complete one takes the next epoch, unless `set_epoch` says otherwise. `weights` may be assigned,
-    and the new ones apply from the next index on.
+    and the new ones apply from the next index on. With `replacement=False` no sample comes twice in an epoch, but for
+    padding, and `weights` may be assigned only between passes.
     """
 
     _kind = "tensorgen.WeightedSampler"
+    replacement = True
+    weights: Numbers
 
     def __init__(
         self,
@@ -242,23 +237,46 @@ class WeightedSampler(_Weighted):
         num_replicas: int | None = None,
         rank: int | None = None,
         *,
+        replacement: bool = True,
         seed: int = 0,
         drop_last: bool = False,
         pad: bool = True,
         client: BaseClient | None = None,
     ) -> None:
-        self.weights = as_weights(weights)
+        checked = as_weights(weights)
+        self.replacement = as_flag("replacement", replacement)
+        if not self.replacement:
+            self._kind += "(replacement=False)"
         super().__init__(num_samples, num_replicas, rank, seed, drop_last, pad, client)
-        self._check_server_takes(self.weights)
+        self.weights = checked
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weights":
             value = as_weights(value)
-            if "_client" in vars(self):
-                self._check_server_takes(value)
+            self._check_server_takes(value)
+            if not self.replacement:
+                self._check_no_sample_repeats(value)
         super().__setattr__(name, value)
         if name == "weights" and self._progress is not None:
             self._progress.mark_stale()
+
+    def _check_no_sample_repeats(self, weights: Numbers) -> None:
+        check_enough_weights("num_samples", self.n, weights)
+        progress = self._progress or Progress(*self._next_place())
+        if (progress.start or progress.drawn) and not self._is_complete(progress) and weights != self.weights:
+            raise Unsupported(
+                "without replacement, new weights in mid-epoch would repeat samples: finish the pass first, or call "
+                "set_epoch with another epoch",
+                field="weights",
+            )
+
+    def _identity(self) -> dict[str, str]:
+        digest = hashlib.sha256(self.weights.digest).hexdigest()
+        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": digest}
+
+    def _block_sizes(self) -> tuple[int, int]:
+        first, later = super()._block_sizes()
+        return first, max(later, len(self.weights))  # since each request to a server carries the weights
 
     def _check_server_takes(self, weights: Numbers) -> None:
         try:
@@ -271,4 +289,6 @@ class WeightedSampler(_Weighted):
             ) from None
 
     def _indices(self, epoch: int, positions: range) -> Array:
-        return self._client.choice(self.n, self.weights, seed=self.seed, stream=epoch, select=positions)
+        return self._client.choice(
+            self.n, self.weights, replace=self.replacement, seed=self.seed, stream=epoch, select=positions
+        )

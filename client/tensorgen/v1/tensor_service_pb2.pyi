@@ -26,7 +26,7 @@ class _Dtype:
 class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Dtype.ValueType], builtins.type):
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     DTYPE_UNSPECIFIED: _Dtype.ValueType  # 0
-    """The default: float32; int64 for Randperm, Choice and Mixture; bool for Bernoulli. The numpy profiles have float64
+    """The default: float32; int64 for shuffles, choices and mixtures; bool for Bernoulli. The numpy profiles have float64
     for float32, and jax shuffles int32.
     """
     DTYPE_FLOAT16: _Dtype.ValueType  # 1
@@ -58,7 +58,7 @@ class Dtype(_Dtype, metaclass=_DtypeEnumTypeWrapper):
     """The type of a tensor's elements."""
 
 DTYPE_UNSPECIFIED: Dtype.ValueType  # 0
-"""The default: float32; int64 for Randperm, Choice and Mixture; bool for Bernoulli. The numpy profiles have float64
+"""The default: float32; int64 for shuffles, choices and mixtures; bool for Bernoulli. The numpy profiles have float64
 for float32, and jax shuffles int32.
 """
 DTYPE_FLOAT16: Dtype.ValueType  # 1
@@ -173,6 +173,8 @@ class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """The Choice call."""
     OPERATION_MIXTURE: _Operation.ValueType  # 7
     """The Mixture call."""
+    OPERATION_SHARD_SHUFFLE: _Operation.ValueType  # 8
+    """A ShardShuffleRequest."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """What a kernel computes."""
@@ -193,6 +195,8 @@ OPERATION_CHOICE: Operation.ValueType  # 6
 """The Choice call."""
 OPERATION_MIXTURE: Operation.ValueType  # 7
 """The Mixture call."""
+OPERATION_SHARD_SHUFFLE: Operation.ValueType  # 8
+"""A ShardShuffleRequest."""
 global___Operation = Operation
 
 @typing.final
@@ -814,12 +818,13 @@ global___BernoulliRequest = BernoulliRequest
 
 @typing.final
 class ChoiceRequest(google.protobuf.message.Message):
-    """Indices into `weights`, drawn with replacement, each with a chance in proportion to its weight."""
+    """Indices into `weights`, each drawn with a chance in proportion to its weight."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     SHAPE_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
+    REPLACE_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     STREAM_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
@@ -830,6 +835,10 @@ class ChoiceRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
     STREAM_NAME_FIELD_NUMBER: builtins.int
+    replace: builtins.bool
+    """Default true. If false, no index repeats: INVALID_ARGUMENT for more elements than weights above 0, and
+    UNIMPLEMENTED outside native.
+    """
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
     an offset or a generator's position.
@@ -871,6 +880,7 @@ class ChoiceRequest(google.protobuf.message.Message):
         *,
         shape: collections.abc.Iterable[builtins.int] | None = ...,
         weights: collections.abc.Iterable[builtins.float] | None = ...,
+        replace: builtins.bool | None = ...,
         seed: builtins.int | None = ...,
         stream: builtins.int = ...,
         dtype: global___Dtype.ValueType = ...,
@@ -882,8 +892,10 @@ class ChoiceRequest(google.protobuf.message.Message):
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "replace", b"replace", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "replace", b"replace", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_replace", b"_replace"]) -> typing.Literal["replace"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
@@ -894,7 +906,7 @@ global___ChoiceRequest = ChoiceRequest
 @typing.final
 class MixtureRequest(google.protobuf.message.Message):
     """A blend of sources that keeps to their weights in every prefix. Elements are indices into the sources laid end to
-    end. Each source is walked in a shuffle of its own, and shuffled anew when it is used up.
+    end. Each source is walked in a shuffle of its own, and shuffled again when it is used up.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -902,6 +914,9 @@ class MixtureRequest(google.protobuf.message.Message):
     NUM_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     SIZES_FIELD_NUMBER: builtins.int
+    STARTS_FIELD_NUMBER: builtins.int
+    SHUFFLE_FIELD_NUMBER: builtins.int
+    COUNTS_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     STREAM_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
@@ -914,6 +929,10 @@ class MixtureRequest(google.protobuf.message.Message):
     STREAM_NAME_FIELD_NUMBER: builtins.int
     num: builtins.int
     """How many elements; it changes none of them. Default 0. INVALID_ARGUMENT if negative."""
+    shuffle: builtins.bool
+    """Default true. If false, each source is read in its own order."""
+    counts: builtins.bool
+    """The result is then, for each source, how many of the `num` elements come from it. Default false."""
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
     an offset or a generator's position.
@@ -932,14 +951,20 @@ class MixtureRequest(google.protobuf.message.Message):
     """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
     @property
     def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """One for each source. Required. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and
-        if all are 0.
+        """One for each source, for one stage after another. Required. INVALID_ARGUMENT, named `weights[position]`, if one is
+        negative or not finite; and if all of a stage are 0.
         """
 
     @property
     def sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The length of each source, of which there are at most 100,000. INVALID_ARGUMENT, named `sizes[position]`, if one is
-        negative, or is 0 with a weight; and unless there are as many as weights.
+        negative, or is 0 with a weight; and unless there are as many as a stage has weights.
+        """
+
+    @property
+    def starts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The position at which each stage of weights starts. Default: one stage. INVALID_ARGUMENT unless they rise from 0,
+        and for more than 1,000.
         """
 
     @property
@@ -960,6 +985,9 @@ class MixtureRequest(google.protobuf.message.Message):
         num: builtins.int = ...,
         weights: collections.abc.Iterable[builtins.float] | None = ...,
         sizes: collections.abc.Iterable[builtins.int] | None = ...,
+        starts: collections.abc.Iterable[builtins.int] | None = ...,
+        shuffle: builtins.bool | None = ...,
+        counts: builtins.bool = ...,
         seed: builtins.int | None = ...,
         stream: builtins.int = ...,
         dtype: global___Dtype.ValueType = ...,
@@ -971,18 +999,105 @@ class MixtureRequest(google.protobuf.message.Message):
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "num", b"num", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "sizes", b"sizes", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_shuffle", b"_shuffle", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "shuffle", b"shuffle", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_shuffle", b"_shuffle", "_stream_name", b"_stream_name", "counts", b"counts", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "num", b"num", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shuffle", b"shuffle", "sizes", b"sizes", "starts", b"starts", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_shuffle", b"_shuffle"]) -> typing.Literal["shuffle"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
 
 global___MixtureRequest = MixtureRequest
 
 @typing.final
+class ShardShuffleRequest(google.protobuf.message.Message):
+    """A shuffle of shards laid end to end, which reads only a few of them at a time. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIZES_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
+    INVERSE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    window: builtins.int
+    """How many shards are read at a time. Default 64. INVALID_ARGUMENT under 1."""
+    inverse: builtins.bool
+    """Element i is then the position of sample i in the shuffle. Default false. The header confirms it."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
+    an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0."""
+    dtype: global___Dtype.ValueType
+    """Default int64. INVALID_ARGUMENT unless it holds every index; UNIMPLEMENTED unless it is an integer."""
+    profile: global___Profile.ValueType
+    """Default native. Any other is UNIMPLEMENTED."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def sizes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The length of each shard, of which there are 1 to 1,000,000. INVALID_ARGUMENT, named `sizes[position]`, if one is
+        negative; and if they add up to 2^63 or more.
+        """
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call."""
+
+    def __init__(
+        self,
+        *,
+        sizes: collections.abc.Iterable[builtins.int] | None = ...,
+        window: builtins.int | None = ...,
+        inverse: builtins.bool = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "_window", b"_window", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "_window", b"_window", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "sizes", b"sizes", "stream", b"stream", "stream_name", b"stream_name", "window", b"window"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_window", b"_window"]) -> typing.Literal["window"] | None: ...
+
+global___ShardShuffleRequest = ShardShuffleRequest
+
+@typing.final
 class FetchRequest(google.protobuf.message.Message):
-    """One small tensor."""
+    """One tensor, for Generate or Fetch."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -993,6 +1108,7 @@ class FetchRequest(google.protobuf.message.Message):
     BERNOULLI_FIELD_NUMBER: builtins.int
     CHOICE_FIELD_NUMBER: builtins.int
     MIXTURE_FIELD_NUMBER: builtins.int
+    SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
     @property
     def linspace(self) -> global___LinspaceRequest:
         """As for Linspace."""
@@ -1021,6 +1137,10 @@ class FetchRequest(google.protobuf.message.Message):
     def mixture(self) -> global___MixtureRequest:
         """As for Mixture."""
 
+    @property
+    def shard_shuffle(self) -> global___ShardShuffleRequest:
+        """A shuffle that suits sharded storage."""
+
     def __init__(
         self,
         *,
@@ -1031,10 +1151,11 @@ class FetchRequest(google.protobuf.message.Message):
         bernoulli: global___BernoulliRequest | None = ...,
         choice: global___ChoiceRequest | None = ...,
         mixture: global___MixtureRequest | None = ...,
+        shard_shuffle: global___ShardShuffleRequest | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle"] | None: ...
 
 global___FetchRequest = FetchRequest
 
@@ -1051,6 +1172,7 @@ class BatchItem(google.protobuf.message.Message):
     BERNOULLI_FIELD_NUMBER: builtins.int
     CHOICE_FIELD_NUMBER: builtins.int
     MIXTURE_FIELD_NUMBER: builtins.int
+    SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
     SEEDS_FIELD_NUMBER: builtins.int
     STREAMS_FIELD_NUMBER: builtins.int
     @property
@@ -1082,6 +1204,10 @@ class BatchItem(google.protobuf.message.Message):
         """As for Mixture."""
 
     @property
+    def shard_shuffle(self) -> global___ShardShuffleRequest:
+        """A shuffle that suits sharded storage."""
+
+    @property
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """One tensor for each, in place of the request's seed. Default: the request as it is. INVALID_ARGUMENT for linspace."""
 
@@ -1099,12 +1225,13 @@ class BatchItem(google.protobuf.message.Message):
         bernoulli: global___BernoulliRequest | None = ...,
         choice: global___ChoiceRequest | None = ...,
         mixture: global___MixtureRequest | None = ...,
+        shard_shuffle: global___ShardShuffleRequest | None = ...,
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
         streams: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "shard_shuffle", b"shard_shuffle", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle"] | None: ...
 
 global___BatchItem = BatchItem
 
@@ -1425,6 +1552,41 @@ class MixtureResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
 
 global___MixtureResponse = MixtureResponse
+
+@typing.final
+class GenerateResponse(google.protobuf.message.Message):
+    """A piece of any tensor."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HEADER_FIELD_NUMBER: builtins.int
+    NEXT_STATE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    offset: builtins.int
+    """Where `data` starts in the result, in bytes."""
+    data: builtins.bytes
+    """Whole elements, at most 2 MiB."""
+    @property
+    def header(self) -> global___TensorHeader:
+        """In the first message only."""
+
+    @property
+    def next_state(self) -> global___GeneratorState:
+        """In the last message of a generator's call only. Adopt it once the status is OK."""
+
+    def __init__(
+        self,
+        *,
+        header: global___TensorHeader | None = ...,
+        next_state: global___GeneratorState | None = ...,
+        offset: builtins.int = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["header", b"header", "next_state", b"next_state"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "header", b"header", "next_state", b"next_state", "offset", b"offset"]) -> None: ...
+
+global___GenerateResponse = GenerateResponse
 
 @typing.final
 class FetchResponse(google.protobuf.message.Message):

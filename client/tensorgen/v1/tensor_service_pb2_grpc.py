@@ -64,6 +64,11 @@ class TensorServiceStub(object):
                 request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.SerializeToString,
                 response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.FromString,
                 )
+        self.Generate = channel.unary_stream(
+                '/tensorgen.v1.TensorService/Generate',
+                request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.SerializeToString,
+                response_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.GenerateResponse.FromString,
+                )
         self.Fetch = channel.unary_unary(
                 '/tensorgen.v1.TensorService/Fetch',
                 request_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.SerializeToString,
@@ -148,8 +153,18 @@ class TensorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Generate(self, request, context):
+        """Any operation. Sends the header with the first bytes, then the other bytes in order.
+        buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Fetch(self, request, context):
         """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -208,6 +223,11 @@ def add_TensorServiceServicer_to_server(servicer, server):
                     servicer.Mixture,
                     request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.FromString,
                     response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.SerializeToString,
+            ),
+            'Generate': grpc.unary_stream_rpc_method_handler(
+                    servicer.Generate,
+                    request_deserializer=tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.FromString,
+                    response_serializer=tensorgen_dot_v1_dot_tensor__service__pb2.GenerateResponse.SerializeToString,
             ),
             'Fetch': grpc.unary_unary_rpc_method_handler(
                     servicer.Fetch,
@@ -365,6 +385,23 @@ class TensorService(object):
         return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Mixture',
             tensorgen_dot_v1_dot_tensor__service__pb2.MixtureRequest.SerializeToString,
             tensorgen_dot_v1_dot_tensor__service__pb2.MixtureResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Generate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/tensorgen.v1.TensorService/Generate',
+            tensorgen_dot_v1_dot_tensor__service__pb2.FetchRequest.SerializeToString,
+            tensorgen_dot_v1_dot_tensor__service__pb2.GenerateResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

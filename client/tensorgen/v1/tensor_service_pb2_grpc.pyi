@@ -78,11 +78,22 @@ class TensorServiceStub:
     ]
     """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
 
+    Generate: grpc.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.FetchRequest,
+        tensorgen.v1.tensor_service_pb2.GenerateResponse,
+    ]
+    """Any operation. Sends the header with the first bytes, then the other bytes in order.
+    buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
+
     Fetch: grpc.UnaryUnaryMultiCallable[
         tensorgen.v1.tensor_service_pb2.FetchRequest,
         tensorgen.v1.tensor_service_pb2.FetchResponse,
     ]
-    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
 
     Batch: grpc.UnaryStreamMultiCallable[
         tensorgen.v1.tensor_service_pb2.BatchRequest,
@@ -159,11 +170,22 @@ class TensorServiceAsyncStub:
     ]
     """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
 
+    Generate: grpc.aio.UnaryStreamMultiCallable[
+        tensorgen.v1.tensor_service_pb2.FetchRequest,
+        tensorgen.v1.tensor_service_pb2.GenerateResponse,
+    ]
+    """Any operation. Sends the header with the first bytes, then the other bytes in order.
+    buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
+
     Fetch: grpc.aio.UnaryUnaryMultiCallable[
         tensorgen.v1.tensor_service_pb2.FetchRequest,
         tensorgen.v1.tensor_service_pb2.FetchResponse,
     ]
-    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+    """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
+    buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+    """
 
     Batch: grpc.aio.UnaryStreamMultiCallable[
         tensorgen.v1.tensor_service_pb2.BatchRequest,
@@ -255,12 +277,25 @@ class TensorServiceServicer(metaclass=abc.ABCMeta):
         """A weighted blend of shuffled sources. Sends the header with the first bytes, then the other bytes in order."""
 
     @abc.abstractmethod
+    def Generate(
+        self,
+        request: tensorgen.v1.tensor_service_pb2.FetchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[tensorgen.v1.tensor_service_pb2.GenerateResponse], collections.abc.AsyncIterator[tensorgen.v1.tensor_service_pb2.GenerateResponse]]:
+        """Any operation. Sends the header with the first bytes, then the other bytes in order.
+        buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
+
+    @abc.abstractmethod
     def Fetch(
         self,
         request: tensorgen.v1.tensor_service_pb2.FetchRequest,
         context: _ServicerContext,
     ) -> typing.Union[tensorgen.v1.tensor_service_pb2.FetchResponse, collections.abc.Awaitable[tensorgen.v1.tensor_service_pb2.FetchResponse]]:
-        """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED."""
+        """Any operation as a unary call, which is quicker for small results. Over 2 MiB it is RESOURCE_EXHAUSTED.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
 
     @abc.abstractmethod
     def Batch(

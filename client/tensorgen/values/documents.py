@@ -8,20 +8,23 @@ import inspect
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tensorgen.values.errors import InvalidArgument, one_of
 from tensorgen.values.numbers import Numbers
+from tensorgen.values.schedules import Schedule
 
 VERSION = 1
 MOST_LENGTH = 64 * 2**20
 """In bytes or characters."""
 
+OMIT_DEFAULT = {"omit_default": True}
+"""Metadata for a field that was added after a release. Left out at its default, that release still reads the JSON."""
+
 _EXACT = 2**53
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
-_FLAGS = "endpoint", "inverse"
 _NAMES = "dtype", "profile", "stream_name"
 
 
@@ -29,15 +32,21 @@ def plain(value: Any) -> Any:
     """A recipe's field, or the recipe itself but for its version and operation, as JSON's types."""
     if isinstance(value, Numbers):
         return value.array.tolist() if value.name == "weights" else plain(tuple(value.array.tolist()))
+    if isinstance(value, Schedule):
+        return {str(start): weights.tolist() for start, weights in value.items()}
     if dataclasses.is_dataclass(value):
-        given = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {name: plain(each) for name, each in given if each is not None}
+        given = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {field.name: plain(each) for field, each in given if not _is_omitted(field, each)}
     if isinstance(value, tuple):
         return list(map(plain, value))
     if isinstance(value, str):
         return str(value)
     is_fragile = abs(value) >= _EXACT or (value == 0 and math.copysign(1, value) < 0)
     return repr(value) if is_fragile else value
+
+
+def _is_omitted(field: dataclasses.Field[Any], value: object) -> bool:
+    return value is None or (field.metadata == OMIT_DEFAULT and value == field.default)
 
 
 def dumps(document: object) -> str:
@@ -84,7 +93,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
+def build(kind: Any, given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
     """Calls `kind` with an object's keys as its arguments. `parts` has the types of those that are objects."""
     parameters = inspect.signature(kind).parameters
     keys = [*parameters, "stream_name"] if "stream" in parameters else list(parameters)
@@ -94,14 +103,17 @@ def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str
     for name, parameter in parameters.items():
         if given.get(name) is None and (name == "seed" or parameter.default is parameter.empty):
             raise InvalidArgument(f"the key {within + name!r} is missing", field=within + name)
+    types = {field.name: str(field.type) for field in dataclasses.fields(kind)}
     arguments = {}
     for key, value in given.items():
         if isinstance(value, dict) and key in parts:
             arguments[key] = build(parts[key], value, {}, f"{key}.")
-        elif isinstance(value, list) and not within:
-            arguments[key] = [each if type(each) is float else _scalar(key, each) for each in value]
+        elif isinstance(value, dict) and Schedule.__name__ in types.get(key, ""):
+            arguments[key] = {start: _scalars(f"{key}[{start[:30]}]", stage) for start, stage in value.items()}
+        elif isinstance(value, bool) and types.get(key) == "bool":
+            arguments[key] = value
         else:
-            arguments[key] = _scalar(within + key, value)
+            arguments[key] = _scalar(within + key, value) if within else _scalars(key, value)
     if (stream_name := arguments.pop("stream_name", None)) is not None:
         if not isinstance(stream_name, str) or "stream" in arguments:
             raise InvalidArgument.about("stream_name", stream_name, 'a string, and no "stream" beside it')
@@ -109,10 +121,16 @@ def build(kind: Callable[..., Any], given: Mapping[str, Any], parts: Mapping[str
     return kind(**arguments)
 
 
+def _scalars(field: str, value: object) -> object:
+    if isinstance(value, list):
+        return [each if type(each) is float else _scalar(field, each) for each in value]
+    return _scalar(field, value)
+
+
 def _scalar(field: str, value: object) -> object:
     if isinstance(value, (list, dict)):
         raise _too_deep(field)
-    if isinstance(value, bool) and field not in _FLAGS:
+    if isinstance(value, bool):
         raise InvalidArgument.about(field, value, "no true or false here")
     if field == "stream" and isinstance(value, str) and _FLOAT.fullmatch(value) and float(value) % 1:
         raise InvalidArgument.about(field, value, 'a whole number; give a name that reads as a number as "stream_name"')

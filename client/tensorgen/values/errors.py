@@ -33,6 +33,10 @@ class TensorgenError(Exception):
         shown = "an integer of over 1024 bits" if huge else _brief.repr(value)
         return cls(f"{field}={shown}: expected {expected}", field=field)
 
+    def renamed(self: _E, field: str, name: str) -> _E:
+        """The same error, about a field that the caller knows by another name."""
+        return type(self)(str(self).replace(field, name, 1), field=self.field and self.field.replace(field, name, 1))
+
     def in_batch(self: _E, position: int) -> _E:
         """The same error, said of one member of a batch."""
         message, field = (str(self), self.field) if self.position is None else self._alone

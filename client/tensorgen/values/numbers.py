@@ -1,7 +1,8 @@
-"""The long lists of numbers that a recipe can hold: weights, and the sizes of sources."""
+"""The long lists of numbers that a recipe can hold: weights, and the sizes of sources or shards."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import sys
 from collections.abc import Iterable
@@ -10,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorgen.values.arguments import Array, Number, as_number, as_whole
+from tensorgen.values.arguments import MAX_ELEMENTS, Array, Number, as_number, as_whole
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.steps import Steps, finish, parts
 
 KINDS: dict[str, np.dtype[Any]] = {"weights": np.dtype("<f8"), "sizes": np.dtype("<i8")}
-MOST = {"weights": 2**30, "sizes": 100_000}
+MOST = {"weights": 2**30, "sizes": 1_000_000}
 
 _SHOWN = 8
 
@@ -28,6 +29,16 @@ class Numbers:
     digest: bytes
     array: Array = field(compare=False)
     greatest: Number = field(compare=False)
+
+    @functools.cached_property
+    def positives(self) -> int:
+        """How many are above 0."""
+        return int(np.count_nonzero(self.array > 0))
+
+    @functools.cached_property
+    def total(self) -> int:
+        """The sum of sizes. Their halves are summed apart, so that nothing overflows."""
+        return (int((self.array >> 32).sum()) << 32) + int((self.array & 0xFFFFFFFF).sum())
 
     def __len__(self) -> int:
         return self.array.size
@@ -94,3 +105,13 @@ def as_weights(value: object) -> Numbers:
     if not weights.greatest:
         raise InvalidArgument.about("weights", "all 0", "at least one above 0")
     return weights
+
+
+def as_sizes(value: object, most: int = MOST["sizes"]) -> Numbers:
+    """Returns up to `most` sizes whose sum fits in int64."""
+    sizes = as_numbers("sizes", value)
+    if len(sizes) > most:
+        raise InvalidArgument.about("sizes", f"{len(sizes):,} numbers", f"1 to {most:,} of them")
+    if sizes.total > MAX_ELEMENTS:
+        raise InvalidArgument.about("sizes", f"{sizes.total} in all", f"at most {MAX_ELEMENTS}")
+    return sizes

@@ -18,7 +18,7 @@ from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import select
-from tensorgen.wire.recipes import CODECS, optional
+from tensorgen.wire.recipes import optional, read_fields
 from tensorgen.wire.schema import OPERATIONS, PROFILES
 
 _T = TypeVar("_T")
@@ -75,14 +75,15 @@ def _stream(message: Any) -> int | str:
 
 def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     """Checks all but the generator of a request that has no unknown fields. Where it has no seed, one is drawn."""
-    common: dict[str, Any] = cut_out
+    kind = RECIPES[operation]
+    common: dict[str, Any] = {}
     common["dtype"] = _enum("dtype", message.dtype, _DTYPES)
     common["profile"] = _enum("profile", message.profile, _PROFILES)
     if message.HasField("gpu"):
         common["gpu"] = Gpu(message.gpu.sm_count, message.gpu.threads_per_sm)
-    if issubclass(RECIPES[operation], RandomRecipe):
+    if issubclass(kind, RandomRecipe):
         common["seed"], common["stream"] = optional(message, "seed"), _stream(message)
-    recipe = CODECS[operation].read(message, **common)
+    recipe = kind(**read_fields(kind, message, cut_out), **common)
     key = _selection_key(message.selection) if message.HasField("selection") else None
     return Request(recipe, select(recipe.shape, key), message.device, None)
 

@@ -7,15 +7,17 @@ from typing import Any
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.positions import checksum
-from tensorgen.values.recipes import RandomRecipe
+from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import Axis, Selection
-from tensorgen.wire.recipes import CODECS, write_list
-from tensorgen.wire.schema import DTYPES, OPERATIONS, PROFILES, REQUESTS
+from tensorgen.wire.recipes import write_fields, write_list
+from tensorgen.wire.schema import ANY_OPERATION, DTYPES, OPERATIONS, PROFILES, REQUESTS
 
 
 def stream_request(request: Request) -> bytes:
-    """Returns the request of the operation's own method."""
+    """Returns the request of the method that streams the operation."""
+    if request.recipe.rpc in ANY_OPERATION:
+        return fetch_request(request)
     message = REQUESTS[request.recipe.rpc]()
     _write(request, message)
     serialised: bytes = message.SerializeToString()
@@ -29,9 +31,10 @@ def fetch_request(request: Request) -> bytes:
     return holder.SerializeToString()
 
 
-def resumed(method: str, message: bytes, offset: int) -> bytes:
+def resumed(method: str, operation: str, message: bytes, offset: int) -> bytes:
     """Returns a request that had no offset with this one. Protobuf merges messages that are concatenated."""
-    addition: bytes = REQUESTS[method](offset=offset).SerializeToString()
+    fields = {operation: {"offset": offset}} if method in ANY_OPERATION else {"offset": offset}
+    addition: bytes = REQUESTS[method](**fields).SerializeToString()
     return message + addition
 
 
@@ -60,7 +63,7 @@ def batch_request(requests: Sequence[Request]) -> tuple[bytes, list[Request]]:
 
 def _write(request: Request, message: Any) -> None:
     recipe, selection, device, state = request
-    CODECS[recipe.operation].write(recipe, message)
+    write_fields(RECIPES[recipe.operation], recipe, message)
     message.dtype = DTYPES[recipe.dtype]
     message.profile = PROFILES[recipe.profile]
     if recipe.gpu is not None:

@@ -1,16 +1,22 @@
-"""Each recipe's own fields, to and from its request message."""
+"""A recipe's own fields, to and from the fields of the same names in its request message."""
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import MAX_RANK, Array, Number
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
-from tensorgen.values.recipes import Bernoulli, Choice, Diagonal, Linspace, Mixture, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.numbers import Numbers
+from tensorgen.values.recipes import Diagonal
+from tensorgen.values.recipes.parameters import REQUIRED, parameters_of
+from tensorgen.values.schedules import Schedule, from_flat
 from tensorgen.wire.frames import field_start
+
+Lists: TypeAlias = Mapping[str, Numbers]
+"""The long lists that a server took out of a request before it parsed the rest, by field."""
 
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,309}")
 _MAX_LIST_BYTES = 2**31 - 2**21  # protobuf takes no message of 2 GiB
@@ -30,6 +36,11 @@ def write_list(message: Any, field: str, values: Array) -> None:
     message.MergeFromString(field_start(number, values.nbytes) + values.tobytes())
 
 
+def _read_scalar(message: Any, field: str, _: Lists) -> object:
+    is_absent = message.DESCRIPTOR.fields_by_name[field].has_presence and not message.HasField(field)
+    return None if is_absent else getattr(message, field)
+
+
 def _write_number(message: Any, field: str, value: Number) -> None:
     if isinstance(value, int) and abs(value) > 2**53:
         setattr(message, f"{field}_integer", str(value))
@@ -37,10 +48,10 @@ def _write_number(message: Any, field: str, value: Number) -> None:
         setattr(message, field, value)
 
 
-def _number(message: Any, field: str, default: Number) -> Number:
+def _read_number(message: Any, field: str, _: Lists) -> Number | None:
     which = message.WhichOneof(f"{field}_kind")
     if which is None:
-        return default
+        return None
     value: float | str = getattr(message, which)
     if isinstance(value, float):
         return value
@@ -49,110 +60,80 @@ def _number(message: Any, field: str, default: Number) -> Number:
     return int(value)
 
 
-def _shape(message: Any) -> list[int]:
-    lengths: list[int] = message.shape[: MAX_RANK + 1]
-    return lengths
+def _write_shape(message: Any, field: str, shape: tuple[int, ...]) -> None:
+    getattr(message, field).extend(shape)
 
 
-def _write_linspace(recipe: Linspace, message: pb.LinspaceRequest) -> None:
-    _write_number(message, "start", recipe.start)
-    _write_number(message, "stop", recipe.stop)
-    message.num = recipe.num
-    message.endpoint = recipe.endpoint
+def _read_shape(message: Any, field: str, _: Lists) -> object:
+    return getattr(message, field)[: MAX_RANK + 1]
 
 
-def _read_linspace(message: pb.LinspaceRequest, **common: Any) -> Linspace:
-    start, stop = _number(message, "start", 0), _number(message, "stop", 0)
-    return Linspace(start, stop, message.num, endpoint=optional(message, "endpoint", True), **common)
+def _write_numbers(message: Any, field: str, numbers: Numbers) -> None:
+    write_list(message, field, numbers.array)
 
 
-def _write_uniform(recipe: Uniform, message: pb.UniformRequest) -> None:
-    message.shape.extend(recipe.shape)
-    _write_number(message, "low", recipe.low)
-    _write_number(message, "high", recipe.high)
-    if recipe.diag is not None:
-        message.diag.num = recipe.diag.num
-        message.diag.step = recipe.diag.step
-        _write_number(message.diag, "value", recipe.diag.value)
+def _read_numbers(message: Any, field: str, cut_out: Lists) -> object:
+    return cut_out[field] if field in cut_out else getattr(message, field)[:]
 
 
-def _read_uniform(message: pb.UniformRequest, **common: Any) -> Uniform:
-    diag = None
-    if message.HasField("diag"):
-        diag = Diagonal(message.diag.num, message.diag.step, _number(message.diag, "value", 1))
-    return Uniform(_shape(message), _number(message, "low", 0), _number(message, "high", 1), diag=diag, **common)
+def _write_schedule(message: Any, field: str, weights: Numbers | Schedule) -> None:
+    if isinstance(weights, Schedule):
+        message.starts.extend(weights.starts)
+        weights = weights.weights
+    _write_numbers(message, field, weights)
 
 
-def _write_randperm(recipe: Randperm, message: pb.RandpermRequest) -> None:
-    message.n = recipe.n
-    message.inverse = recipe.inverse
+def _read_schedule(message: Any, field: str, cut_out: Lists) -> object:
+    weights = _read_numbers(message, field, cut_out)
+    return from_flat(message.starts[:], weights) if message.starts else weights
 
 
-def _read_randperm(message: pb.RandpermRequest, **common: Any) -> Randperm:
-    return Randperm(message.n, inverse=message.inverse, **common)
+def _write_diagonal(message: Any, field: str, diagonal: Diagonal) -> None:
+    getattr(message, field).SetInParent()
+    write_fields(Diagonal, diagonal, getattr(message, field))
 
 
-def _write_normal(recipe: Normal, message: pb.NormalRequest) -> None:
-    message.shape.extend(recipe.shape)
-    message.mean = recipe.mean
-    message.std = recipe.std
-    if recipe.low is not None:
-        message.low = recipe.low
-    if recipe.high is not None:
-        message.high = recipe.high
+def _read_diagonal(message: Any, field: str, _: Lists) -> Diagonal | None:
+    return Diagonal(**read_fields(Diagonal, getattr(message, field), {})) if message.HasField(field) else None
 
 
-def _read_normal(message: pb.NormalRequest, **common: Any) -> Normal:
-    std, low, high = optional(message, "std", 1), optional(message, "low"), optional(message, "high")
-    return Normal(_shape(message), message.mean, std, low=low, high=high, **common)
+class _Codec(NamedTuple):
+    write: Callable[[Any, str, Any], None]
+    read: Callable[[Any, str, Lists], object]
+    """Returns None for an absent field."""
 
 
-def _write_bernoulli(recipe: Bernoulli, message: pb.BernoulliRequest) -> None:
-    message.shape.extend(recipe.shape)
-    message.p = recipe.p
-
-
-def _read_bernoulli(message: pb.BernoulliRequest, **common: Any) -> Bernoulli:
-    return Bernoulli(_shape(message), optional(message, "p", 0.5), **common)
-
-
-def _write_choice(recipe: Choice, message: pb.ChoiceRequest) -> None:
-    message.shape.extend(recipe.shape)
-    write_list(message, "weights", recipe.weights.array)
-
-
-def _read_choice(message: pb.ChoiceRequest, **common: Any) -> Choice:
-    common.setdefault("weights", message.weights[:])
-    return Choice(_shape(message), **common)
-
-
-def _write_mixture(recipe: Mixture, message: pb.MixtureRequest) -> None:
-    message.num = recipe.num
-    write_list(message, "weights", recipe.weights.array)
-    write_list(message, "sizes", recipe.sizes.array)
-
-
-def _read_mixture(message: pb.MixtureRequest, **common: Any) -> Mixture:
-    common.setdefault("weights", message.weights[:])
-    common.setdefault("sizes", message.sizes[:])
-    return Mixture(message.num, **common)
-
-
-class Codec(NamedTuple):
-    """Both directions for one recipe."""
-
-    write: Callable[[Any, Any], None]
-    """Takes the recipe, and the message to set its fields in."""
-    read: Callable[..., Recipe]
-    """Takes the message, and as keywords the arguments that other recipes have too, and lists that were cut out."""
-
-
-CODECS = {
-    Linspace.operation: Codec(_write_linspace, _read_linspace),
-    Uniform.operation: Codec(_write_uniform, _read_uniform),
-    Randperm.operation: Codec(_write_randperm, _read_randperm),
-    Normal.operation: Codec(_write_normal, _read_normal),
-    Bernoulli.operation: Codec(_write_bernoulli, _read_bernoulli),
-    Choice.operation: Codec(_write_choice, _read_choice),
-    Mixture.operation: Codec(_write_mixture, _read_mixture),
+_CODECS = {
+    "bool": _Codec(setattr, _read_scalar),
+    "int": _Codec(setattr, _read_scalar),
+    "float": _Codec(setattr, _read_scalar),
+    "Number": _Codec(_write_number, _read_number),
+    "tuple[int, ...]": _Codec(_write_shape, _read_shape),
+    "Numbers": _Codec(_write_numbers, _read_numbers),
+    "Numbers | Schedule": _Codec(_write_schedule, _read_schedule),
+    "Diagonal": _Codec(_write_diagonal, _read_diagonal),
 }
+"""By a field's annotation."""
+
+
+@functools.cache
+def _fields_of(kind: Any) -> list[tuple[str, object, _Codec]]:
+    return [(name, default, _CODECS[annotation]) for name, annotation, default in parameters_of(kind)]
+
+
+def write_fields(kind: type, value: Any, message: Any) -> None:
+    """Sets a message's fields from a recipe's. Defaults are left out, since an older server may lack the field."""
+    for name, default, codec in _fields_of(kind):
+        field = getattr(value, name)
+        if default is REQUIRED or field != default:
+            codec.write(message, name, field)
+
+
+def read_fields(kind: type, message: Any, cut_out: Lists) -> dict[str, Any]:
+    """Returns the arguments of a recipe that are its own. An absent number without a default is 0."""
+    arguments = {}
+    for name, default, codec in _fields_of(kind):
+        value = codec.read(message, name, cut_out)
+        if value is not None or default is REQUIRED:
+            arguments[name] = 0 if value is None else value
+    return arguments

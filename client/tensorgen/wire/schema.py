@@ -15,6 +15,8 @@ REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for
 """The request message of each method."""
 UNARY = ("Fetch", "ListDevices")
 """The methods that answer with one message."""
+ANY_OPERATION = ("Fetch", "Generate")
+"""The methods that take a FetchRequest."""
 
 SDK_AGENT = "tensorgen-moves-on"
 """In the SDK's user agent. A busy or stopping server refuses its calls at once, since it will try another replica."""

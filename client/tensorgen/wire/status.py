@@ -53,6 +53,8 @@ def error_from(code: str, details: str, trailers: Mapping[str, str]) -> Tensorge
             return errors.Unavailable(f"the stream broke ({code}): {details}")
         if kind is errors.ResourceExhausted and _TOO_LARGE.search(details):
             return kind(f"{details}: see the server's --max-request-bytes", field="max_request_bytes")
+        if kind is errors.Unsupported:
+            return kind(f"the server lacks this method ({details}): is it older than the client?", field="request")
     wait = trailers.get(RETRY_KEY, "")
     retry_after = int(wait) / 1000 if wait.isdecimal() else None
     field = trailers.get(FIELD_KEY)

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tensorgen_server.arguments import selections, values
 from tensorgen_server.operations.catalog import OPERATIONS
-from tensorgen_server.operations.declaration import Argument, NativeOperation
+
+
+class Argument(NamedTuple):
+    """An argument, as the command line and HTTP take it."""
+
+    name: str
+    kind: str
+    """How to read it: a key of `READERS`. A switch is `--NAME`, and a negation `--no-NAME`."""
+    help: str
+    metavar: str | None = None
+    is_positional: bool = False
+    is_required: bool = False
+
+
+_DESCRIBED = json.loads(Path(__file__).with_name("operations.json").read_bytes())
+"""`make stubs` derives this file from the recipes."""
 
 READERS: dict[str, Callable[[str], Any]] = {
     "number": values.number,
     "whole": values.whole,
     "numbers": values.numbers,
+    "schedule": values.schedule,
     "whole_numbers": values.whole_numbers,
     "diagonal": values.diagonal,
     "switch": values.switch,
@@ -36,11 +54,11 @@ _RANDOM = (
 )
 
 
-def _arguments(operation: NativeOperation) -> tuple[Argument, ...]:
+def _arguments(name: str) -> tuple[Argument, ...]:
     return (
-        *operation.arguments,
-        *(_RANDOM if operation.is_random else ()),
-        Argument("dtype", "text", f"One of {', '.join(operation.dtypes)}."),
+        *(Argument(**fields) for fields in _DESCRIBED[name]["arguments"]),
+        *(_RANDOM if _DESCRIBED[name]["is_random"] else ()),
+        Argument("dtype", "text", f"One of {', '.join(OPERATIONS[name].dtypes)}."),
         Argument("profile", "text", "Whose numbers: native (the default), torch-exact, numpy, jax, paddle and others."),
         Argument("gpu", "gpu", "For profile torch-cuda: a card such as H100, or SM_COUNT,THREADS_PER_SM.", "CARD"),
         SELECT,
@@ -49,5 +67,5 @@ def _arguments(operation: NativeOperation) -> tuple[Argument, ...]:
     )
 
 
-ARGUMENTS = {name: _arguments(operation) for name, operation in OPERATIONS.items()}
-SUMMARIES = {name: operation.summary for name, operation in OPERATIONS.items()}
+ARGUMENTS = {name: _arguments(name) for name in OPERATIONS}
+SUMMARIES: dict[str, str] = {name: _DESCRIBED[name]["summary"] for name in OPERATIONS}

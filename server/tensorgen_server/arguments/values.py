@@ -13,6 +13,7 @@ _SCALED = re.compile(r"([-+]?[\d_.]{1,99})([kKMGBT]|[KMGT]i)")
 _SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "B": 10**9, "T": 10**12} | {
     f"{letter}i": 1024**power for power, letter in enumerate("KMGT", 1)
 }
+_BETWEEN_STAGES = re.compile(r";|(?<=[])]),")
 _HEXADECIMAL = re.compile(r"[-+]?0x[0-9a-f_]{1,200}", re.IGNORECASE)
 
 
@@ -74,6 +75,20 @@ def numbers(text: str) -> tuple[int | float, ...]:
     if any(re.match(r"0\d", part) for part in parts):  # 1,000 is not two numbers
         raise ArgumentTypeError(f"{text.strip()!r} is not a list such as 0.7,0.3; for thousands write 1_000 or 1e3")
     return tuple(map(number, parts))
+
+
+def schedule(text: str) -> tuple[int | float, ...] | dict[int, tuple[int | float, ...]]:
+    """`7,2,1`, or stages by their start: `0:7,2,1;1e9:2,3,5` or `{0: [7, 2, 1], 1e9: [2, 3, 5]}`."""
+    if ":" not in text:
+        return numbers(text)
+    stages = {}
+    for stage in _BETWEEN_STAGES.split(text.strip().strip("{}").strip(" ,;\n")):
+        start, _, weights = stage.partition(":")
+        position = whole(start.strip(" \n\"'"))
+        if position in stages or ":" in weights:
+            raise ArgumentTypeError(f"{stage.strip()!r} is not a stage of its own, as in 0:7,2,1;1e9:2,3,5")
+        stages[position] = numbers(weights.strip())
+    return stages
 
 
 def stream(text: str) -> int | str:

@@ -13,5 +13,5 @@ def job_of(request: Request, offset: int = 0, constants: Constants | None = None
     recipe, selection, _, state = request
     if not recipe.profile.is_native:
         return Job(recipe, selection, offset, state, None)
-    parameters, overlay, _ = constants or constants_now(recipe)
+    parameters, overlay, _ = constants or constants_now(recipe, state)
     return Job(recipe, selection, offset, state, Plan(key_for(recipe, state), parameters, overlay))

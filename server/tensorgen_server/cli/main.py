@@ -7,13 +7,13 @@ import os
 import sys
 from collections.abc import Sequence
 
+from tensorgen_server.arguments.declared import ARGUMENTS
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.parser import parse
-from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.settings import flag_of
 
 _FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_POSITIONAL = {argument.name for each in OPERATIONS.values() for argument in each.arguments if argument.is_positional}
+_POSITIONAL = {argument.name for each in ARGUMENTS.values() for argument in each if argument.is_positional}
 _SDK_REMOVED = (
     "the package `tensorgen` is missing. Uninstalling tensorgen-client removes it, since both distributions hold it. "
     "Install tensorgen again, with `pip install --force-reinstall --no-deps`, and keep just one of the two"

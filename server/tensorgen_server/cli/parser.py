@@ -12,8 +12,8 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from tensorgen_server.arguments import declared, values
+from tensorgen_server.arguments.declared import Argument
 from tensorgen_server.cli import variables
-from tensorgen_server.operations.declaration import Argument
 from tensorgen_server.settings import Settings, flag_of, seconds, variable_of
 
 _NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
@@ -103,8 +103,10 @@ def _health(parser: _Parser) -> None:
 
 def _argument(parser: _Parser, argument: Argument) -> None:
     read = declared.READERS[argument.kind]
-    if argument.kind in ("switch", "negation"):
-        parser.option("no_" * (argument.kind == "negation") + argument.name, argument.help, action="store_true")
+    if argument.kind == "switch":
+        parser.option(argument.name, argument.help, action="store_true")
+    elif argument.kind == "negation":
+        parser.option(f"no_{argument.name}", f"{argument.help} This turns it off.", action="store_true")
     elif argument.is_positional and argument.kind == "whole_numbers":
         parser.add_argument(argument.name, nargs="+", action=_Lengths, help=argument.help)
     elif argument.is_positional:
@@ -159,8 +161,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     flags: set[str] = set()
     for name, (text, add_arguments, module) in _COMMANDS.items():
-        command = commands.add_parser(name, help=text, description=text, epilog=epilog, allow_abbrev=False)
-        command.set_defaults(module=module)
+        aliases = [name.replace("_", "-")] if "_" in name else []
+        command = commands.add_parser(
+            name, aliases=aliases, help=text, description=text, epilog=epilog, allow_abbrev=False
+        )
+        command.set_defaults(command=name, module=module)
         add_arguments(command)
         flags.update(command.names)
     parser.set_defaults(warnings=variables.warnings(flags))

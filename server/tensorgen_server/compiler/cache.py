@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 def sources() -> list[Path]:
     """The files that kernels can depend on: the server's lower layers, and the SDK's values with its dtype table."""
     own = [path for path in _SERVER.rglob("*") if path.relative_to(_SERVER).parts[0] not in _ABOVE_KERNELS]
-    values = Path(tensorgen.values.__file__).parent.iterdir()
+    values = Path(tensorgen.values.__file__).parent.rglob("*")
     return [path for path in (*sorted(own), *sorted(values)) if path.suffix in (".py", ".json")]
 
 

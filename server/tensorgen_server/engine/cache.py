@@ -29,12 +29,12 @@ class SharedCache:
         """The size of all entries."""
         return sum(nbytes for _, nbytes in self._entries.values())
 
-    def constants(self, recipe: Recipe) -> Steps[Constants]:
+    def constants(self, recipe: Recipe, state: bytes | None) -> Steps[Constants]:
         """Returns a native recipe's constants. A sampler sends the same weights with each block, so tables are kept."""
-        outcome = constants_of(recipe)
+        outcome = constants_of(recipe, state)
         if isinstance(outcome, Constants):
             return outcome
-        key = plan_key(recipe)
+        key = plan_key(recipe, state)
         constants: Constants = self._entries.get(key, (None, 0))[0] or (yield from outcome)
         if constants.table_bytes > LARGE_TABLE_BYTES:
             self.put(key, constants, constants.table_bytes)

@@ -11,7 +11,7 @@ from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import NativeKernel, is_one_step
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import Key, calls_made, key_of
-from tensorgen_server.operations.planning import constants_of, key_for
+from tensorgen_server.operations.planning import check_dtype, constants_of, key_for, needs_key
 from tensorgen_server.profiles.catalog import check_supported
 
 KEPT_TABLE_BYTES = 1536
@@ -64,7 +64,7 @@ class Plan(NamedTuple):
     """What is known of a request before any of it is computed. It does not depend on the seed or the stream."""
 
     constants: Constants | None = None
-    """None in a framework's profile. Also None if they are large or slow to compute: the fill loop then gets them."""
+    """None in a framework's profile. Also None if they are large, slow or random: the fill loop then gets them."""
     kernel: NativeKernel | None = None
     """For a small native result, which the host writes in one step."""
 
@@ -92,6 +92,9 @@ def plan(request: Request) -> Plan:
             check_has_sequence(recipe.profile)
         return Plan()
     calls_made(state)
+    if needs_key(recipe):
+        check_dtype(recipe)
+        return Plan()
     constants = constants_of(recipe)
     if isinstance(constants, Constants) and constants.table_bytes <= KEPT_TABLE_BYTES:
         return Plan.of(request, constants)

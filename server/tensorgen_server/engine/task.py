@@ -19,7 +19,7 @@ from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.engine.plan import Item, Order, Plan, plan
 from tensorgen_server.interface import Cursor, Device
 from tensorgen_server.operations.common.keys import state_after
-from tensorgen_server.operations.planning import table_bytes
+from tensorgen_server.operations.planning import needs_key, table_bytes
 
 Work: TypeAlias = Iterator[Device | None]
 """Each `next` takes one short step. It gives the device of the following step, or None if that is mostly Python."""
@@ -175,13 +175,21 @@ class Task:
                 request = entry.item.request
                 if entry.start + entry.tensors * entry.room <= self.position and request.state is None:
                     continue
-                if entry.plan.constants is None and request.recipe.profile.is_native:
+                if entry.plan.constants is not None or not request.recipe.profile.is_native:
+                    yield from self._fill_item(entry)
+                    continue
+                for part in self._members(entry) if needs_key(request.recipe) else (entry,):
                     yield None
-                    constants = yield from self._engine.cache.constants(request.recipe)
-                    entry = entry._replace(plan=Plan.of(request, constants))
-                yield from self._fill_item(entry)
+                    constants = yield from self._engine.cache.constants(part.item.request.recipe, request.state)
+                    yield from self._fill_item(part._replace(plan=Plan.of(request, constants)))
         except Exception as error:
             raise self._failure(error) from None
+
+    def _members(self, entry: _Entry) -> Iterator[_Entry]:
+        """Yields an entry for each of an item's tensors that is still due."""
+        for member in range(self._first_member(entry), entry.tensors):
+            item, start = Item(entry.item.member(member)), entry.start + member * entry.room
+            yield entry._replace(item=item, tensors=1, start=start)
 
     def _fill_item(self, entry: _Entry) -> _Filling:
         """The fill loop. It calls the plan's kernel if the host can, and otherwise a cursor of the device."""

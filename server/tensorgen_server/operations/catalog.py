@@ -6,9 +6,12 @@ from tensorgen_server.operations.linspace import LINSPACE
 from tensorgen_server.operations.mixture import MIXTURE
 from tensorgen_server.operations.normal import NORMAL
 from tensorgen_server.operations.randperm import RANDPERM
+from tensorgen_server.operations.shard_shuffle import SHARD_SHUFFLE
 from tensorgen_server.operations.uniform import UNIFORM
 
-OPERATIONS = {each.name: each for each in (LINSPACE, UNIFORM, RANDPERM, NORMAL, BERNOULLI, CHOICE, MIXTURE)}
+OPERATIONS = {
+    each.name: each for each in (LINSPACE, UNIFORM, RANDPERM, NORMAL, BERNOULLI, CHOICE, MIXTURE, SHARD_SHUFFLE)
+}
 
 DEVICE_OPERATIONS = [each for each in OPERATIONS.values() if each.has_device_kernels]
 """Those in the source for CUDA and OpenCL."""

@@ -1,7 +1,7 @@
 """How a native operation declares itself.
 
-An operation is a folder. Its `__init__.py` holds a `NativeOperation`, from which dispatch, the device listing, the
-conformance suite, the command line and HTTP all derive. Beside it lie the five modules that the protocols below
+An operation is a folder. Its `__init__.py` holds a `NativeOperation`, from which dispatch, the device listing and the
+conformance suite derive. Beside it lie the five modules that the protocols below
 describe. Each is imported when it is first needed: `--help` needs none, and only the `numpy` device needs the
 reference.
 """
@@ -24,22 +24,6 @@ if TYPE_CHECKING:
     from tensorgen_server.operations.common.device import KernelCall
     from tensorgen_server.operations.common.keys import Key
 
-
-class Argument(NamedTuple):
-    """An argument of the recipe, as the command line and HTTP take it."""
-
-    name: str
-    kind: str
-    """How to read it: a key of `arguments.declared.READERS`. A switch is `--NAME`, and a negation `--no-NAME`."""
-    help: str | None = None
-    metavar: str | None = None
-    is_positional: bool = False
-    is_required: bool = False
-    """For one that is not positional."""
-
-
-SHAPE = Argument("shape", "whole_numbers", "3 4, 3,4, 3x4, '(3, 4)', 1e9 or 2M", is_positional=True)
-WEIGHTS = Argument("weights", "numbers", "They need not sum to 1.", metavar="W,W,...", is_required=True)
 
 FLOAT_NAMES = "float16", "bfloat16", "float32", "float64"
 INTEGER_NAMES = "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"
@@ -117,12 +101,9 @@ class NativeOperation:
 
     name: str
     """Of its folder, its recipe's `operation`, and its command."""
-    summary: str
     dtypes: tuple[str, ...]
     """Those that its plan and all its kernels are written for."""
-    arguments: tuple[Argument, ...]
     options: tuple[Option, ...] = ()
-    is_random: bool = True
     needs_floats: bool = False
     """Whether a device needs float64 and subnormal floats for it. Otherwise it is all integer arithmetic."""
     has_device_kernels: bool = True
@@ -131,6 +112,8 @@ class NativeOperation:
     """As for an option."""
     table_bytes: Callable[[Any], int] | None = None
     """The most memory that a recipe's constants take, while they are made too, if that grows with the recipe."""
+    needs_key: Callable[[Any], bool] = lambda recipe: False
+    """Whether a recipe's constants are random, as a shuffled table is. `reduce` then gets the key after its inputs."""
 
     @functools.cached_property
     def plan(self) -> PlanModule:

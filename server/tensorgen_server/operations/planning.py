@@ -29,12 +29,23 @@ _cache = _new_cache()
 _lock = Lock()
 
 
-def constants_of(recipe: Recipe) -> Constants | Steps[Constants]:
-    """Checks a native recipe and returns its constants, or the steps that compute them if that is long work."""
+def check_dtype(recipe: Recipe) -> None:
+    """Refuses a dtype that a native operation lacks."""
     operation = OPERATIONS[recipe.operation]
     if recipe.dtype not in operation.dtypes:
         raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
-    _, inputs = key = plan_key(recipe)
+
+
+def needs_key(recipe: Recipe) -> bool:
+    """Returns whether a native recipe's constants depend on its seed, its stream and its generator's state."""
+    return OPERATIONS[recipe.operation].needs_key(recipe)
+
+
+def constants_of(recipe: Recipe, state: bytes | None = None) -> Constants | Steps[Constants]:
+    """Checks a native recipe and returns its constants, or the steps that compute them if that is long work."""
+    operation = OPERATIONS[recipe.operation]
+    check_dtype(recipe)
+    _, inputs = key = plan_key(recipe, state)
     with _lock.current:
         known = _cache.get(key)
     if known is not None:
@@ -59,9 +70,10 @@ def _remember_later(key: Hashable, steps: Steps[Constants]) -> Steps[Constants]:
     return _remember(key, (yield from steps))
 
 
-def plan_key(recipe: Recipe) -> tuple[str, tuple[Hashable, ...]]:
-    """Equal for recipes that have the same constants."""
-    return recipe.operation, OPERATIONS[recipe.operation].plan.inputs(recipe)
+def plan_key(recipe: Recipe, state: bytes | None = None) -> tuple[str, tuple[Hashable, ...]]:
+    """Returns a value that is equal for recipes with the same constants."""
+    inputs = OPERATIONS[recipe.operation].plan.inputs(recipe)
+    return recipe.operation, (*inputs, key_for(recipe, state)) if needs_key(recipe) else inputs
 
 
 def table_bytes(recipe: Recipe) -> int:
@@ -71,9 +83,9 @@ def table_bytes(recipe: Recipe) -> int:
     return nbytes if nbytes > LARGE_TABLE_BYTES else 0
 
 
-def constants_now(recipe: Recipe) -> Constants:
+def constants_now(recipe: Recipe, state: bytes | None = None) -> Constants:
     """Returns the constants without yielding."""
-    outcome = constants_of(recipe)
+    outcome = constants_of(recipe, state)
     return outcome if isinstance(outcome, Constants) else finish(outcome)
 
 

@@ -16,8 +16,6 @@ from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.values.arguments import Array, ScalarLike, as_flag, as_whole
 from tensorgen.values.errors import InvalidArgument
 
-_VERSION = 1
-
 
 def as_client(value: object) -> BaseClient:
     """Checks that the value is a blocking client."""
@@ -26,10 +24,17 @@ def as_client(value: object) -> BaseClient:
     return value
 
 
+def read_place(state: Mapping[str, Any], n: int) -> tuple[int, int]:
+    """Returns the epoch and the position of a state whose epochs have `n` positions."""
+    epoch = as_whole("state.epoch", read_decimal(state, "epoch"))
+    return epoch, as_whole("state.position", read_decimal(state, "position"), 0, n)
+
+
 class BaseSampler(Epochs, HoldsClient):
     """An epoch is `n` positions, of which rank r reads r, r + world_size, and so on. A subclass gives their indices."""
 
-    _kind: ClassVar[str]
+    _kind: str
+    _state_version: ClassVar[int] = 1
     _client: BaseClient
     pad = True
     _for_next_iter: tuple[int, int] | None = None  # the place that a loader is restoring
@@ -100,14 +105,21 @@ class BaseSampler(Epochs, HoldsClient):
     def _state_of(self, progress: Progress, used: int) -> dict[str, Any]:
         position = min(self.n, progress.start + used * self.world_size)
         place = {"epoch": str(progress.epoch), "position": str(position)}
-        return {"kind": self._kind, "version": _VERSION, **self._identity(), **place}
+        return {"kind": self._kind, "version": self._state_version, **self._identity(), **place}
 
     def _place_in(self, state: object) -> tuple[int, int]:
+        """Checks a saved state, and returns the epoch and the position at which this sampler continues it."""
         identity = self._identity()
-        state = check_state(state, self._kind, _VERSION, (*identity, "epoch", "position"))
+        state = check_state(state, self._kind, self._state_version, (*identity, "epoch", "position"))
         check_agrees(state, identity, "sampler")
-        epoch = as_whole("state.epoch", read_decimal(state, "epoch"))
-        return epoch, as_whole("state.position", read_decimal(state, "position"), 0, self.n)
+        return read_place(state, self.n)
+
+    def _follow(self, identity: Mapping[str, Any], position: int) -> None:
+        """Checks that this sampler can continue one with this identity, at a position counted over all its epochs."""
+        check_agrees(identity, self._identity(), "run")
+
+    def _epoch_or_present(self, epoch: ScalarLike | None) -> int:
+        return self.epoch if epoch is None else as_whole("epoch", epoch)
 
     def _is_complete(self, progress: Progress) -> bool:
         return progress.drawn >= len(self._share(progress.start))

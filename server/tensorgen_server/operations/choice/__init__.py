@@ -1,13 +1,21 @@
-"""Weighted indices, with replacement."""
+"""Weighted indices."""
 
-from tensorgen_server.operations.declaration import INTEGER_NAMES, SHAPE, WEIGHTS, NativeOperation
+from typing import Any
+
+from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation, Option
+
+
+def _table_bytes(recipe: Any) -> int:
+    count = len(recipe.weights)
+    return (16 * count + 32 * min(count, 2**16)) if recipe.replace else (36 * count + 32 * min(count, 2**18))
+
 
 CHOICE = NativeOperation(
     name="choice",
-    summary="Draw weighted indices, with replacement.",
     dtypes=INTEGER_NAMES,
-    arguments=(SHAPE, WEIGHTS),
+    options=(Option("replace=False", {"replace": True}, needs_opt_in=True),),
     has_device_kernels=False,
     needs_opt_in=True,
-    table_bytes=lambda recipe: 16 * len(recipe.weights) + 32 * min(len(recipe.weights), 2**16),
+    table_bytes=_table_bytes,
+    needs_key=lambda recipe: not recipe.replace,
 )

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorgen_server.compiler.jit import helper, kernel, multiply_high, scratch
+from tensorgen_server.compiler.jit import kernel, multiply_high, scratch
 from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.operations.choice.plan import Intervals
 from tensorgen_server.operations.common.integers import store_integers
 from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.listed import LISTED, Listed
+from tensorgen_server.operations.common.search import first_above
 from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.operations.common.words import WORDS, tile_words
 from tensorgen_server.operations.declaration import CpuKernel
-
-
-@helper
-def _search(ends: Integers, point: int, low: int, high: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ends[middle] <= point else (low, middle)
-    return low
 
 
 @kernel
@@ -39,8 +33,8 @@ def choice(walk: Integers, position: int, key: Key, table: Intervals, _: int, it
                 classes[at] += ends[np.uint64(classes[at])] <= points[at]
         for at in range(count):
             if ends[np.uint64(classes[at])] <= points[at]:
-                classes[at] = _search(ends, points[at], classes[at], int(guide[(points[at] >> shift) + 1]))
+                classes[at] = first_above(ends, points[at], classes[at], int(guide[(points[at] >> shift) + 1]))
         store_integers(count, itemsize, classes, out[done * itemsize :])
 
 
-KERNELS = {Intervals: CpuKernel(choice, grain=2**14, is_quick=False)}
+KERNELS = {Intervals: CpuKernel(choice, grain=2**14, is_quick=False), Listed: LISTED}

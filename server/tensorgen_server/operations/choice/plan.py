@@ -13,7 +13,10 @@ from tensorgen.values.numbers import Numbers
 from tensorgen.values.recipes import Choice
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.compiler.types import Integers, Words
+from tensorgen_server.operations.choice.race import winners
 from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.common.keys import NO_KEY, Key
+from tensorgen_server.operations.common.listed import Listed
 
 
 class Intervals(NamedTuple):
@@ -26,10 +29,14 @@ class Intervals(NamedTuple):
 
 
 def inputs(recipe: Choice) -> tuple[Hashable, ...]:
-    return (recipe.weights,)
+    return recipe.weights, None if recipe.replace else recipe.size
 
 
-def reduce(weights: Numbers) -> Steps[Constants]:
+def reduce(weights: Numbers, draws: int | None, key: Key = NO_KEY) -> Steps[Constants]:
+    """`draws` is their number without replacement, and None with it."""
+    if draws is not None:
+        classes = yield from winners(weights, draws, key)
+        return Constants(Listed(classes), table_bytes=weights.array.nbytes + classes.nbytes)
     count, scale, bound = len(weights), 32 - math.frexp(weights.greatest)[1], 0
     for part in parts(count):
         bound += int((_scaled(weights[part], scale) + 1).sum())

@@ -32,13 +32,13 @@ def _strided_walk(first: int, steps: tuple[tuple[int, int], ...]) -> Integers:
     return np.array([len(steps), first, *(number for step in reversed(steps) for number in step)], np.int64)
 
 
-_EVERY_INDEX = _strided_walk(0, ((MAX_ELEMENTS, 1),))
+EVERY_INDEX = _strided_walk(0, ((MAX_ELEMENTS, 1),))
 
 
 def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, int]:
     """A walk that covers `count` positions, and where in it they start. Of a list it copies only that part."""
     if selection.is_contiguous:
-        return _EVERY_INDEX, selection.first + position
+        return EVERY_INDEX, selection.first + position
     if selection.indices is None:
         return _strided_walk(selection.first, selection.steps), position
     width = selection.width

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorgen_server.bits.philox import philox
-from tensorgen_server.compiler.jit import helper, scratch, whole_vectors
+from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import PHILOX_LANES
-from tensorgen_server.compiler.types import Integers, Words
+from tensorgen_server.compiler.types import Integers, LongWords, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
-from tensorgen_server.operations.common.walk import TILE, count_up, find_runs
+from tensorgen_server.operations.common.walk import EVERY_INDEX, TILE, count_up, find_runs
 
 _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * PHILOX_LANES
@@ -92,3 +92,20 @@ def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, w
 def tile_words(walk: Integers, position: int, count: int, key: Key, each: int, words: Words) -> int:
     """Writes `each` (1, 2 or 4) words for every position, and returns where in `words` they start."""
     return tile_bits(walk, position, count, key, 2 - each // 2, words) // 4
+
+
+@kernel
+def _write_double_words(walk: Integers, position: int, key: Key, out: LongWords) -> None:
+    """Writes `bits(i, 2)` for each index i of the walk."""
+    words = scratch(WORDS, np.uint32)
+    for done in range(0, out.size, TILE):
+        count = min(TILE, out.size - done)
+        start = tile_words(walk, position + done, count, key, 2, words)
+        _copy(2 * count, words[start:], out[done:].view(np.uint32))
+
+
+def draw(key: Key, first: int, count: int) -> LongWords:
+    """Returns `bits(i, 2)` for `count` indices from `first` on, for a plan that is random."""
+    bits = np.empty(count, np.uint64)
+    unchecked(_write_double_words)(EVERY_INDEX, first, key, bits)
+    return bits

@@ -1,17 +1,17 @@
 """A weighted blend of shuffled sources, of which any position can be computed alone."""
 
-from tensorgen_server.operations.declaration import INTEGER_NAMES, WEIGHTS, Argument, NativeOperation
+from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation, Option
 
 MIXTURE = NativeOperation(
     name="mixture",
-    summary="Blend shuffled sources by weight.",
     dtypes=INTEGER_NAMES,
-    arguments=(
-        Argument("num", "whole", is_positional=True),
-        Argument("sizes", "numbers", "The length of each source.", metavar="N,N,...", is_required=True),
-        WEIGHTS,
+    options=(
+        Option("schedule", {"is_scheduled": False}, needs_opt_in=True),
+        Option("shuffle=False", {"shuffle": True}, needs_opt_in=True),
+        Option("counts", {"counts": False}, needs_opt_in=True),
     ),
     has_device_kernels=False,
     needs_opt_in=True,
-    table_bytes=lambda recipe: 256 * len(recipe.sizes),
+    table_bytes=lambda recipe: (256 + 80 * (len(recipe.weights) if recipe.is_scheduled else 0)) * len(recipe.sizes),
+    needs_key=lambda recipe: recipe.is_scheduled or recipe.counts,
 )

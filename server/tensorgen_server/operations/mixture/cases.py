@@ -9,4 +9,10 @@ from tensorgen.values.recipes import Mixture, Recipe
 
 
 def recipes(size: int, dtype: DType) -> Iterator[Recipe]:
-    yield Mixture(size, [1, 7, 0, 5, dtype.max - 20, 2], [1, 2, 0, 0, 30, 0.1], seed=1, dtype=dtype)
+    sizes, weights = [1, 7, 0, 5, dtype.max - 20, 2], [1, 2, 0, 0, 30, 0.1]
+    schedule = {0: weights, size // 3 + 1: [0, 1, 0, 0.5, 0, 0], size // 2 + 2: weights}
+    yield Mixture(size, sizes, weights, seed=1, dtype=dtype)
+    yield Mixture(size, sizes, schedule, seed=1, dtype=dtype)
+    yield Mixture(size, sizes, schedule, shuffle=False, seed=1, dtype=dtype)
+    many = {start: weights * 500 for start, weights in schedule.items()}
+    yield Mixture(min(size, dtype.max), [1] * 3000, many, counts=True, seed=1, dtype=dtype)

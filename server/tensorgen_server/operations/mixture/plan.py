@@ -1,8 +1,7 @@
-"""Builds a binary tree over the sources that have weight. Each node shares its positions between its two children."""
+"""Builds a tree for each stage of a mixture, and carries each source's count from one stage to the next."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -10,56 +9,71 @@ import numpy as np
 
 from tensorgen.values.numbers import Numbers
 from tensorgen.values.recipes import Mixture
+from tensorgen.values.schedules import Schedule, stages_of
 from tensorgen.values.steps import Steps
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers, LongWords, Table
 from tensorgen_server.operations.common.constants import Constants
-from tensorgen_server.operations.randperm.plan import sides_of
-
-STRETCH_MULTIPLIER, NODE_MULTIPLIER = 0x9E3779B97F4A7C15, 0xD1B54A32D192ED03
-MIXERS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
-"""The shifts and multipliers of SplitMix64 (Steele, Lea and Flood, 2014)."""
-
-ROUNDS, ROUND_KEY_STEP = 24, 0x9E3779B9
-"""Enough rounds for the smallest grids too, so that no source needs a table for each pass."""
-
-NUMBER, START, SIZE, ROWS, COLUMNS = range(5)
-"""The fields of a row of `Blend.sources`."""
-
-_NODES_PER_STEP = 512
+from tensorgen_server.operations.common.keys import NO_KEY, Key
+from tensorgen_server.operations.common.listed import Listed
+from tensorgen_server.operations.mixture import tree
+from tensorgen_server.operations.randperm import sources
 
 
 class Blend(NamedTuple):
-    """With m sources, nodes 1 to m-1 have the children 2v and 2v+1, and node m+i is source i."""
+    """The trees of all stages, one after another. One with m leaves takes m places in each of the last four arrays."""
 
+    starts: Integers
+    """The position at which each stage starts."""
+    firsts: Integers
+    """The first place of each stage, and then the number of places."""
+    is_shuffled: int
     shares: LongWords
-    """For each node, its lighter child's share of 2**64."""
     lighter: Integers
-    """For each node, that child."""
     sources: Table
+    """For each leaf, its row of `randperm.sources`."""
+    carried: Integers
+    """For each leaf, what to add to its tree's count to get how many positions came to its source in all stages."""
 
 
 def inputs(recipe: Mixture) -> tuple[Hashable, ...]:
-    return recipe.sizes, recipe.weights
+    return recipe.sizes, recipe.weights, recipe.shuffle, recipe.num if recipe.counts else None
 
 
-def reduce(sizes: Numbers, weights: Numbers) -> Steps[Constants]:
-    numbers, scale = np.flatnonzero(weights.array), 128 - math.frexp(weights.greatest)[1]
-    count, totals = numbers.size, [0] * numbers.size
-    sources = np.empty((count, COLUMNS + 1), np.int64)
-    sources[:, NUMBER], sources[:, SIZE] = numbers, sizes[numbers]
-    sources[:, START] = np.cumsum(sizes.array)[numbers] - sizes[numbers]
-    for first in range(0, count, _NODES_PER_STEP):
+def reduce(
+    sizes: Numbers, weights: Numbers | Schedule, shuffle: bool, counted: int | None, key: Key = NO_KEY
+) -> Steps[Constants]:
+    """`counted` is the number of positions whose counts are the result, or None if their indices are."""
+    starts, rows = stages_of(weights)
+    if counted is not None:
+        starts = tuple(start for start in starts if start <= counted)
+    firsts = np.zeros(len(starts) + 1, np.int64)
+    for stage in range(len(starts)):
         yield
-        part = sources[first : first + _NODES_PER_STEP]
-        part[:, ROWS:] = [sides_of(size) for size in part[:, SIZE].tolist()]
-        totals += [int(math.ldexp(weight, scale)) for weight in weights[part[:, NUMBER]].tolist()]
-    shares, lighter = np.zeros(count, np.uint64), np.zeros(count, np.int64)
-    for node in range(count - 1, 0, -1):
-        left, right = totals[2 * node], totals[2 * node + 1]
-        totals[node] = left + right
-        shares[node] = max((min(left, right) << 64) // max(left + right, 1), 1)
-        lighter[node] = 2 * node + (right < left)
-        if node % _NODES_PER_STEP == 0:
-            yield
-    nbytes = sum(array.nbytes for array in (sizes.array, weights.array, shares, lighter, sources))
-    return Constants(Blend(shares, lighter, sources), table_bytes=nbytes)
+        firsts[stage + 1] = firsts[stage] + np.count_nonzero(rows[stage])
+    shares = np.zeros(firsts[-1], np.uint64)
+    lighter = np.zeros(firsts[-1], np.int64)
+    table = np.empty((firsts[-1], sources.FIELDS), np.int64)
+    carried = np.zeros(firsts[-1], np.int64)
+    offsets = np.cumsum(sizes.array) - sizes.array
+    used = np.zeros(len(sizes), np.int64)
+    for stage, (start, end) in enumerate(zip(starts, (*starts[1:], counted), strict=True)):
+        places, numbers = slice(*firsts[stage : stage + 2]), np.flatnonzero(rows[stage])
+        sources.describe(numbers, offsets[numbers], sizes[numbers], table[places])
+        yield from tree.build(rows[stage, numbers], shares[places], lighter[places])
+        if start:
+            carried[places] = used[numbers] - _counts(key, shares[places], lighter[places], start)
+        if end is not None:
+            used[numbers] = carried[places] + _counts(key, shares[places], lighter[places], end)
+    inputs_bytes = sizes.array.nbytes + rows.nbytes
+    if counted is not None:
+        return Constants(Listed(used), table_bytes=inputs_bytes + used.nbytes)
+    blend = Blend(np.array(starts, np.int64), firsts, int(shuffle), shares, lighter, table, carried)
+    return Constants(blend, table_bytes=inputs_bytes + sum(getattr(field, "nbytes", 0) for field in blend))
+
+
+def _counts(key: Key, shares: LongWords, lighter: Integers, end: int) -> Integers:
+    """Returns how many of the positions before `end` a tree gives to each of its leaves."""
+    totals = np.empty(2 * shares.size, np.uint64)
+    unchecked(tree.count_positions)(key, shares, lighter, end, totals)
+    return totals[shares.size :].view(np.int64)

@@ -15,9 +15,11 @@ from tensorgen_server.operations.common.reference import (
     U64,
     double_words,
     multiply_high,
+    philox,
     words,
 )
 from tensorgen_server.operations.randperm.plan import FEISTEL_MULTIPLIERS, SMALL_SHUFFLE, Grid, InverseGrid
+from tensorgen_server.operations.randperm.sources import ROUND_KEY_STEP, ROUNDS
 
 
 def _small_shuffle(key: Key, n: int) -> Array:
@@ -41,6 +43,20 @@ def feistel(cells: U64, keys: Iterable[tuple[int, Any]], rows: Any, columns: Any
         cell[number % 2] = (place + (distance if is_inverse else side - distance)) % side
     permuted: U64 = cell[0] * columns + cell[1]
     return permuted
+
+
+def source_images(key: Key, sources: U64, passes: U64, cells: U64, is_inverse: bool = False) -> U64:
+    """Returns the image of each cell in the shuffle of its own source and pass."""
+    number, _, size, rows, columns = sources.T
+    block = philox((passes & LOW, passes >> 32, (number + 1) ^ key[2], np.full_like(number, key[3])), key[:2])
+    images, pending = cells.copy(), np.ones(cells.size, bool)
+    while pending.any():
+        own = block[:, pending]
+        rounds = sorted(range(ROUNDS), reverse=is_inverse)
+        keys = ((at, (own[at % 4] + at // 4 * ROUND_KEY_STEP) & LOW) for at in rounds)
+        images[pending] = feistel(images[pending], keys, rows[pending], columns[pending], is_inverse)
+        pending = images >= size
+    return images
 
 
 def elements(indices: U64, key: Key, grid: Grid | InverseGrid, dtype: DType) -> Array:

@@ -15,7 +15,7 @@ from tensorgen.values.requests import CHUNK_BYTES, MAX_BATCH, Request
 from tensorgen.values.selection import gather
 from tensorgen.values.steps import Steps
 from tensorgen.wire import decode
-from tensorgen.wire.schema import REQUESTS
+from tensorgen.wire.schema import ANY_OPERATION, REQUESTS
 from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.engine.plan import KEPT_TABLE_BYTES, Item, Order
 from tensorgen_server.service.calls import Call
@@ -33,7 +33,7 @@ _ITEM_BYTES = 2560 + KEPT_TABLE_BYTES
 _AXIS_BYTES = 320
 _SEED_BYTES = 96
 
-_OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items()}
+_OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items() if kind.rpc not in ANY_OPERATION}
 
 
 def decode_order(call: Call, raw: bytes) -> Steps[Order]:
@@ -44,7 +44,7 @@ def decode_order(call: Call, raw: bytes) -> Steps[Order]:
     try:
         order = yield from (decoder.batch(raw) if method == "Batch" else decoder.tensor(call, raw))
     except (DecodeError, UnicodeDecodeError):
-        raise InvalidArgument.about("request", raw[:16], f"a serialised {method}Request") from None
+        raise InvalidArgument.about("request", raw[:16], f"a serialised {REQUESTS[method].DESCRIPTOR.name}") from None
     del raw
     reservation.hold_request(decoder.memory)
     return order
@@ -65,7 +65,7 @@ class _Decoder:
     def tensor(self, call: Call, raw: bytes) -> Steps[Order]:
         method = call.method
         message, cut_out = yield from _parse(REQUESTS[method], memoryview(raw))
-        operation, message = _unwrap(message) if method == "Fetch" else (_OPERATIONS[method], message)
+        operation, message = _unwrap(message) if method in ANY_OPERATION else (_OPERATIONS[method], message)
         call.operation = operation
         request = yield from self._request(operation, message, cut_out, needs_seed=message.offset != 0)
         if method == "Fetch" and request.nbytes - message.offset > CHUNK_BYTES:

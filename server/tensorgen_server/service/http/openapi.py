@@ -16,6 +16,7 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
     "negation": {"type": "boolean"},
     "whole": {"type": "string", "description": "An integer of up to 64 bits, such as 42, 1e12 or 2M."},
     "numbers": {"type": "array", "items": {"type": "number"}},
+    "schedule": {"type": "string", "description": "Weights such as 7,2,1, or stages such as 0:7,2,1;1e9:2,3,5."},
     "whole_numbers": {"type": "array", "items": {"type": "integer", "format": "int64"}},
 }
 
@@ -93,7 +94,7 @@ def _parameters(operation: str) -> list[dict[str, Any]]:
             "name": name,
             "in": "query",
             "required": name in queries.required(operation),
-            "description": (f"If false: {argument.help}" if argument.kind == "negation" else argument.help) or "",
+            "description": argument.help,
             "explode": False,
             "schema": _SCHEMAS.get(argument.kind, {"type": "string"}),
         }

@@ -49,4 +49,4 @@ def read(operation: str, query: str) -> dict[str, Any]:
 
 def required(operation: str) -> Sequence[str]:
     """Returns the names of the parameters that have no default."""
-    return [name for name, each in PARAMETERS[operation].items() if each.is_positional or each.is_required]
+    return [name for name, each in PARAMETERS[operation].items() if each.is_required]

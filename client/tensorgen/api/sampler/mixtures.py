@@ -1,0 +1,204 @@
+"""The sampler whose epochs are successive stretches of one mixture."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorgen.api.sampler.base import BaseSampler, read_place
+from tensorgen.api.sampler.blends import Blend
+from tensorgen.api.sampler.shards import as_shards, summary_of
+from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
+from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_uint64, as_whole, is_sequence
+from tensorgen.values.arithmetic import ceil_div
+from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.numbers import Numbers
+from tensorgen.values.recipes import Mixture
+from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
+from tensorgen.values.schedules import Schedule, stages_of
+
+
+class Sample(NamedTuple):
+    """A dataset's number, and an index into that dataset."""
+
+    dataset: int
+    item: int
+
+
+class BlendSampler(BaseSampler):
+    """Epoch e is the `n` positions of the mixture from `offset + e * n` on."""
+
+    _kind = "tensorgen.MixtureSampler"
+    _state_version = 2
+    _offset = 0  # not 0 once a state with another `n` has been loaded, whose epoch keeps its number
+    seed: int
+    sizes: Numbers
+    weights: Numbers | Schedule
+    shards: Sequence[Numbers | None] = ()
+    window = DEFAULT_WINDOW
+
+    def _set_blend(self, sizes: Any, weights: Any, shards: Any, window: object) -> None:
+        checked = Mixture(0, sizes, weights, seed=0)
+        self.__dict__.update(sizes=checked.sizes, weights=checked.weights, window=as_whole("window", window, 1))
+        if shards is None:
+            return
+        is_list = is_sequence(shards) or getattr(shards, "ndim", 0) > 0
+        if not is_list or len(shards) != len(self.sizes):
+            raise InvalidArgument.about(
+                "shards", shards, f"a list with an entry for each of {len(self.sizes)} datasets"
+            )
+        entries = enumerate(zip(shards, self.sizes.array.tolist(), strict=True))
+        self.__dict__.update(shards=tuple(as_shards(f"shards[{at}]", each, size) for at, (each, size) in entries))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("sizes", "weights", "shards", "window"):
+            raise Unsupported(
+                f"a MixtureSampler's {name} cannot be changed, since samples would repeat. To change the blend, make a "
+                "sampler with a schedule of weights, and load this one's state into it",
+                field=name,
+            )
+        super().__setattr__(name, value)
+
+    def trace(
+        self, step: ScalarLike, rank: int | None = None, *, batch_size: int = 1, epoch: ScalarLike | None = None
+    ) -> list[Sample]:
+        """Returns the dataset and the item of each sample that a rank gets in a step of an unbroken epoch.
+
+        Args:
+            step: The step, counted from 0 in the epoch.
+            rank: The rank. Default: this sampler's.
+            batch_size: The number of samples that a rank takes in a step.
+            epoch: The epoch. Default: the present one.
+
+        Raises:
+            InvalidArgument: The epoch has no such step, or there is no such rank.
+
+        Example:
+            >>> sampler.trace(41_200, rank=3, batch_size=2)
+            [Sample(dataset=0, item=7130), Sample(dataset=2, item=18)]
+        """
+        rank = self.rank if rank is None else as_whole("rank", rank, 0, self.world_size - 1)
+        batch_size = as_whole("batch_size", batch_size, 1)
+        share = range(rank, self._end(0), self.world_size)
+        first = as_whole("step", step, 0, ceil_div(len(share), batch_size) - 1) * batch_size
+        positions = share[first : first + batch_size]
+        indices: list[int] = []
+        while len(indices) < len(positions):
+            indices += self._block(self._epoch_or_present(epoch), positions[len(indices) :]).tolist()
+        datasets = np.searchsorted(self._starts, indices, "right") - 1
+        return list(map(Sample, datasets.tolist(), (indices - self._starts[datasets]).tolist()))
+
+    def usage(self, step: ScalarLike, *, batch_size: int = 1, epoch: ScalarLike | None = None) -> list[int]:
+        """Returns how many samples all ranks have drawn from each dataset before a step, earlier epochs included.
+
+        Args:
+            step: The step, counted from 0 in the epoch. The number of steps in an epoch stands for its end.
+            batch_size: The number of samples that a rank takes in a step.
+            epoch: The epoch. Default: the present one.
+
+        Raises:
+            InvalidArgument: The epoch has no such step.
+
+        Example:
+            >>> passes = sampler.usage(41_200, batch_size=2) / np.asarray(sampler.sizes)
+        """
+        per_step = as_whole("batch_size", batch_size, 1) * self.world_size
+        drawn = min(as_whole("step", step, 0, ceil_div(self.n, per_step)) * per_step, self.n)
+        position = _start_of(self._epoch_or_present(epoch), self.n, self._offset) + drawn
+        counts: list[int] = self._client.mixture(
+            position, self.sizes, self.weights, counts=True, seed=self.seed
+        ).tolist()
+        return counts
+
+    @functools.cached_property
+    def _starts(self) -> Array:
+        """The first index of each dataset."""
+        starts: Array = np.cumsum(self.sizes.array) - self.sizes.array
+        return starts
+
+    @functools.cached_property
+    def _sharded(self) -> dict[int, Numbers]:
+        """The datasets with more shards than the window. The others have all theirs open in any order."""
+        return {at: each for at, each in enumerate(self.shards) if each is not None and each.positives > self.window}
+
+    def _indices(self, epoch: int, positions: range) -> Array:
+        before = _start_of(epoch, self.n, self._offset)
+        taken = range(before + positions.start, before + positions.stop, positions.step)
+        indices = self._client.mixture(MAX_ELEMENTS, self.sizes, self.weights, seed=self.seed, select=taken)
+        if self._sharded:
+            self._reorder_by_shards(taken, indices)
+        return indices
+
+    def _reorder_by_shards(self, positions: range, indices: Array) -> None:
+        """Replaces the indices into sharded datasets. Each pass through such a dataset is a shard shuffle."""
+        # The same blend of unshuffled sources that never run out tells how many came to each dataset before.
+        room = MAX_ELEMENTS // len(self.sizes)
+        as_whole("position", positions[-1], 0, room - 1)
+        endless = np.full(len(self.sizes), room)
+        places = self._client.mixture(room, endless, self.weights, shuffle=False, seed=self.seed, select=positions)
+        order = np.argsort(places)
+        datasets, counts = np.divmod(places[order], room)
+        passes, counts = np.divmod(counts, self.sizes[datasets])
+        cuts = np.flatnonzero(np.diff(datasets) | np.diff(passes)) + 1
+        for first, end in itertools.pairwise([0, *cuts.tolist(), order.size]):
+            if (shards := self._sharded.get(int(datasets[first]))) is not None:
+                stream = f"mixture/{datasets[first]}/{passes[first]}"
+                items = self._client.shard_shuffle(
+                    shards, self.window, seed=self.seed, stream=stream, select=counts[first:end]
+                )
+                indices[order[first:end]] = self._starts[datasets[first]] + items
+
+    def _block_sizes(self) -> tuple[int, int]:
+        first, later = super()._block_sizes()
+        listed = stages_of(self.weights)[1].size + sum(map(len, self._sharded.values()))
+        return first, max(later, listed)  # since the requests for a block carry all those numbers
+
+    def _blend(self) -> Blend:
+        shards = {at: summary_of(each) for at, each in self._sharded.items()}
+        return Blend(self.sizes, self.weights, shards, self.window, self._offset)
+
+    @functools.cached_property
+    def _blend_text(self) -> str:
+        """A stateful loader saves a state at every step."""
+        return self._blend().to_text()
+
+    def _identity(self) -> dict[str, str]:
+        # The keys are those of version 1, since torch.distributed.checkpoint fails on a key that a checkpoint lacks.
+        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": self._blend_text}
+
+    def _place_in(self, state: object) -> tuple[int, int]:
+        """Also moves this sampler's epochs, so that the saved one keeps its number whatever its length was."""
+        version = 1 if isinstance(state, Mapping) and state.get("version") == 1 else self._state_version
+        state = check_state(state, self._kind, version, (*self._identity(), "epoch", "position"))
+        n = as_whole("state.n", read_decimal(state, "n"))
+        epoch, start = read_place(state, n)
+        saved = self._blend().from_digest(state["weights"]) if version == 1 else Blend.from_text(state["weights"])
+        position = _start_of(epoch, n, saved.offset) + start
+        self._check_continues(state, saved, position)
+        if n != self.n:
+            is_finished = n - start < (self.world_size if self.drop_last else 1)
+            start = self.n if is_finished else min(start, self.n)
+        self._set_offset(position - start - epoch * self.n)
+        return epoch, start
+
+    def _follow(self, identity: Mapping[str, Any], position: int) -> None:
+        saved = Blend.from_text(identity["weights"])
+        self._check_continues(identity, saved, saved.offset + position)
+        self._set_offset(saved.offset)
+
+    def _check_continues(self, identity: Mapping[str, Any], saved: Blend, position: int) -> None:
+        check_agrees(identity, {"seed": self._identity()["seed"]}, "sampler")
+        self._blend().check_continues(saved, position)
+
+    def _set_offset(self, offset: int) -> None:
+        self._offset = offset
+        vars(self).pop("_blend_text", None)
+
+
+def _start_of(epoch: int, n: int, offset: int) -> int:
+    """Returns the position at which an epoch starts. Epochs that were shorter than they are now may not fit before."""
+    return max(offset + epoch * n, 0)

@@ -1,0 +1,65 @@
+"""Recipes: frozen, picklable descriptions of tensors. A recipe's bytes never change.
+
+Stored pickles name this package and its modules, so a class stays importable from wherever it has been.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias, get_args
+
+from tensorgen.values import documents
+from tensorgen.values.errors import InvalidArgument, one_of
+from tensorgen.values.profiles import Gpu
+from tensorgen.values.recipes.base import RandomRecipe, document_of
+from tensorgen.values.recipes.distributions import Bernoulli, Diagonal, Normal, Uniform
+from tensorgen.values.recipes.sampling import Choice, Mixture, Randperm, ShardShuffle
+from tensorgen.values.recipes.sequences import Linspace
+
+__all__ = [
+    "RECIPES",
+    "Bernoulli",
+    "Choice",
+    "Diagonal",
+    "Linspace",
+    "Mixture",
+    "Normal",
+    "RandomRecipe",
+    "Randperm",
+    "Recipe",
+    "ShardShuffle",
+    "Uniform",
+    "as_recipe",
+    "document_of",
+    "from_json",
+    "recipe_of",
+]
+
+Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal | Bernoulli | Choice | Mixture | ShardShuffle
+
+RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
+"""The recipe of each operation."""
+
+
+def as_recipe(value: object) -> Recipe:
+    """Checks that the value is a recipe."""
+    if not isinstance(value, Recipe):
+        raise InvalidArgument.about("recipe", value, one_of(kind.__name__ for kind in RECIPES.values()))
+    return value
+
+
+def recipe_of(document: Mapping[str, Any]) -> Recipe:
+    """The recipe that such an object stands for."""
+    arguments = dict(document)
+    version, operation = arguments.pop("version", documents.VERSION), arguments.pop("op", None)
+    if version not in (documents.VERSION, str(documents.VERSION)):
+        raise InvalidArgument.about("version", version, f"{documents.VERSION}; is this SDK too old for it?")
+    if not isinstance(operation, str) or operation.lower() not in RECIPES:
+        raise InvalidArgument.about("op", operation, one_of(RECIPES))
+    recipe: Recipe = documents.build(RECIPES[operation.lower()], arguments, {"diag": Diagonal, "gpu": Gpu})
+    return recipe
+
+
+def from_json(text: str | bytes) -> Recipe:
+    """Reads what `to_json` wrote, or a person did. The keys are `op` and the recipe's arguments; `seed` is required."""
+    return recipe_of(documents.loads(text))

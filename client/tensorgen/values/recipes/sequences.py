@@ -1,0 +1,75 @@
+"""Recipes that draw no random numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tensorgen.values.arguments import (
+    Number,
+    ScalarLike,
+    as_flag,
+    as_number,
+    as_whole,
+)
+from tensorgen.values.dtypes import DType
+from tensorgen.values.eager import runs_eagerly
+from tensorgen.values.profiles import Gpu, Profile
+from tensorgen.values.recipes.base import BaseRecipe
+
+
+@runs_eagerly("__init__")
+@dataclass(frozen=True, init=False, eq=False)
+class Linspace(BaseRecipe):
+    """Evenly spaced values from `start` to `stop`.
+
+    Args:
+        start: The first value.
+        stop: The last value.
+        num: The number of values.
+        endpoint: Whether to include `stop`.
+    """
+
+    operation: ClassVar[str] = "linspace"
+    rpc: ClassVar[str] = "Linspace"
+    _depends_on_card: ClassVar[bool] = False
+    start: Number
+    stop: Number
+    num: int
+    endpoint: bool
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        start: ScalarLike,
+        stop: ScalarLike,
+        num: ScalarLike,
+        *,
+        endpoint: bool = True,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | str | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        count = as_whole("num", num)
+        self.__dict__.update(
+            start=as_number("start", start),
+            stop=as_number("stop", stop),
+            num=count,
+            shape=(count,),
+            endpoint=as_flag("endpoint", endpoint),
+        )
+
+    def family(self) -> Hashable:
+        """All its fields, and the signs of its ends: the frameworks tell -0.0 from 0.0, and Python's == does not."""
+        return super().family(), math.copysign(1, self.start), math.copysign(1, self.stop)
+
+    def __eq__(self, other: object) -> bool:
+        return self.family() == other.family() if isinstance(other, Linspace) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.family())

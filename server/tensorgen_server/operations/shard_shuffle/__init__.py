@@ -1,0 +1,15 @@
+"""A shuffle that reads only a few shards at a time, of which any position can be computed alone."""
+
+from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation
+
+MAX_LANES = 2**20
+"""More than there can be shards, so a wider window would open no more of them."""
+
+SHARD_SHUFFLE = NativeOperation(
+    name="shard_shuffle",
+    dtypes=INTEGER_NAMES,
+    has_device_kernels=False,
+    needs_opt_in=True,
+    table_bytes=lambda recipe: 128 * (len(recipe.sizes) + min(recipe.window, recipe.size, MAX_LANES)),
+    needs_key=lambda recipe: True,
+)
