@@ -12,6 +12,7 @@ Words: TypeAlias = Annotated[NDArray[np.uint32], "uint32[::1]"]
 LongWords: TypeAlias = Annotated[NDArray[np.uint64], "uint64[::1]"]
 Integers: TypeAlias = Annotated[NDArray[np.int64], "int64[::1]"]
 Doubles: TypeAlias = Annotated[NDArray[np.float64], "float64[::1]"]
+ReadOnlyDoubles: TypeAlias = Annotated[NDArray[np.float64], "Array(float64, 1, 'C', readonly=True)"]
 Table: TypeAlias = Annotated[NDArray[np.int64], "int64[:, ::1]"]
 
 

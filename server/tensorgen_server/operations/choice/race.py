@@ -13,7 +13,7 @@ from tensorgen.values.numbers import Numbers
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.compiler.jit import kernel, unchecked
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.types import Doubles, Integers, LongWords
+from tensorgen_server.compiler.types import Integers, LongWords, ReadOnlyDoubles
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.words import draw
 from tensorgen_server.operations.normal.logarithm import negative_log
@@ -42,7 +42,7 @@ def _times(bits: Column, weights: Column, out: Column) -> None:
 
 
 @kernel
-def _time_and_count(bits: LongWords, weights: Doubles, shift: int, times: Integers, counts: Integers) -> None:
+def _time_and_count(bits: LongWords, weights: ReadOnlyDoubles, shift: int, times: Integers, counts: Integers) -> None:
     _times(times.size, bits, weights, times)
     for time in times:
         counts[np.uint64(time >> shift)] += time != _NEVER
