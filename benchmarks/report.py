@@ -11,8 +11,10 @@ from benchmarks.measure import Row
 
 def table(rows: Sequence[Row]) -> str:
     """One section."""
-    if all(row.ratio is None for row in rows):
+    if not any(row.peer for row in rows):
         lines = ["Case | Result", "--- | ---", *(f"{row.case} | {row.ours}" for row in rows)]
+    elif all(row.ratio is None for row in rows):
+        lines = ["Case | Result | Peer | Its result", "--- | --- | --- | ---", *(" | ".join(row[:4]) for row in rows)]
     else:
         lines = ["Case | Time | Peer | Its time | Ratio", "--- | ---: | --- | ---: | ---:"]
         for row in rows:

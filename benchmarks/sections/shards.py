@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.locality import distinct_shards, opens_per_shard, shards_of
-from benchmarks.measure import Row, duration, medians, ratio_row, use_one_core
+from benchmarks.measure import Row, duration, medians, use_one_core
 from benchmarks.peers import mosaic
 from tensorgen_server import LocalClient, Server
 
@@ -33,7 +33,8 @@ def rows() -> Iterator[Row]:
     for name in _ALGORITHMS:
         start = time.perf_counter()
         mosaic.shuffle(name, sizes, _WINDOW)
-        yield ratio_row("the first of 10^8 indices, 2,000 shards", ours, f"`{name}`", time.perf_counter() - start)
+        theirs = time.perf_counter() - start
+        yield Row("the first of 10^8 indices, 2,000 shards", duration(ours), f"`{name}`", duration(theirs))
     for name in _ALGORITHMS:
         yield Row(
             "memory for it", _peak(first_index), f"`{name}`", _peak(partial(mosaic.shuffle, name, sizes, _WINDOW))

@@ -11,7 +11,7 @@ import warnings
 import pytest
 
 from benchmarks.fleet.sockets import free_port
-from tensorgen import Unsupported
+from tensorgen import InvalidArgument, Unsupported
 from tests.support.processes import ROOT, run
 from tests.training import samplers
 from tests.training.ranks import LOOPBACK, on_ranks, place
@@ -115,6 +115,44 @@ def check_every_stop(folder, kind, workers, drop_last=False, **options):
 )
 def test_a_run_stopped_at_any_step_goes_on_as_an_unbroken_one(tmp_path, kind, workers, options):
     check_every_stop(tmp_path, kind, workers, **options)
+
+
+def with_a_new_blend(checkpoint, position, n, workers=0, folder=None, **options):
+    """The indices of a resumed run, and those of the whole mixture."""
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    from tensorgen.torch import MixtureSampler
+
+    blend = [*samplers.SIZES, 70], {0: [*samplers.WEIGHTS, 0], position: [1, 1, 5]}
+    sampler = MixtureSampler(*blend, n, seed=samplers.SEED)
+    seen = fit(StatefulDataLoader(range(99), 4, sampler=sampler, num_workers=workers), 4, folder, checkpoint, **options)
+    whole = samplers.LOCAL.mixture(999, *blend, seed=samplers.SEED)
+    return [index for _, batch in seen for index in batch], whole.tolist()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("name", "step", "n", "end"), [("batch", 4, 8, 36), ("batch", 5, 16, 60), ("epoch", 6, 8, 40)])
+def test_a_new_blend_and_length_go_on_from_a_checkpoint_and_from_each_later_one(tmp_path, workers, name, step, n, end):
+    fit(loader_of("MixtureSampler", 12, workers), 3, tmp_path)
+    seen, whole = with_a_new_blend(tmp_path / f"{name}-step={step}.ckpt", 4 * step, n, workers, tmp_path / "new")
+    assert seen == whole[4 * step : end]
+    later = sorted(tmp_path.glob("new/*.ckpt"))
+    assert len(later) > 6
+    for path in later:
+        seen, _ = with_a_new_blend(path, 4 * step, n, workers)
+        assert seen == whole[4 * int(path.stem.rpartition("=")[2]) : end], path.name
+
+
+def test_a_change_that_lightning_cannot_follow_is_refused(tmp_path):
+    fit(loader_of("MixtureSampler", 12, 0), 3, tmp_path)
+    for step, n, options in (5, 8, {}), (6, 20, {}), (4, 20, {"reload_dataloaders_every_n_epochs": 1}):
+        with pytest.raises(Unsupported, match="Keep num_samples=12"):
+            with_a_new_blend(tmp_path / f"batch-step={step}.ckpt", 4 * step, n, **options)
+    for name in "batch", "epoch":
+        seen, whole = with_a_new_blend(tmp_path / f"{name}-step=6.ckpt", 24, 12)
+        assert seen == whole[24:48]
+        with pytest.raises(InvalidArgument, match="at position 23 in the state"):
+            with_a_new_blend(tmp_path / f"{name}-step=6.ckpt", 23, 12)
 
 
 @pytest.mark.parametrize("kind", ["Sampler", "DistributedSampler"])

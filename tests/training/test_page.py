@@ -22,6 +22,6 @@ def test_it_runs(tmp_path, ranks):
     blocks = [code for _, code in BLOCK.findall((ROOT / "docs/training.md").read_text())]
     (tmp_path / "train.py").write_text("\n".join([*blocks, CHECK_WEIGHTS, "torch.distributed.destroy_process_group()"]))
     report = torchrun(ranks, "train.py", cwd=tmp_path)
-    assert len(blocks) == 6
+    assert len(blocks) == 8
     assert "tensorgen.torch.DistributedSampler" not in report.stderr  # as a sampler's warnings advise
     assert "num_replicas=1" not in report.stderr

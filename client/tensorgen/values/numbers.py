@@ -61,7 +61,7 @@ def as_numbers(name: str, value: Any) -> Numbers:
     if isinstance(value, Numbers) and value.name == name:
         return value
     if hasattr(value, "is_floating_point"):  # torch's, which NumPy takes only from the host and without a gradient
-        value = (value.double() if value.is_floating_point() else value).detach().cpu()
+        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).detach().cpu()
     try:
         given = np.asarray(value)
     except (TypeError, ValueError, RuntimeError):
@@ -82,13 +82,14 @@ def gather_numbers(name: str, count: int, pieces: Iterable[Array]) -> Steps[Numb
     for piece in pieces:
         placed = array[done : done + piece.size]
         placed[:] = piece
-        is_fine = (placed >= 0) & (placed <= sys.float_info.max)
-        if not is_fine.all():
-            at = int(is_fine.argmin())
+        low, high = placed.min(initial=1).item(), placed.max(initial=0).item()
+        if not (low >= 0 and high <= sys.float_info.max):
+            at = int(((placed >= 0) & (placed <= sys.float_info.max)).argmin())
             raise InvalidArgument.about(f"{name}[{done + at}]", placed[at].item(), "a finite number, 0 or more")
-        placed += 0  # makes -0.0 0.0
+        if low == 0:
+            placed += 0  # makes -0.0 0.0
         digest.update(placed.data)
-        done, greatest = done + piece.size, max(greatest, placed.max(initial=0).item())
+        done, greatest = done + piece.size, max(greatest, high)
         yield
     array.flags.writeable = False
     return Numbers(name, digest.digest(), array, greatest)

@@ -104,9 +104,9 @@ def _health(parser: _Parser) -> None:
 def _argument(parser: _Parser, argument: Argument) -> None:
     read = declared.READERS[argument.kind]
     if argument.kind == "switch":
-        parser.option(argument.name, argument.help, action="store_true")
+        parser.option(argument.name, argument.help.removeprefix("Whether to ").capitalize(), action="store_true")
     elif argument.kind == "negation":
-        parser.option(f"no_{argument.name}", f"{argument.help} This turns it off.", action="store_true")
+        parser.option(f"no_{argument.name}", argument.help.replace("Whether to", "Do not"), action="store_true")
     elif argument.is_positional and argument.kind == "whole_numbers":
         parser.add_argument(argument.name, nargs="+", action=_Lengths, help=argument.help)
     elif argument.is_positional:

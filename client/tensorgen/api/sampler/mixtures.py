@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.base import BaseSampler, read_place
 from tensorgen.api.sampler.blends import Blend
 from tensorgen.api.sampler.shards import as_shards, summary_of
@@ -62,6 +63,20 @@ class BlendSampler(BaseSampler):
                 field=name,
             )
         super().__setattr__(name, value)
+
+    def __len__(self) -> int:
+        """Also checks the state that Lightning is resuming from, since Lightning does not always load it."""
+        if (checkpoint := trainers.lightning_checkpoint(self, self._kind)) is not None:
+            _, start = self._place_in(checkpoint.state)
+            is_ended = checkpoint.is_restored and start == self.n and checkpoint.state["n"] != str(self.n)
+            if is_ended or (checkpoint.reloads and self._offset):
+                raise Unsupported(
+                    "with another num_samples, Lightning would skip or repeat samples after this checkpoint. Keep "
+                    f"num_samples={checkpoint.state['n']}, or change it at a checkpoint that is in mid-epoch for both "
+                    "values, without reload_dataloaders_every_n_epochs",
+                    field="num_samples",
+                )
+        return super().__len__()
 
     def trace(
         self, step: ScalarLike, rank: int | None = None, *, batch_size: int = 1, epoch: ScalarLike | None = None

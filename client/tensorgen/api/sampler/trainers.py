@@ -10,8 +10,9 @@ from __future__ import annotations
 import inspect
 import itertools
 import warnings
+from collections.abc import Mapping
 from types import FrameType
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorgen.values.errors import Unsupported
 from tensorgen.values.versions import Version, as_text, version_of
@@ -159,6 +160,38 @@ def lightning_start() -> LightningStart | None:
             stacklevel=4,
         )
     return LightningStart(epoch, is_last, loop.total_batch_idx, is_reload)
+
+
+class LightningCheckpoint(NamedTuple):
+    """What a checkpoint that Lightning is resuming holds for a sampler."""
+
+    state: Mapping[str, Any]
+    is_restored: bool
+    """Whether Lightning will load it. From a checkpoint at an epoch's end it only names the next epoch."""
+    reloads: bool
+    """Whether Lightning asks for a new loader in later epochs, whose sampler would not have seen the state."""
+
+
+def lightning_checkpoint(sampler: object, kind: str) -> LightningCheckpoint | None:
+    """Returns a sampler's saved state, if Lightning is setting up its stateful loader to resume."""
+    frame = _find(_SETTING_UP)
+    loop = None if frame is None else frame.f_locals["self"]
+    if loop is None or loop._combined_loader is None:
+        return None
+    loaders = [each for each in loop._combined_loader.flattened if hasattr(each, "load_state_dict")]
+    for loader, saved in zip(loaders, loop._combined_loader_states_to_load, strict=False):
+        samplers = (getattr(each, "sampler", None) for each in (loader, getattr(loader, "batch_sampler", None)))
+        if any(each is sampler for each in samplers) and (state := _state_within(saved, kind)) is not None:
+            return LightningCheckpoint(state, loop.restarting, bool(loop.trainer.reload_dataloaders_every_n_epochs))
+    return None
+
+
+def _state_within(saved: object, kind: str) -> Mapping[str, Any] | None:
+    if not isinstance(saved, Mapping):
+        return None
+    if saved.get("kind") == kind:
+        return saved
+    return next(filter(None, (_state_within(each, kind) for each in saved.values())), None)
 
 
 def lightning_batches() -> int | None:

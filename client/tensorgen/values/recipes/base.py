@@ -53,7 +53,8 @@ class BaseRecipe:
     """What all recipes have. What depends on a profile's arithmetic is checked when the tensor is asked for.
 
     A recipe is a dataclass. Its request, JSON, command and URL derive from its fields, and their help from the `Args`
-    of its docstring. A field that is added after a release needs a default in the class, for stored pickles.
+    of its docstring. That of a flag starts with "Whether to". A field that is added after a release needs a default in
+    the class, for stored pickles.
     """
 
     operation: ClassVar[str]

@@ -124,7 +124,7 @@ class Choice(IndexRecipe):
 
     Args:
         weights: One for each index. They need not sum to 1.
-        replace: Whether an index may be drawn more than once.
+        replace: Whether to let an index be drawn more than once.
     """
 
     operation: ClassVar[str] = "choice"
