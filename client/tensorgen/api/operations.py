@@ -6,9 +6,10 @@ import abc
 import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
+from typing_extensions import Unpack
 
 from tensorgen.api.pickling import HasSecrets
 from tensorgen.arrays.interop import dtype_for
@@ -33,9 +34,6 @@ from tensorgen.values.recipes import (
 from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
 from tensorgen.values.requests import Request, as_device
 from tensorgen.values.schedules import WeightsLike
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 ResultT = TypeVar("ResultT")
 
