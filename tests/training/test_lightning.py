@@ -248,10 +248,15 @@ def test_an_old_lightning_trains_but_does_not_resume(tmp_path, monkeypatch):
 
 
 MADE_BEFORE_THE_RANKS = """
-import json, sys, lightning, torch
+import atexit, json, sys, lightning, torch
 from tests.training import samplers
 
 KINDS = "WeightedSampler", "MixtureSampler"
+
+@atexit.register
+def stop_gloo():  # whose threads abort the process if they need the GIL while Python shuts down
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 class Model(lightning.LightningModule):
     def __init__(self):
