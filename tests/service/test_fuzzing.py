@@ -54,7 +54,7 @@ OFTEN = {
 }
 
 
-LISTS = {"shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes"}
+LISTS = {"shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes", "starts"}
 DIGITS = st.integers(0, 9)
 
 
