@@ -274,9 +274,8 @@ class WeightedSampler(_Weighted):
         digest = hashlib.sha256(self.weights.digest).hexdigest()
         return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": digest}
 
-    def _block_sizes(self) -> tuple[int, int]:
-        first, later = super()._block_sizes()
-        return first, max(later, len(self.weights))  # since each request to a server carries the weights
+    def _numbers_in_recipe(self) -> int:
+        return len(self.weights)
 
     def _check_server_takes(self, weights: Numbers) -> None:
         try:

@@ -82,12 +82,11 @@ def gather_numbers(name: str, count: int, pieces: Iterable[Array]) -> Steps[Numb
     for piece in pieces:
         placed = array[done : done + piece.size]
         placed[:] = piece
-        low, high = placed.min(initial=1).item(), placed.max(initial=0).item()
+        low, high = placed.min(initial=0).item(), placed.max(initial=0).item()
         if not (low >= 0 and high <= sys.float_info.max):
             at = int(((placed >= 0) & (placed <= sys.float_info.max)).argmin())
             raise InvalidArgument.about(f"{name}[{done + at}]", placed[at].item(), "a finite number, 0 or more")
-        if low == 0:
-            placed += 0  # makes -0.0 0.0
+        placed += 0  # makes -0.0 0.0
         digest.update(placed.data)
         done, greatest = done + piece.size, max(greatest, high)
         yield

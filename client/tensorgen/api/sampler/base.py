@@ -57,7 +57,11 @@ class BaseSampler(Epochs, HoldsClient):
 
     def _block_sizes(self) -> tuple[int, int]:
         """Indices in a pass's first fetch, and in later ones."""
-        return 2**12, 2**16
+        return 2**12, max(2**16, self._numbers_in_recipe())
+
+    def _numbers_in_recipe(self) -> int:
+        """Returns how many weights and sizes each fetch carries. A block has at least as many indices."""
+        return 0
 
     def __len__(self) -> int:
         """How many indices a pass gives this rank."""

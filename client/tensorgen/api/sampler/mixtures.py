@@ -93,8 +93,7 @@ class BlendSampler(BaseSampler):
             InvalidArgument: The epoch has no such step, or there is no such rank.
 
         Example:
-            >>> sampler.trace(41_200, rank=3, batch_size=2)
-            [Sample(dataset=0, item=7130), Sample(dataset=2, item=18)]
+            >>> samples = sampler.trace(41_200, rank=3, batch_size=8)
         """
         rank = self.rank if rank is None else as_whole("rank", rank, 0, self.world_size - 1)
         batch_size = as_whole("batch_size", batch_size, 1)
@@ -167,10 +166,8 @@ class BlendSampler(BaseSampler):
                 )
                 indices[order[first:end]] = self._starts[datasets[first]] + items
 
-    def _block_sizes(self) -> tuple[int, int]:
-        first, later = super()._block_sizes()
-        listed = stages_of(self.weights)[1].size + sum(map(len, self._sharded.values()))
-        return first, max(later, listed)  # since the requests for a block carry all those numbers
+    def _numbers_in_recipe(self) -> int:
+        return stages_of(self.weights)[1].size + sum(map(len, self._sharded.values()))
 
     def _blend(self) -> Blend:
         shards = {at: summary_of(each) for at, each in self._sharded.items()}
@@ -210,8 +207,9 @@ class BlendSampler(BaseSampler):
         self._blend().check_continues(saved, position)
 
     def _set_offset(self, offset: int) -> None:
-        self._offset = offset
-        vars(self).pop("_blend_text", None)
+        if offset != self._offset:
+            self._offset = offset
+            vars(self).pop("_blend_text", None)
 
 
 def _start_of(epoch: int, n: int, offset: int) -> int:

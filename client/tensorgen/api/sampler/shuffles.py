@@ -90,7 +90,8 @@ class ShuffleSampler(BaseSampler):
         return {"profile": order, "n": str(self.n), "seed": str(as_uint64("seed", self.seed))}
 
     def _block_sizes(self) -> tuple[int, int]:
-        if self.shuffle and self.profile is Profile.TORCH:
-            return _TORCH_BLOCK, _TORCH_BLOCK
-        first, later = super()._block_sizes()
-        return first, max(later, len(self.shards or ()))  # since each request to a server carries the sizes
+        is_held = self.shuffle and self.profile is Profile.TORCH
+        return (_TORCH_BLOCK, _TORCH_BLOCK) if is_held else super()._block_sizes()
+
+    def _numbers_in_recipe(self) -> int:
+        return len(self.shards or ())
