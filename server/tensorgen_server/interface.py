@@ -15,6 +15,7 @@ from tensorgen.values.selection import Selection
 from tensorgen_server.operations.bernoulli.plan import Chance
 from tensorgen_server.operations.common.constants import Overlay
 from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.full.plan import Filling
 from tensorgen_server.operations.linspace.plan import Segments
 from tensorgen_server.operations.normal.plan import Bell
 from tensorgen_server.operations.randperm.plan import Grid, InverseGrid
@@ -27,6 +28,7 @@ __all__ = [
     "Cursor",
     "Device",
     "DeviceArray",
+    "Filling",
     "FloatGrid",
     "Grid",
     "IndexedCursor",
@@ -49,7 +51,7 @@ class Plan(NamedTuple):
     """A native recipe, checked and reduced to the constants that docs/streams.md defines."""
 
     key: Key
-    parameters: Segments | FloatGrid | IntegerRange | Grid | InverseGrid | Bell | Chance
+    parameters: Segments | FloatGrid | IntegerRange | Grid | InverseGrid | Bell | Chance | Filling
     """Unsigned 64-bit fields are held as their two's complement."""
     overlay: Overlay | None
     """To be applied last, by the backend."""

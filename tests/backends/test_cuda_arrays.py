@@ -31,6 +31,7 @@ def test_every_operation_fills_a_torch_tensor(local, torch, dtype):
         Uniform((), 3, 100, seed=1, dtype=dtype),
         Uniform((0, 3), 3, 100, seed=1, dtype=dtype),
         Linspace(1, 99, 100_001, dtype=dtype),
+        tensorgen.Full(100_001, 7, dtype=dtype),
         Randperm(min(100_001, dtype.largest_shuffle), seed=1, dtype=dtype),
         Uniform(1_300_000, 0, 9, seed=1, dtype=dtype, profile="torch" if dtype.is_float else "numpy"),
         *[Normal(100_001, seed=1, dtype=dtype) for _ in range(dtype.is_float)],

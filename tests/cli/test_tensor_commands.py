@@ -17,6 +17,7 @@ from tensorgen import (
     Choice,
     Diagonal,
     DType,
+    Full,
     Gpu,
     Linspace,
     Mixture,
@@ -105,6 +106,7 @@ from tests.support.strategies import NUMERIC, assert_same
         (["uniform", "1e6x1e6", "--select", "-1, 5:9"], Uniform((10**6, 10**6), seed=1), np.s_[-1, 5:9]),
         (["randperm", "1e12", "--stream", "2", "--select", "-3:"], Randperm(10**12, seed=1, stream=2), np.s_[-3:]),
         (["normal", "9", "--mean", "-2", "--low", "-inf", "--high", "0"], Normal(9, -2, high=0, seed=1), None),
+        (["full", "2x3", "-1.5"], Full((2, 3), -1.5), None),
         (["linspace", "-1e3", "-1", "7", "--no-endpoint"], Linspace(-1000, -1, 7, endpoint=False), None),
         (
             ["linspace", "-9223372036854775808", "9.223372036854775807e18", "3", "--dtype", "int64"],
@@ -119,7 +121,7 @@ from tests.support.strategies import NUMERIC, assert_same
     ],
 )
 def test_arguments_are_read_as_people_type_them(tensorgen, server, local, words, recipe, select):
-    expected, seed = local.fetch(recipe, select=select), ["--seed", "1"] * (words[0] != "linspace")
+    expected, seed = local.fetch(recipe, select=select), ["--seed", "1"] * hasattr(recipe, "seed")
     for where in ([], ["--server", server.address]):
         status, out, _ = tensorgen(*words, *seed, *where, "--json")
         facts = json.loads(out, parse_constant=pytest.fail)
@@ -127,6 +129,13 @@ def test_arguments_are_read_as_people_type_them(tensorgen, server, local, words,
         assert facts["sha256"] == hashlib.sha256(expected.tobytes()).hexdigest()
         assert sum(facts["histogram"]["counts"]) == expected.size
         assert from_json(json.dumps(facts["recipe"])) == recipe
+
+
+@pytest.mark.parametrize(("word", "shown"), [("-inf", "-Infinity"), ("nan", "NaN")])
+def test_a_value_that_is_not_finite_is_shown_as_text(tensorgen, word, shown):
+    facts = json.loads(tensorgen("full", "2", word, "--json")[1], parse_constant=pytest.fail)
+    assert facts["values"] == [shown, shown]
+    assert f"[{shown}, {shown}]" in tensorgen("full", "2", word)[1]
 
 
 def test_a_seed_may_be_hexadecimal_and_a_shape_never_is(tensorgen):

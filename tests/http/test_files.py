@@ -49,6 +49,7 @@ CASES = {
         9, [5, 5], {0: [1, 0], 4: [1, 3]}, seed=1
     ),
     "mixture?num=9&sizes=5,5&weights=2,1&counts&seed=1": lambda c: np.array([6, 3]),
+    "full?shape=2,3&value=-0.1&dtype=fp16": lambda c: np.full((2, 3), -0.1, np.float16),
     "choice?shape=3&weights=1,2,3&replace=false&seed=1": lambda c: c.choice(3, [1, 2, 3], replace=False, seed=1),
     "shard_shuffle?sizes=1T,0,5&window=2&seed=1&select=-4:": lambda c: c.shard_shuffle(
         [10**12, 0, 5], 2, seed=1, select=np.s_[-4:]

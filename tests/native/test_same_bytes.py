@@ -85,9 +85,7 @@ def test_selections_across_the_edges_of_32_bits(client, edge, start):
         assert_same(client.fetch(recipe, select=slice(*part)), specification.elements(vector | common))
 
 
-@given(
-    recipe=native_recipes().filter(lambda recipe: not isinstance(recipe, Linspace)), others=st.lists(seeds, max_size=3)
-)
+@given(recipe=native_recipes().filter(lambda recipe: hasattr(recipe, "seed")), others=st.lists(seeds, max_size=3))
 def test_an_embedded_client_that_has_seen_a_recipe_gives_another_seeds_own_bytes(client, local, recipe, others):
     for twin in (recipe, *(recipe.with_seed(seed, stream) for seed in others for stream in (0, seed))):
         assert_same(local.fetch(twin), client.fetch(twin, device="numpy"))

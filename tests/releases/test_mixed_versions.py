@@ -74,6 +74,7 @@ def test_the_released_server_refuses_what_is_newer(release):
         for size in (9, 10**6):  # unary, and streamed
             for recipe in (
                 tensorgen.ShardShuffle([size]),
+                tensorgen.Full(size, 1),
                 tensorgen.Choice(size, np.ones(size), replace=False),
                 tensorgen.Mixture(size, [5, 5], {0: [1, 1], 3: [1, 2]}),
                 tensorgen.Mixture(size, [5, 5], [1, 1], shuffle=False),

@@ -28,7 +28,7 @@ def written(request):
 
 @given(native_recipes(), st.data(), st.sampled_from(["", "cpu", "é" * 70]), st.none() | st.binary(max_size=200))
 def test_any_request_reads_back_as_itself(recipe, data, device, state):
-    state = None if isinstance(recipe, Linspace) else state
+    state = state if hasattr(recipe, "seed") else None
     request = Request.of(recipe, device, data.draw(st.none() | selections(recipe.shape)), state)
     message = written(request)
     size = message.ByteSize()

@@ -90,6 +90,7 @@ def items(draw):
         },
         "randperm": lambda k: {"n": shape[0] + k, "seed": 1},
         "linspace": lambda k: {"start": -end / (k + 1), "stop": end, "num": shape[0]},
+        "full": lambda k: {"shape": shape, "value": k},
         "bernoulli": lambda k: {"shape": shape, "seed": 1, "p": 1 / (k + 3)},
         "choice": lambda k: {"shape": shape, "seed": 1, "weights": [k, *ones]},
         "mixture": lambda k: {"num": shape[0], "seed": 1, "weights": [k, *ones[1:]], "sizes": ones},
@@ -103,7 +104,7 @@ def calls(draw):
     make, kind = draw(items()), draw(st.sampled_from(["lone", "generator", "seeds", "items"]))
     first = make(0)
     operation = first.WhichOneof("request")
-    if kind == "seeds" and operation != "linspace":
+    if kind == "seeds" and operation not in ("linspace", "full"):
         first.seeds.extend(range(1, draw(COUNTS) + 1))
         method, message = "Batch", pb.BatchRequest(items=[first])
     elif kind == "items":
@@ -111,7 +112,7 @@ def calls(draw):
         method, message = "Batch", pb.BatchRequest(items=map(make, range(count)))
     else:
         method, message = RECIPES[operation].rpc, getattr(first, operation)
-        if kind == "generator" and operation != "linspace":
+        if kind == "generator" and operation not in ("linspace", "full"):
             message.generator.version = 1
         if method == "Generate":
             message = pb.FetchRequest(**{operation: message})

@@ -108,6 +108,9 @@ def cases():
     common |= {"op": "mixture", "num": top, "sizes": [10**18, 3, 10**9], "weights": schedule}
     yield {**common, "select": far}
     yield {**common, "counts": True}
+    for dtype in ["bool", *FLOATS, *INTEGERS, "uint16", "uint32"]:
+        value = -0.1 if dtype in FLOATS else 1 if dtype == "bool" else int(np.iinfo(dtype).max) - 1
+        yield {"op": "full", "dtype": dtype, "shape": [5, 7], "value": value, "self_test": dtype in INTEGERS}
 
 
 if __name__ == "__main__":

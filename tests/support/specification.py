@@ -74,6 +74,10 @@ def linspace(start, stop, num, dtype, endpoint=True):
     return element
 
 
+def full(value, dtype):
+    return lambda i: rounded(value, dtype) if dtype in FLOATS and value and math.isfinite(value) else value
+
+
 def uniform(bits, low, high, dtype):
     if dtype not in FLOATS:
         words = 2 if high - low <= 2**32 else 4
@@ -292,6 +296,7 @@ def elements(vector, call=0):
     bits = bit_source(op, get("seed", 0), get("stream", 0), call)
     element = {
         "linspace": lambda: linspace(get("start"), get("stop"), get("num"), dtype, get("endpoint", True)),
+        "full": lambda: full(get("value"), dtype),
         "uniform": lambda: uniform(bits, get("low", 0), get("high", 1), dtype),
         "randperm": lambda: randperm(bits, get("n"), get("inverse", False)),
         "bernoulli": lambda: bernoulli(bits, get("p", 0.5)),

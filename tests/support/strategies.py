@@ -6,7 +6,19 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
-from tensorgen import Bernoulli, Choice, Diagonal, DType, Linspace, Mixture, Normal, Randperm, ShardShuffle, Uniform
+from tensorgen import (
+    Bernoulli,
+    Choice,
+    Diagonal,
+    DType,
+    Full,
+    Linspace,
+    Mixture,
+    Normal,
+    Randperm,
+    ShardShuffle,
+    Uniform,
+)
 from tensorgen.values.dtypes import FLOATS
 
 seeds = st.integers(0, 2**64 - 1)
@@ -47,7 +59,7 @@ def native_recipes(draw):
     dtype, shape, source = draw(dtypes), draw(shapes), {"seed": draw(seeds), "stream": draw(seeds)}
     size, kind = (
         math.prod(shape),
-        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture, ShardShuffle])),
+        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture, ShardShuffle, Full])),
     )
     if kind is Bernoulli:
         return Bernoulli(shape, draw(st.floats(0, 1)), dtype=draw(st.sampled_from([dtype, "bool"])), **source)
@@ -67,6 +79,8 @@ def native_recipes(draw):
         dtype = draw(integer_dtypes)
         sizes = draw(st.lists(st.integers(0, min(dtype.max // 20, 400)), min_size=1, max_size=20))
         return ShardShuffle(sizes, draw(st.integers(1, 70)), inverse=draw(st.booleans()), dtype=dtype, **source)
+    if kind is Full:
+        return Full(shape, draw(numbers(dtype) if dtype.is_float else values(dtype)), dtype=dtype)
     if kind is Linspace:
         return Linspace(draw(numbers(dtype)), draw(numbers(dtype)), size, endpoint=draw(st.booleans()), dtype=dtype)
     if kind is Randperm:

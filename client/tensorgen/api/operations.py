@@ -23,6 +23,7 @@ from tensorgen.values.recipes import (
     Bernoulli,
     Choice,
     Diagonal,
+    Full,
     Linspace,
     Mixture,
     Normal,
@@ -191,6 +192,34 @@ class Operations(HasSecrets, RandomOperations[ResultT]):
         """Returns `num` evenly spaced values, each the exact value rounded once."""
         dtype = dtype if out is None else dtype_for(out, dtype)
         recipe = Linspace(start, stop, num, endpoint=endpoint, dtype=dtype, profile=profile, gpu=gpu)
+        return self.fetch(recipe, device=device, select=select, out=out)
+
+    def full(
+        self,
+        shape: ShapeLike,
+        value: ScalarLike,
+        *,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | str | None = None,
+        device: str | None = None,
+        select: Any = None,
+        out: Any = None,
+    ) -> ResultT:
+        """Returns a tensor with one value everywhere; by default as float32.
+
+        Args:
+            shape: The shape of the result.
+            value: The value. A float dtype rounds it once, and takes infinities and NaN.
+
+        Raises:
+            InvalidArgument: The value is outside the dtype's range, or is not whole for an integer dtype.
+
+        Example:
+            >>> client.full((4, 64), 1, dtype="bfloat16")
+        """
+        dtype = dtype if out is None else dtype_for(out, dtype)
+        recipe = Full(shape, value, dtype=dtype, profile=profile, gpu=gpu)
         return self.fetch(recipe, device=device, select=select, out=out)
 
     def _call(

@@ -48,7 +48,7 @@ class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     DTYPE_INT64: _Dtype.ValueType  # 9
     """Signed, 64 bits."""
     DTYPE_BOOL: _Dtype.ValueType  # 10
-    """One byte, 0 or 1. For Bernoulli only."""
+    """One byte, 0 or 1. For Bernoulli and full only."""
     DTYPE_UINT16: _Dtype.ValueType  # 11
     """Unsigned, 16 bits. In the native, numpy and jax profiles."""
     DTYPE_UINT32: _Dtype.ValueType  # 12
@@ -80,7 +80,7 @@ DTYPE_INT32: Dtype.ValueType  # 8
 DTYPE_INT64: Dtype.ValueType  # 9
 """Signed, 64 bits."""
 DTYPE_BOOL: Dtype.ValueType  # 10
-"""One byte, 0 or 1. For Bernoulli only."""
+"""One byte, 0 or 1. For Bernoulli and full only."""
 DTYPE_UINT16: Dtype.ValueType  # 11
 """Unsigned, 16 bits. In the native, numpy and jax profiles."""
 DTYPE_UINT32: Dtype.ValueType  # 12
@@ -175,6 +175,8 @@ class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """The Mixture call."""
     OPERATION_SHARD_SHUFFLE: _Operation.ValueType  # 8
     """A ShardShuffleRequest."""
+    OPERATION_FULL: _Operation.ValueType  # 9
+    """A FullRequest."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """What a kernel computes."""
@@ -197,6 +199,8 @@ OPERATION_MIXTURE: Operation.ValueType  # 7
 """The Mixture call."""
 OPERATION_SHARD_SHUFFLE: Operation.ValueType  # 8
 """A ShardShuffleRequest."""
+OPERATION_FULL: Operation.ValueType  # 9
+"""A FullRequest."""
 global___Operation = Operation
 
 @typing.final
@@ -1096,6 +1100,64 @@ class ShardShuffleRequest(google.protobuf.message.Message):
 global___ShardShuffleRequest = ShardShuffleRequest
 
 @typing.final
+class FullRequest(google.protobuf.message.Message):
+    """One value everywhere. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    VALUE_INTEGER_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    value: builtins.float
+    """As a double."""
+    value_integer: builtins.str
+    """As a decimal integer, for those that a double would round."""
+    dtype: global___Dtype.ValueType
+    """Default float32; any will do."""
+    profile: global___Profile.ValueType
+    """Default native. Any other is UNIMPLEMENTED."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        value: builtins.float = ...,
+        value_integer: builtins.str = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["gpu", b"gpu", "selection", b"selection", "value", b"value", "value_integer", b"value_integer", "value_kind", b"value_kind"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["device", b"device", "dtype", b"dtype", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "selection", b"selection", "shape", b"shape", "value", b"value", "value_integer", b"value_integer", "value_kind", b"value_kind"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["value_kind", b"value_kind"]) -> typing.Literal["value", "value_integer"] | None: ...
+
+global___FullRequest = FullRequest
+
+@typing.final
 class FetchRequest(google.protobuf.message.Message):
     """One tensor, for Generate or Fetch."""
 
@@ -1109,6 +1171,7 @@ class FetchRequest(google.protobuf.message.Message):
     CHOICE_FIELD_NUMBER: builtins.int
     MIXTURE_FIELD_NUMBER: builtins.int
     SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
+    FULL_FIELD_NUMBER: builtins.int
     @property
     def linspace(self) -> global___LinspaceRequest:
         """As for Linspace."""
@@ -1141,6 +1204,10 @@ class FetchRequest(google.protobuf.message.Message):
     def shard_shuffle(self) -> global___ShardShuffleRequest:
         """A shuffle that suits sharded storage."""
 
+    @property
+    def full(self) -> global___FullRequest:
+        """One value everywhere."""
+
     def __init__(
         self,
         *,
@@ -1152,10 +1219,11 @@ class FetchRequest(google.protobuf.message.Message):
         choice: global___ChoiceRequest | None = ...,
         mixture: global___MixtureRequest | None = ...,
         shard_shuffle: global___ShardShuffleRequest | None = ...,
+        full: global___FullRequest | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full"] | None: ...
 
 global___FetchRequest = FetchRequest
 
@@ -1173,6 +1241,7 @@ class BatchItem(google.protobuf.message.Message):
     CHOICE_FIELD_NUMBER: builtins.int
     MIXTURE_FIELD_NUMBER: builtins.int
     SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
+    FULL_FIELD_NUMBER: builtins.int
     SEEDS_FIELD_NUMBER: builtins.int
     STREAMS_FIELD_NUMBER: builtins.int
     @property
@@ -1208,8 +1277,14 @@ class BatchItem(google.protobuf.message.Message):
         """A shuffle that suits sharded storage."""
 
     @property
+    def full(self) -> global___FullRequest:
+        """One value everywhere."""
+
+    @property
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
-        """One tensor for each, in place of the request's seed. Default: the request as it is. INVALID_ARGUMENT for linspace."""
+        """One tensor for each, in place of the request's seed. Default: the request as it is. INVALID_ARGUMENT for linspace
+        and full.
+        """
 
     @property
     def streams(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
@@ -1226,12 +1301,13 @@ class BatchItem(google.protobuf.message.Message):
         choice: global___ChoiceRequest | None = ...,
         mixture: global___MixtureRequest | None = ...,
         shard_shuffle: global___ShardShuffleRequest | None = ...,
+        full: global___FullRequest | None = ...,
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
         streams: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "shard_shuffle", b"shard_shuffle", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "shard_shuffle", b"shard_shuffle", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full"] | None: ...
 
 global___BatchItem = BatchItem
 
@@ -1278,7 +1354,7 @@ class TensorHeader(google.protobuf.message.Message):
     dtype: global___Dtype.ValueType
     """The element type; never unspecified."""
     seed: builtins.int
-    """The seed used, also when the server drew it. Absent for linspace."""
+    """The seed used, also when the server drew it. Absent for linspace and full."""
     device: builtins.str
     """The device that did the work: "cpu" where the one asked for has no kernel for the recipe."""
     total_bytes: builtins.int
@@ -1288,7 +1364,9 @@ class TensorHeader(google.protobuf.message.Message):
     profile: global___Profile.ValueType
     """The profile used. Unspecified only from a server older than 0.2."""
     stream: builtins.int
-    """The stream used, as a number also when the request named it. Absent for linspace, and from a server older than 0.2."""
+    """The stream used, as a number also when the request named it. Absent where the seed is, and from a server older
+    than 0.2.
+    """
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The shape after the selection; empty for rank 0."""

@@ -51,6 +51,12 @@ def as_number(field: str, value: object) -> Number:
     return number
 
 
+def as_any_number(field: str, value: object) -> Number:
+    """Returns a number that may also be infinite or NaN."""
+    number = _unwrap(value)
+    return number if isinstance(number, float) else as_number(field, value)
+
+
 def as_seconds(field: str, value: object) -> float:
     """A time that is not negative, as a Python number that gRPC's and the system's clocks have room for."""
     number = as_number(field, value)

@@ -25,6 +25,7 @@ OMIT_DEFAULT = {"omit_default": True}
 _EXACT = 2**53
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
+_NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
 _NAMES = "dtype", "profile", "stream_name"
 
 
@@ -41,7 +42,7 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, str):
         return str(value)
-    is_fragile = abs(value) >= _EXACT or (value == 0 and math.copysign(1, value) < 0)
+    is_fragile = not abs(value) < _EXACT or (value == 0 and math.copysign(1, value) < 0)
     return repr(value) if is_fragile else value
 
 
@@ -130,8 +131,10 @@ def _scalars(field: str, value: object) -> object:
 def _scalar(field: str, value: object) -> object:
     if isinstance(value, (list, dict)):
         raise _too_deep(field)
-    if isinstance(value, bool):
+    if isinstance(value, bool) and field != "value":
         raise InvalidArgument.about(field, value, "no true or false here")
+    if field == "value" and isinstance(value, str) and _NOT_FINITE.fullmatch(value):
+        return float(value)
     if field == "stream" and isinstance(value, str) and _FLOAT.fullmatch(value) and float(value) % 1:
         raise InvalidArgument.about(field, value, 'a whole number; give a name that reads as a number as "stream_name"')
     if isinstance(value, str) and field not in _NAMES:

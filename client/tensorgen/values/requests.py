@@ -94,7 +94,7 @@ class Header:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     seed: int | None
-    """None for linspace."""
+    """None for linspace and full."""
     device: str
     """The device that did the work."""
 

@@ -34,10 +34,10 @@ def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
     return {
         "size": size,
         "summarised": sample.size,
-        "head": exact[:_HEAD].tolist(),
-        **(_statistics(exact) if size else {}),
+        "head": json_values.listed(exact[:_HEAD]),
+        **(_statistics(exact) if size and np.isfinite(exact).all() else {}),
         "sha256": hashlib.sha256(sample.view(np.uint8).data).hexdigest() if sample.size == size else None,
-        "values": exact.reshape(header.shape).tolist() if 0 < size <= json_values.MAX_VALUES else None,
+        "values": json_values.listed(exact.reshape(header.shape)) if 0 < size <= json_values.MAX_VALUES else None,
     }
 
 
@@ -56,8 +56,8 @@ def _statistics(values: Array) -> dict[str, Any]:
     return {"min": least, "max": most, "mean": mean, "std": float(shares.std()) * 2 * half_span, "histogram": histogram}
 
 
-def _shown(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.7g}"
+def _shown(value: float | str) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def as_text(facts: Mapping[str, Any]) -> str:
@@ -66,8 +66,9 @@ def as_text(facts: Mapping[str, Any]) -> str:
     lines = ["{operation} {dtype} {shape}, profile {profile}".format_map(facts) + f"{seed}, on {facts['device']}"]
     if "output" in facts:
         lines.append(f"wrote {facts['bytes']:,} bytes to {facts['output']}")
-    if "histogram" in facts:
+    if facts.get("head"):
         lines.append(f"[{', '.join(map(_shown, facts['head']))}{', ...' * (facts['size'] > _HEAD)}]")
+    if "histogram" in facts:
         if facts["summarised"] < facts["size"]:
             lines.append(f"of the first {facts['summarised']:,} elements only:")
         lines.append("  ".join(f"{name} {_shown(facts[name])}" for name in ("min", "max", "mean", "std")))

@@ -47,11 +47,21 @@ def preamble(tensor: Tensor) -> bytes:
     return json.dumps(facts_of(tensor)).removesuffix("}").encode() + b', "values": '
 
 
-def ending(values: Array) -> bytes:
-    """Returns the values. Those that JSON lacks, or that a reader with only doubles would round, are strings."""
+def listed(values: Array) -> Any:
+    """Returns the values as nested lists, in which those that JSON lacks are strings."""
     wide = widened(values)
-    is_fragile = ~np.isfinite(wide) if wide.dtype.kind == "f" else (wide >= _EXACT) | (wide <= -_EXACT)
+    return _with_strings(wide, ~np.isfinite(wide))
+
+
+def ending(values: Array) -> bytes:
+    """Returns the values. Integers that a reader with only doubles would round are strings too."""
+    wide = widened(values)
+    items = listed(wide) if wide.dtype.kind == "f" else _with_strings(wide, (wide >= _EXACT) | (wide <= -_EXACT))
+    return json.dumps(items).encode() + b"}\n"
+
+
+def _with_strings(wide: Array, is_fragile: Array) -> Any:
     if is_fragile.any():
         wide = wide.astype(object)
         wide[is_fragile] = [json.dumps(value) for value in wide[is_fragile]]
-    return json.dumps(wide.tolist()).encode() + b"}\n"
+    return wide.tolist()

@@ -2,6 +2,7 @@
 
 from tensorgen_server.operations.bernoulli import BERNOULLI
 from tensorgen_server.operations.choice import CHOICE
+from tensorgen_server.operations.full import FULL
 from tensorgen_server.operations.linspace import LINSPACE
 from tensorgen_server.operations.mixture import MIXTURE
 from tensorgen_server.operations.normal import NORMAL
@@ -10,7 +11,7 @@ from tensorgen_server.operations.shard_shuffle import SHARD_SHUFFLE
 from tensorgen_server.operations.uniform import UNIFORM
 
 OPERATIONS = {
-    each.name: each for each in (LINSPACE, UNIFORM, RANDPERM, NORMAL, BERNOULLI, CHOICE, MIXTURE, SHARD_SHUFFLE)
+    each.name: each for each in (LINSPACE, UNIFORM, RANDPERM, NORMAL, BERNOULLI, CHOICE, MIXTURE, SHARD_SHUFFLE, FULL)
 }
 
 DEVICE_OPERATIONS = [each for each in OPERATIONS.values() if each.has_device_kernels]

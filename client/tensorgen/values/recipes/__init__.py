@@ -14,13 +14,14 @@ from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes.base import RandomRecipe, document_of
 from tensorgen.values.recipes.distributions import Bernoulli, Diagonal, Normal, Uniform
 from tensorgen.values.recipes.sampling import Choice, Mixture, Randperm, ShardShuffle
-from tensorgen.values.recipes.sequences import Linspace
+from tensorgen.values.recipes.sequences import Full, Linspace
 
 __all__ = [
     "RECIPES",
     "Bernoulli",
     "Choice",
     "Diagonal",
+    "Full",
     "Linspace",
     "Mixture",
     "Normal",
@@ -35,7 +36,7 @@ __all__ = [
     "recipe_of",
 ]
 
-Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal | Bernoulli | Choice | Mixture | ShardShuffle
+Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal | Bernoulli | Choice | Mixture | ShardShuffle | Full
 
 RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
 """The recipe of each operation."""

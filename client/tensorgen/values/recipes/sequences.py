@@ -10,8 +10,11 @@ from typing import ClassVar
 from tensorgen.values.arguments import (
     Number,
     ScalarLike,
+    ShapeLike,
+    as_any_number,
     as_flag,
     as_number,
+    as_shape,
     as_whole,
 )
 from tensorgen.values.dtypes import DType
@@ -70,6 +73,47 @@ class Linspace(BaseRecipe):
 
     def __eq__(self, other: object) -> bool:
         return self.family() == other.family() if isinstance(other, Linspace) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.family())
+
+
+@runs_eagerly("__init__")
+@dataclass(frozen=True, init=False, eq=False)
+class Full(BaseRecipe):
+    """One value everywhere.
+
+    Args:
+        value: The value. A float dtype rounds it once, and takes inf, -inf and nan.
+    """
+
+    operation: ClassVar[str] = "full"
+    _depends_on_card: ClassVar[bool] = False
+    shape: tuple[int, ...]
+    value: Number
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        value: ScalarLike,
+        *,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | str | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self.__dict__.update(shape=as_shape(shape), value=as_any_number("value", value))
+
+    def family(self) -> Hashable:
+        """Returns its fields in a form in which NaN equals itself, and -0.0 differs from 0.0."""
+        value = None if math.isnan(self.value) else (self.value, math.copysign(1, self.value))
+        return self.operation, self.shape, value, self.dtype, self.profile, self.gpu
+
+    def __eq__(self, other: object) -> bool:
+        return self.family() == other.family() if isinstance(other, Full) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self.family())

@@ -1,0 +1,9 @@
+"""One value everywhere."""
+
+from tensorgen_server.operations.declaration import FLOAT_NAMES, INTEGER_NAMES, NativeOperation
+
+FULL = NativeOperation(
+    name="full",
+    dtypes=("bool", *FLOAT_NAMES, *INTEGER_NAMES),
+    needs_opt_in=True,
+)
