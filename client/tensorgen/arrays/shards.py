@@ -35,21 +35,30 @@ def local_part(request: Request, out: Any) -> tuple[Request, Any]:
         raise InvalidArgument.about("out.shape", tuple(out.shape), f"{shape}: give the whole tensor's shape")
     if any(placement.is_partial() for placement in out.placements):
         raise Unsupported.about("out.placements", out.placements, "Shard and Replicate: a Partial holds no values")
-    local, coordinate = out.detach().to_local(), out.device_mesh.get_coordinate()
-    if coordinate is None:  # this rank is not in the mesh
+    local, block = out.detach().to_local(), local_block(out)
+    if block is None:
         return request._replace(selection=select((0,))), local.new_empty(0)
-    block = [range(length) for length in shape]
-    for number in _cutting_order(out.placements, out.device_mesh.shape):
-        axis = out.placements[number].dim
-        each = ceil_div(len(block[axis]), out.device_mesh.shape[number])  # as torch.chunk cuts
-        block[axis] = block[axis][coordinate[number] * each :][:each]
     selection = select(shape, tuple(slice(taken.start, taken.stop) for taken in block))
     if selection.size == 0 == local.numel():  # whose other lengths torch does not always keep
         return request._replace(selection=selection), local.new_empty(selection.shape)
-    if tuple(local.shape) != selection.shape:
-        raise Unsupported.about("out.to_local().shape", tuple(local.shape), f"{selection.shape}, as torch.chunk cuts")
     note_write(out)
     return request._replace(selection=selection), local
+
+
+def local_block(tensor: Any) -> tuple[range, ...] | None:
+    """Returns the range that this rank holds of each axis of a DTensor, or None if the rank is not in its mesh."""
+    coordinate = tensor.device_mesh.get_coordinate()
+    if coordinate is None:
+        return None
+    block = [range(length) for length in tensor.shape]
+    for number in _cutting_order(tensor.placements, tensor.device_mesh.shape):
+        axis = tensor.placements[number].dim
+        each = ceil_div(len(block[axis]), tensor.device_mesh.shape[number])  # as torch.chunk cuts
+        block[axis] = block[axis][coordinate[number] * each :][:each]
+    local, shape = tensor.detach().to_local(), tuple(map(len, block))
+    if tuple(local.shape) != shape and (local.numel() or all(shape)):
+        raise Unsupported.about("out.to_local().shape", tuple(local.shape), f"{shape}, as torch.chunk cuts")
+    return tuple(block)
 
 
 def _cutting_order(placements: Sequence[Any], mesh: Sequence[int]) -> list[int]:

@@ -1,6 +1,7 @@
-"""Samplers that are torch's `DistributedSampler`s, so that trainers know them for what they are. This imports torch."""
+"""Samplers that are torch's `DistributedSampler`s, and the initialisation of models. This imports torch."""
 
+from tensorgen.torch.initialization import init_
 from tensorgen.torch.samplers import DistributedSampler, MixtureSampler, WeightedSampler
 from tensorgen.torch.transformers import use_sampler
 
-__all__ = ["DistributedSampler", "MixtureSampler", "WeightedSampler", "use_sampler"]
+__all__ = ["DistributedSampler", "MixtureSampler", "WeightedSampler", "init_", "use_sampler"]

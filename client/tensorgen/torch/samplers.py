@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any, TypeVar
@@ -13,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler import trainers
-from tensorgen.api.sampler.base import BaseSampler, as_client
+from tensorgen.api.sampler.base import BaseSampler
 from tensorgen.api.sampler.mixtures import BlendSampler
 from tensorgen.api.sampler.passes import Progress
 from tensorgen.api.sampler.shards import ShardsLike
 from tensorgen.api.sampler.shuffles import ShuffleSampler
+from tensorgen.torch.clients import client_or_local
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_flag, as_uint64, as_whole
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted, Unsupported
 from tensorgen.values.numbers import Numbers, as_weights
@@ -27,14 +27,6 @@ from tensorgen.values.requests import Request
 from tensorgen.values.schedules import WeightsLike
 
 _T_co = TypeVar("_T_co", covariant=True)
-
-
-def _client_or_local(client: object) -> BaseClient:
-    if client is not None:
-        return as_client(client)
-    if importlib.util.find_spec("tensorgen_server") is None:
-        raise InvalidArgument.about("client", None, "a Client, since only the SDK is installed and not the server")
-    return as_client(importlib.import_module("tensorgen_server").LocalClient(threads=1))
 
 
 class _Derived:
@@ -104,7 +96,7 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
         self._set_shards(shards, window)
         self.shuffle = as_flag("shuffle", shuffle)
         if self.shuffle or client is not None:
-            self._client = _client_or_local(client)
+            self._client = client_or_local(client, threads=1)
 
 
 class _Weighted(TorchSampler[int]):
@@ -132,7 +124,7 @@ class _Weighted(TorchSampler[int]):
             self.num_replicas = as_whole("num_replicas", num_replicas, 1)
         if rank is not None:
             self.rank = as_whole("rank", rank, 0, MAX_ELEMENTS if num_replicas is None else self.num_replicas - 1)
-        self._client = _client_or_local(client)
+        self._client = client_or_local(client, threads=1)
         self._note_group()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,0 +1,202 @@
+"""Finds a model's rules, and runs them on stand-ins in the order in which its constructors do."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils import parametrize
+
+from tensorgen.api.blocking import BaseClient
+from tensorgen.torch.initialization.contents import Contents, Store
+from tensorgen.torch.initialization.interception import constructing_on_meta, recording
+from tensorgen.torch.initialization.recorder import Recorder
+from tensorgen.torch.initialization.stand_ins import stand_in_for
+from tensorgen.torch.initialization.structure import Entry, Place, is_transformers_model
+from tensorgen.values.errors import InvalidArgument, Unsupported
+
+_SHOWN_NAMES = 8
+_DONE = "_is_hf_initialized"
+"""The mark that transformers leaves on a module, so that the rule of a model around it skips it."""
+
+
+def record(
+    root: torch.nn.Module,
+    seed: int,
+    client: BaseClient,
+    stores: Mapping[Entry, Store],
+    init_fn: Callable[[torch.nn.Module], object] | None = None,
+) -> dict[Entry, Contents]:
+    """Runs the rules of a model that has no wrappers, and returns the complete contents of each of its tensors."""
+    contents = {entry: Contents(entry, client, store) for entry, store in stores.items()}
+    with recording(contents, seed, client) as recorder:
+        runner = _Runner(root, recorder, contents)
+        runner.run_own_rules()
+        runner.run_constructors()
+        if init_fn is not None:
+            runner.apply(root, init_fn)
+    with torch.no_grad():
+        missing = [each.name for each in contents.values() if not each.is_complete()]
+    if missing:
+        others = f" and {len(missing) - _SHOWN_NAMES} more" if len(missing) > _SHOWN_NAMES else ""
+        raise InvalidArgument(
+            f"no rule gives every element a value in {', '.join(missing[:_SHOWN_NAMES])}{others}: "
+            "give the module a reset_parameters method, or pass init_fn",
+            field="model",
+        )
+    return contents
+
+
+def _children_first(module: torch.nn.Module, seen: set[int] | None = None) -> Iterator[torch.nn.Module]:
+    """Yields each module whose `id` is not in `seen`, and adds it."""
+    seen = set() if seen is None else seen
+    if id(module) not in seen:
+        seen.add(id(module))
+        for child in module.children():
+            yield from _children_first(child, seen)
+        yield module
+
+
+def _method(module: torch.nn.Module, name: str, arguments: int) -> Any:
+    """Returns the method, if it exists and takes so many arguments."""
+    try:
+        method = getattr(module, name)
+        inspect.signature(method).bind(*[None] * arguments)
+    except (AttributeError, TypeError):
+        return None
+    return method
+
+
+def _other_generators() -> dict[str, object]:
+    _, key, position, *cached = np.random.get_state()
+    return {"Python's random": random.getstate(), "numpy.random": (bytes(key), position, cached)}  # type: ignore[arg-type]
+
+
+class _Runner:
+    """Runs rules, each for one module."""
+
+    def __init__(self, root: torch.nn.Module, recorder: Recorder, contents: Mapping[Entry, Contents]) -> None:
+        self._root = root
+        self._recorder = recorder
+        self._contents = contents
+        self._names = {id(module): name for name, module in root.named_modules()}
+        self._generators = _other_generators()
+        self._borrowed = {
+            (id(place.module), place.attribute): (place, each)
+            for entry, each in contents.items()
+            for place in entry.places
+            if place.module is not entry.places[0].module
+        }
+        """The places of tied tensors, other than the owner's."""
+
+    def run_own_rules(self) -> None:
+        """Resets each module, and applies its `_init_weights` to all that is in it."""
+        with _unmarked(self._root):
+            for module in _children_first(self._root):
+                if reset := _method(module, "reset_parameters", 0) or _method(module, "_reset_parameters", 0):
+                    self._run_for(module, reset)
+                if is_transformers_model(module):
+                    self._run_transformers(module)
+                elif rule := _method(module, "_init_weights", 1):
+                    self.apply(module, rule)
+                elif (rule := _method(module, "_init_weights", 0)) and not _is_library(rule):
+                    self._run_for(module, rule)
+
+    def apply(self, top: torch.nn.Module, rule: Callable[[torch.nn.Module], object]) -> None:
+        """Calls a rule with a module and each that is in it."""
+        for module in _children_first(top):
+            self._run_for(module, rule, module)
+
+    def run_constructors(self) -> None:
+        """Takes what the rules of a transformers model left out from a new model of its config."""
+        for path, model in self._root.named_modules():
+            if is_transformers_model(model) and _method(model, "__init__", 1):
+                prefix = f"{path}." if path else ""
+                unwritten = {
+                    entry.name.removeprefix(prefix): entry.places[0]
+                    for entry, each in self._contents.items()
+                    if not each.is_written and entry.name.startswith(prefix)
+                    if not entry.is_parameter or _is_library(model.__init__)  # a user's may leave one empty
+                }
+                if unwritten:
+                    self._run(model, _copy_from_new_model, model, unwritten)
+
+    def _run_transformers(self, model: torch.nn.Module) -> None:
+        with self._untied(list(self._borrowed)):
+            for module in _children_first(model):
+                if not vars(module).get(_DONE):
+                    self._run(module, model._init_weights, module)
+                    setattr(module, _DONE, True)
+
+    def _run_for(self, module: torch.nn.Module, rule: Any, *arguments: object) -> None:
+        own = [(id(module), name) for name, _ in module.named_parameters(recurse=False)] if self._borrowed else []
+        with self._untied(own), _assigning_parametrized(module):
+            self._run(module, rule, *arguments)
+
+    def _run(self, module: torch.nn.Module, rule: Any, *arguments: object) -> None:
+        name = self._recorder.module_name = self._names.get(id(module), "")
+        rule(*arguments)
+        for generator, state in _other_generators().items():
+            if state != self._generators[generator]:
+                raise Unsupported(f"{name or 'the model'}: tensorgen cannot take over a draw from {generator}")
+
+    @contextlib.contextmanager
+    def _untied(self, keys: list[tuple[int, str]]) -> Iterator[None]:
+        """Drops writes through these places if they are borrowed, since a constructor ties weights last.
+
+        So an output layer leaves an embedding's padding row alone. A tensor that its owner has not written by then is
+        left to the borrower from then on.
+        """
+        with contextlib.ExitStack() as stack:
+            for key in filter(self._borrowed.__contains__, keys):
+                (module, attribute, tensor), contents = self._borrowed[key]
+                if contents.is_written:
+                    stack.callback(setattr, module, attribute, getattr(module, attribute))
+                    setattr(module, attribute, stand_in_for(tensor, contents, is_read_only=True))
+                else:
+                    del self._borrowed[key]
+            yield
+
+
+def _is_library(method: Any) -> bool:
+    return bool(method.__module__.startswith("transformers."))
+
+
+@contextlib.contextmanager
+def _unmarked(root: torch.nn.Module) -> Iterator[None]:
+    marked = [module for module in root.modules() if vars(module).pop(_DONE, False)]
+    try:
+        yield
+    finally:
+        for module in marked:
+            setattr(module, _DONE, True)
+
+
+def _copy_from_new_model(model: torch.nn.Module, places: Mapping[str, Place]) -> None:
+    kept = {(kind.__name__, place.attribute) for place in places.values() for kind in type(place.module).__mro__}
+    with constructing_on_meta(kept):
+        new = type(model)(model.config)
+    tensors = dict([*new.named_parameters(remove_duplicate=False), *new.named_buffers(remove_duplicate=False)])
+    for name, (module, attribute, tensor) in places.items():
+        if name in tensors and tensors[name].shape == tensor.shape and not tensors[name].is_meta:
+            getattr(module, attribute).copy_(tensors[name])
+
+
+@contextlib.contextmanager
+def _assigning_parametrized(module: torch.nn.Module) -> Iterator[None]:
+    """Keeps writes to a tensor that is computed on each read, as a weight is under `weight_norm`."""
+    if not parametrize.is_parametrized(module):
+        yield
+        return
+    with parametrize.cached():
+        tensors = {name: getattr(module, name) for name in module.parametrizations}
+        before = {name: tensor.clone() for name, tensor in tensors.items()}
+        yield
+    for name, tensor in tensors.items():
+        if not torch.allclose(tensor, before[name], rtol=0, atol=0, equal_nan=True):
+            setattr(module, name, tensor)
