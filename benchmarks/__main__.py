@@ -12,7 +12,7 @@ from benchmarks import report
 from benchmarks.sections import run_section
 
 _IN_PROCESS = ("embedded", "one_thread", "profiles", "slices", "training", "shards")
-_USUAL = ("loopback", *_IN_PROCESS, "scaling", "soak", "pressure")
+_USUAL = ("loopback", *_IN_PROCESS, "models", "scaling", "soak", "pressure")
 _SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
 _CHARTED = "one_thread"
 _EQUAL_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296"

@@ -1,4 +1,4 @@
-"""Writes a file so that it appears only when it is whole."""
+"""Writes a file or folder so that it appears only when it is whole."""
 
 from __future__ import annotations
 
@@ -42,6 +42,11 @@ def is_stdout(name: str) -> bool:
     return name == _STDOUT or _is_same(name, _STDOUT_DESCRIPTOR)
 
 
+def is_stream(name: str) -> bool:
+    """Returns whether an output is standard output, a pipe or a device, which must not be replaced."""
+    return is_stdout(name) or (Path(name).exists() and not Path(name).is_file())
+
+
 def check_is_no_input(name: str | None, inputs: Iterable[str | int]) -> None:
     """Refuses an output that would overwrite one of the command's inputs, given as paths or descriptors."""
     if name and name != _STDOUT and os.path.isfile(name) and any(_is_same(name, each) for each in inputs):
@@ -54,14 +59,13 @@ def opened(name: str, size: int) -> Iterator[BinaryIO]:
     if is_stdout(name):
         yield sys.stdout.buffer
         return
-    if Path(name).exists() and not Path(name).is_file():  # a pipe or a device, which must not be replaced
+    if is_stream(name):
         with open(name, "wb") as stream:
             yield stream
         return
     path = Path(name).resolve()
-    if size > (free := shutil.disk_usage(path.parent).free):
-        raise ResourceExhausted(f"{name} needs {size:,} bytes and its disk has {free:,} free", field="output")
-    draft, old = path.with_name(f".tensorgen-{uuid.uuid4().hex}.part"), path.stat() if path.exists() else None
+    check_room(name, path.parent, size)
+    draft, old = path.with_name(_draft_name()), path.stat() if path.exists() else None
     try:
         with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, 0o600 if old else 0o666)) as file:
             yield file
@@ -72,6 +76,39 @@ def opened(name: str, size: int) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(name: str) -> Iterator[Path]:
+    """Yields a folder to fill, whose files then appear under a name that is free or is an empty folder's."""
+    path = Path(name).resolve()
+    exists = path.exists()
+    if name == _STDOUT or (exists and not path.is_dir()):
+        raise InvalidArgument.about("output", name, "a folder")
+    if exists and (held := next(path.iterdir(), None)):
+        raise InvalidArgument.about("output", name, f"a new or empty folder: this one holds {held.name!r}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = (path if exists else path.parent) / _draft_name()  # one that exists may be a mount point
+    try:
+        draft.mkdir()
+        yield draft
+        if exists:
+            for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".json"):  # loaders start from those
+                file.rename(path / file.name)
+        else:
+            draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_room(name: str, folder: Path, size: int) -> None:
+    """Refuses an output that the folder's disk has no room for."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise ResourceExhausted(f"{name} needs {size:,} bytes and its disk has {free:,} free", field="output")
+
+
+def _draft_name() -> str:
+    return f".tensorgen-{uuid.uuid4().hex}.part"
 
 
 def _inherit(draft: Path, old: os.stat_result) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from tensorgen_server.arguments import declared, values
 from tensorgen_server.arguments.declared import Argument
 from tensorgen_server.cli import variables
-from tensorgen_server.settings import Settings, flag_of, seconds, variable_of
+from tensorgen_server.settings import Settings, flag_of, quantity, seconds, variable_of
 
 _NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
 
@@ -60,9 +60,9 @@ class _Lengths(argparse.Action):
             raise argparse.ArgumentError(self, str(error)) from None
 
 
-def _duration(text: str) -> float:
+def _setting(read: Callable[[str], float], text: str) -> float:
     try:
-        return seconds(text)
+        return read(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{text.strip()!r} is not {error}") from None
 
@@ -81,7 +81,8 @@ def _serve(parser: _Parser) -> None:
 
 def _connection(parser: _Parser, default: str = "work in this process") -> None:
     parser.option("server", f"The server, or replicas with commas between. Default: {default}.", metavar="HOST:PORT")
-    parser.option("timeout", "Give up on the server after this long.", type=_duration, metavar="TIME")
+    duration = functools.partial(_setting, seconds)
+    parser.option("timeout", "Give up on the server after this long.", type=duration, metavar="TIME")
     parser.option("token_file", "Send this file's first line as a bearer token.", metavar="FILE")
     parser.option("tls", "Use TLS. The flags below imply it.", action="store_true")
     parser.option("tls_ca", "Trust these authorities in place of the public ones.", metavar="FILE")
@@ -130,14 +131,20 @@ def _output(parser: _Parser, is_required: bool) -> None:
 
 
 def _export(parser: _Parser) -> None:
-    parser.add_argument("file", help='JSON with one recipe, or {"name": recipe, ...}; - is stdin.')
+    parser.add_argument("file", nargs="?", help='JSON with one recipe, or {"name": recipe, ...}; - is stdin.')
+    text = "Write a random checkpoint of the transformers model whose config.json is here, to the folder -o."
+    parser.option("from_config", text, metavar="DIR")
+    parser.option("seed", "With --from-config: the seed. Default: 0.", type=values.whole)
+    parser.option("dtype", "With --from-config: the weights' dtype. Default: the config's.")
+    text = "With --from-config: the most data in one file, unless one tensor has more. Default: 5GB."
+    parser.option("max_shard_size", text, type=functools.partial(_setting, quantity), metavar="SIZE")
     _argument(parser, declared.NAME)
     _argument(parser, declared.DEVICE)
     _output(parser, is_required=True)
 
 
 def _verify(parser: _Parser) -> None:
-    parser.add_argument("file", help="A .safetensors file that tensorgen wrote.")
+    parser.add_argument("file", help="A .safetensors file, or a model's folder, that tensorgen wrote.")
     _argument(parser, declared.DEVICE)
     _devices(parser)
 
@@ -146,8 +153,12 @@ def _verify(parser: _Parser) -> None:
 _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
     "serve": ("Run the server.", _serve, "serve"),
     **{name: (text, functools.partial(_tensor, name), "generate") for name, text in declared.SUMMARIES.items()},
-    "export": ("Write the tensors of a JSON file of recipes.", _export, "export"),
-    "verify": ("Exit with 0 if a .safetensors file holds what its recipes give.", _verify, "verify"),
+    "export": ("Write the tensors of a JSON file of recipes, or a model from its config.", _export, "export"),
+    "verify": (
+        "Exit with 0 if a .safetensors file or a model's folder holds what its recipes give.",
+        _verify,
+        "verify",
+    ),
     "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
     "health": ("Exit with 0 if a server is serving.", _health, "health"),
 }

@@ -2,73 +2,142 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from argparse import Namespace
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from tensorgen import Stream
+from tensorgen import BaseClient, Header
+from tensorgen.values.arguments import Array
 from tensorgen.values.recipes import document_of
+from tensorgen.values.requests import CHUNK_BYTES
+from tensorgen_server.cli.background import Background
 from tensorgen_server.cli.connect import client_of
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
-from tensorgen_server.formats import safetensors
-from tensorgen_server.formats.contents import Tensor, about, shown
+from tensorgen_server.formats import checkpoints, safetensors
+from tensorgen_server.formats.contents import Hashed, Tensor, about, shown
 from tensorgen_server.formats.safetensors import Entry
 
 
+class _Difference(Exception):
+    """A file is not what it records."""
+
+
 def run(options: Namespace) -> int:
-    """Makes a file's tensors again from the recipes that it records, and compares every byte."""
-    with open(options.file, "rb") as file, about(options.file):
-        entries, tensors = safetensors.read_header(file)
-        difference = _in_header(entries, tensors) or _in_data(file, {name: tensors[name] for name in entries}, options)
+    """Makes the tensors of a file or folder again from the recipes that it records, and compares every byte."""
+    subject = options.file
+    is_folder = Path(subject).is_dir()
+    tensors: dict[str, Tensor | Hashed] = {}
+    difference = None
+    try:
+        with about(subject):
+            paths = _shards_in(Path(subject)) if is_folder else [subject]
+        with client_of(options) as client, progress_bar(sum(Path(path).stat().st_size for path in paths)) as bar:
+            for subject in paths:
+                with open(subject, "rb") as file, about(subject):
+                    entries, recorded = safetensors.parse_header(safetensors.read_header_text(file))
+                    tensors |= recorded
+                    _check_header(entries, recorded)
+                    _check_data(file, {name: recorded[name] for name in entries}, client, options.device, bar.update)
+    except _Difference as error:
+        say(f"{subject}: {error}")
+        difference = f"{Path(subject).name}: {error}" if subject != options.file else str(error)
+    recipes = {name: each.recipe for name, each in tensors.items() if isinstance(each, Tensor)}
     if options.json:
-        recipes = {name: document_of(tensor.recipe) for name, tensor in tensors.items()}
-        print(json.dumps({"difference": difference, "recipes": recipes}))
-    if difference:
-        say(f"{options.file}: {difference}")
-    elif not options.json:
-        print(f"{options.file}: every byte is its recipe's, in {len(tensors):,} tensor{'s' * (len(tensors) > 1)}")
-    return int(bool(difference))
+        print(
+            json.dumps(
+                {"difference": difference, "recipes": {name: document_of(each) for name, each in recipes.items()}}
+            )
+        )
+    elif difference is None:
+        hashed = f", and the recorded hash matches in {len(tensors) - len(recipes):,}" * (len(tensors) > len(recipes))
+        print(
+            f"{options.file}: every byte is its recipe's, in {len(recipes):,} tensor{'s' * (len(recipes) != 1)}{hashed}"
+        )
+    return int(difference is not None)
 
 
-def _in_header(entries: Mapping[str, Entry], tensors: Mapping[str, Tensor]) -> str | None:
+def _shards_in(folder: Path) -> list[str]:
+    """Checks a folder against its manifest, and returns the paths of its shards."""
+    digests = checkpoints.read_manifest(folder)
+    for name, digest in digests.items():
+        if not (folder / name).is_file():
+            raise _Difference(f"{shown(name)} is missing")
+        with about(shown(name)):
+            if checkpoints.digest_of(folder / name) != digest:
+                raise _Difference(f"{shown(name)} has changed, or belongs to another export")
+    for path in sorted(folder.glob(f"model*{safetensors.SUFFIX}")):
+        if path.name not in digests:
+            raise _Difference(f"{shown(path.name)} is not part of this export, and a loader may read it")
+    return [str(folder / name) for name in digests if name.endswith(safetensors.SUFFIX)]
+
+
+def _check_header(entries: Mapping[str, Entry], tensors: Mapping[str, Tensor | Hashed]) -> None:
     start = 0
     for name, entry in entries.items():
         if name not in tensors:
-            return f"{shown(name)} has no recipe"
+            raise _Difference(f"{shown(name)} has no recipe")
         with about(shown(name)):
             due = safetensors.entry_of(tensors[name], start)
         for field, found, expected in zip(Entry._fields, entry, due, strict=True):
             if found != expected:
-                return f"{shown(name)} has the {field} {shown(found)}, where its recipe gives {shown(expected)}"
+                raise _Difference(
+                    f"{shown(name)} has the {field} {shown(found)}, where its recipe gives {shown(expected)}"
+                )
         start = due.data_offsets[1]
-    return next((f"{shown(name)} is missing" for name in tensors if name not in entries), None)
+    for name in tensors:
+        if name not in entries:
+            raise _Difference(f"{shown(name)} is missing")
 
 
-def _in_data(file: BinaryIO, tensors: Mapping[str, Tensor], options: Namespace) -> str | None:
-    with client_of(options) as client, progress_bar(sum(each.request.nbytes for each in tensors.values())) as bar:
-        for name, (recipe, select) in tensors.items():
-            with about(shown(name)), client.stream(recipe, device=options.device, select=select) as stream:
-                if difference := _in_tensor(file, stream, bar.update):
-                    return f"{shown(name)}{difference}"
-    return "there are bytes after the last tensor" if file.read(1) else None
+def _check_data(
+    file: BinaryIO,
+    tensors: Mapping[str, Tensor | Hashed],
+    client: BaseClient,
+    device: str | None,
+    advance: Callable[[int], object],
+) -> None:
+    with Background() as reads:
+        for name, tensor in tensors.items():
+            if isinstance(tensor, Hashed):
+                reads.wait()
+                _check_hash(file, name, tensor, advance)
+                continue
+            with about(shown(name)), client.stream(tensor.recipe, device=device, select=tensor.select) as stream:
+                done = 0
+                for chunk in stream:
+                    reads.submit(_check_chunk, file, name, stream.header, done, chunk)
+                    done += chunk.size
+                    advance(chunk.nbytes)
+    if file.read(1):
+        raise _Difference("there are bytes after the last tensor")
 
 
-def _in_tensor(file: BinaryIO, stream: Stream, advance: Callable[[int], object]) -> str | None:
-    done = 0
-    for chunk in stream:
-        raw = file.read(chunk.nbytes)
-        found, bits = np.frombuffer(raw, chunk.dtype, len(raw) // chunk.itemsize), f"u{chunk.itemsize}"
-        differs = found.view(bits) != chunk[: found.size].view(bits)
-        if differs.any() or found.size < chunk.size:
-            at = int(differs.argmax()) if differs.any() else found.size
-            index = [int(each) for each in np.unravel_index(done + at, stream.header.shape)]
-            if at == found.size:
-                return f"{index} is missing: the file ends early"
-            return f"{index} is {found[at].item()}, where its recipe gives {chunk[at].item()}"
-        done += chunk.size
-        advance(chunk.nbytes)
-    return None
+def _check_chunk(file: BinaryIO, name: str, header: Header, start: int, chunk: Array) -> None:
+    raw = file.read(chunk.nbytes)
+    found, bits = np.frombuffer(raw, chunk.dtype, len(raw) // chunk.itemsize), f"u{chunk.itemsize}"
+    differs = found.view(bits) != chunk[: found.size].view(bits)
+    if differs.any() or found.size < chunk.size:
+        at = int(differs.argmax()) if differs.any() else found.size
+        element = f"{shown(name)}{[int(each) for each in np.unravel_index(start + at, header.shape)]}"
+        if at == found.size:
+            raise _Difference(f"{element} is missing: the file ends early")
+        raise _Difference(f"{element} is {found[at].item()}, where its recipe gives {chunk[at].item()}")
+
+
+def _check_hash(file: BinaryIO, name: str, tensor: Hashed, advance: Callable[[int], object]) -> None:
+    digest = hashlib.sha256()
+    left = tensor.nbytes
+    while left:
+        if not (raw := file.read(min(left, CHUNK_BYTES))):
+            raise _Difference(f"{shown(name)} is cut short: the file ends early")
+        digest.update(raw)
+        left -= len(raw)
+        advance(len(raw))
+    if digest.hexdigest() != tensor.sha256:
+        raise _Difference(f"{shown(name)} does not have its recorded SHA-256")

@@ -2,42 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from tensorgen import BaseClient, InvalidArgument
+from tensorgen.values.arguments import Array
 from tensorgen_server.cli import drafts
+from tensorgen_server.cli.background import Background
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.formats import npy, safetensors
 from tensorgen_server.formats.contents import Tensor, about, shown
 
 _RAW = ("", ".bin", ".raw", ".dat")
+_SYNC_BYTES = 2**27
 
 
 def write(client: BaseClient, tensors: Mapping[str, Tensor], path: str, device: str | None) -> tuple[int, set[str]]:
     """Returns the file's size, and the devices that did the work."""
-    tensors = dict(sorted(tensors.items(), key=lambda pair: -pair[1].recipe.dtype.itemsize))  # so that all are aligned
+    tensors = safetensors.in_file_order(tensors)
     preamble, devices, is_many = _preamble(path, tensors), set(), len(tensors) > 1
-    if is_many:  # a refusal should not come after an hour
-        for name, (recipe, _) in tensors.items():
-            with about(shown(name)):
-                client.fetch(recipe, device=device, select=np.s_[:0] if recipe.shape else None)
-    total = sum(tensor.request.nbytes for tensor in tensors.values())
-    with drafts.opened(path, len(preamble) + total) as file, progress_bar(total) as bar:
+    if is_many:
+        _check_recipes(client, tensors, device)
+    total = sum(tensor.nbytes for tensor in tensors.values())
+    with (
+        drafts.opened(path, len(preamble) + total) as file,
+        progress_bar(total) as bar,
+        Writer(file, drafts.is_stream(path)) as writer,
+    ):
         unwritten = preamble
         for name, (recipe, select) in tensors.items():
             with about(shown(name) if is_many else None), client.stream(recipe, device=device, select=select) as stream:
                 devices.add(stream.header.device)
-                file.write(unwritten)
+                writer.write([np.frombuffer(unwritten, np.uint8)])
                 unwritten = b""
-                for chunk in stream:
-                    bar.update(file.write(chunk.view(np.uint8).data))
+                writer.write(stream, bar.update)
     if (suffix := Path(path).suffix.lower()) not in (*_RAW, ".npy", safetensors.SUFFIX):
         say(f"warning: {path} holds raw bytes, and is no {suffix} file; the formats are .npy and .safetensors")
     return len(preamble) + total, devices
+
+
+def _check_recipes(client: BaseClient, tensors: Mapping[str, Tensor], device: str | None) -> None:
+    """Has the client check each recipe, so that a refusal does not come after an hour of writing."""
+    for name, (recipe, _) in tensors.items():
+        with about(shown(name)):
+            client.fetch(recipe, device=device, select=np.s_[:0] if recipe.shape else None)
+
+
+class Writer(contextlib.ExitStack):
+    """Writes a file on one thread and flushes it to the disk on another, while the caller generates."""
+
+    def __init__(self, file: BinaryIO, is_stream: bool = False) -> None:
+        super().__init__()
+        self._file = file
+        self._is_stream = is_stream
+        self._syncs = self.enter_context(Background())
+        self._writes = self.enter_context(Background())
+        self._unsynced = 0
+
+    def write(self, chunks: Iterable[Array], advance: Callable[[int], object] = int) -> None:
+        """Writes flat arrays, and tells `advance` the size of each."""
+        for chunk in chunks:
+            if self._is_stream:  # a pipe may block for good, and only this thread can be interrupted
+                self._file.write(chunk.view(np.uint8).data)
+            else:
+                self._writes.submit(self._write, chunk)
+            advance(chunk.nbytes)
+
+    def wait(self) -> None:
+        """Waits until no chunk is held any more."""
+        self._writes.wait()
+
+    def _write(self, chunk: Array) -> None:
+        self._unsynced += self._file.write(chunk.view(np.uint8).data)
+        if self._unsynced >= _SYNC_BYTES:
+            self._unsynced = 0
+            self._syncs.submit(os.fsync, self._file.fileno())
 
 
 def _preamble(path: str, tensors: Mapping[str, Tensor]) -> bytes:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tensorgen import InvalidArgument, Recipe, TensorgenError, Uniform
+from tensorgen import DType, InvalidArgument, Recipe, TensorgenError, Uniform
 from tensorgen.values.recipes import recipe_of
 from tensorgen.values.requests import Request
 
@@ -27,12 +28,37 @@ class Tensor(NamedTuple):
         return Request.of(self.recipe, select=self.select)
 
     @property
+    def dtype(self) -> DType:
+        return self.recipe.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.request.selection.shape
+
+    @property
+    def nbytes(self) -> int:
+        return self.request.nbytes
+
+    @property
     def is_only_zeros(self) -> bool:
         """Whether it is an integer uniform on the default bounds."""
         recipe = self.recipe
         if not isinstance(recipe, Uniform) or recipe.dtype.is_float:
             return False
         return (recipe.low, recipe.high, recipe.diag) == (0, 1, None)
+
+
+class Hashed(NamedTuple):
+    """A tensor that no recipe describes, and the SHA-256 of its bytes."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    sha256: str = "0" * 64
+    """Zeros until it is known, so that a header has its final length."""
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def shown(value: object) -> str:
@@ -53,6 +79,8 @@ def about(subject: str | None) -> Iterator[None]:
 
 def tensors_of(document: Mapping[str, Any], lone_name: str) -> dict[str, Tensor]:
     """From one recipe, or an object of recipes by name."""
+    if "op" not in document and isinstance(document.get("model_type"), str):
+        raise InvalidArgument("this is a model's config, and holds no recipes: use `tensorgen export --from-config`")
     objects = [value for value in document.values() if isinstance(value, dict)]
     if not any("op" in each for each in objects) and (len(objects) < len(document) or not document):
         return {lone_name: Tensor(recipe_of(document))}

@@ -5,18 +5,24 @@ from __future__ import annotations
 import json
 from argparse import ArgumentTypeError
 from collections.abc import Mapping
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from tensorgen import InvalidArgument
+from tensorgen import DType, InvalidArgument
 from tensorgen.values import documents
+from tensorgen.values.arguments import as_shape
 from tensorgen.values.recipes import document_of
 from tensorgen_server.arguments import selections
-from tensorgen_server.formats.contents import Tensor, tensors_of
+from tensorgen_server.formats.contents import Hashed, Tensor, tensors_of
 
 SUFFIX = ".safetensors"
 
-_METADATA, _RECIPES, _SELECTIONS = "__metadata__", "tensorgen.recipes", "tensorgen.selections"
+_METADATA = "__metadata__"
+_RECIPES = "tensorgen.recipes"
+_SELECTIONS = "tensorgen.selections"
+_HASHES = "tensorgen.hashes"
 _DTYPES = {"bfloat16": "BF16", "bool": "BOOL"}
+
+_T = TypeVar("_T", bound=Tensor | Hashed)
 
 
 class Entry(NamedTuple):
@@ -27,19 +33,27 @@ class Entry(NamedTuple):
     data_offsets: list[int]
 
 
-def entry_of(tensor: Tensor, start: int) -> Entry:
+def entry_of(tensor: Tensor | Hashed, start: int) -> Entry:
     """For a tensor whose bytes begin so far after the header."""
-    request, dtype = tensor.request, tensor.recipe.dtype
+    dtype = tensor.dtype
     kind = _DTYPES.get(dtype) or f"{dtype.dtype.kind.upper()}{8 * dtype.itemsize}"
-    return Entry(kind, list(request.selection.shape), [start, start + request.nbytes])
+    return Entry(kind, list(tensor.shape), [start, start + tensor.nbytes])
 
 
-def preamble(tensors: Mapping[str, Tensor]) -> bytes:
+def in_file_order(tensors: Mapping[str, _T]) -> dict[str, _T]:
+    """Returns the tensors with the widest elements first, so that each is aligned."""
+    return dict(sorted(tensors.items(), key=lambda pair: -pair[1].dtype.itemsize))
+
+
+def preamble(tensors: Mapping[str, Tensor | Hashed]) -> bytes:
     """What stands before these tensors, in this order."""
-    recipes = {name: document_of(tensor.recipe) for name, tensor in tensors.items()}
+    described = {name: each for name, each in tensors.items() if isinstance(each, Tensor)}
+    recipes = {name: document_of(each.recipe) for name, each in described.items()}
     metadata = {"format": "pt", _RECIPES: json.dumps(recipes)}  # transformers wants a format in any metadata
-    if parts := {name: selections.as_text(each.select) for name, each in tensors.items() if each.select is not None}:
+    if parts := {name: selections.as_text(each.select) for name, each in described.items() if each.select is not None}:
         metadata[_SELECTIONS] = json.dumps(parts)
+    if hashes := {name: each._asdict() for name, each in tensors.items() if isinstance(each, Hashed)}:
+        metadata[_HASHES] = json.dumps(hashes)
     header: dict[str, Any] = {_METADATA: metadata}
     start = 0
     for name, tensor in tensors.items():
@@ -52,20 +66,29 @@ def preamble(tensors: Mapping[str, Tensor]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def read_header(file: BinaryIO) -> tuple[dict[str, Entry], dict[str, Tensor]]:
-    """The tensors that the file has, in its order, and those that it records. It is left at the first one's bytes."""
+def read_header_text(file: BinaryIO) -> bytes:
+    """Returns the header's JSON, and leaves the file at the first tensor's bytes."""
     length = int.from_bytes(file.read(8), "little")
     text = file.read(length) if length <= documents.MOST_LENGTH else b""
     if len(text) != length or not text.startswith(b"{"):
         raise InvalidArgument(f"no whole safetensors header of up to {documents.MOST_LENGTH // 2**20} MiB")
+    return text
+
+
+def parse_header(text: bytes) -> tuple[dict[str, Entry], dict[str, Tensor | Hashed]]:
+    """Returns the tensors that a file has, in its order, and those that it records."""
     header = documents.loads(text)
     metadata = header.pop(_METADATA, None)
     if not isinstance(metadata, dict) or _RECIPES not in metadata:
         raise InvalidArgument("it records no recipes: another program wrote it, or tensorgen's first release")
-    tensors = tensors_of(documents.loads(metadata[_RECIPES]), "")
+    recipes = documents.loads(metadata[_RECIPES])
+    described = tensors_of(recipes, "") if recipes or _HASHES not in metadata else {}
     try:
+        tensors: dict[str, Tensor | Hashed] = {**described}
         for name, part in documents.loads(metadata.get(_SELECTIONS, "{}")).items():
-            tensors[name] = tensors[name]._replace(select=selections.read(part).key)
+            tensors[name] = described[name]._replace(select=selections.read(part).key)
+        for name, each in documents.loads(metadata.get(_HASHES, "{}")).items():
+            tensors[name] = Hashed(DType(each["dtype"]), as_shape(each["shape"]), each["sha256"])
         entries = {name: Entry(*(each[field] for field in Entry._fields)) for name, each in header.items()}
         return dict(sorted(entries.items(), key=lambda pair: [*map(int, pair[1].data_offsets)])), tensors
     except (ArgumentTypeError, ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:

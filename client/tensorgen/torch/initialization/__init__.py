@@ -65,6 +65,7 @@ def init_(
         source = client_or_local(client, device="cpu", threads=torch.get_num_threads())
         if client is None:
             stack.callback(source.close)
+        stack.enter_context(torch.inference_mode(False))  # whose tensors could not be trained
         root = stack.enter_context(unwrapped(model))
         entries = entries_of(root)
         place = device_for(entries, device)

@@ -26,7 +26,6 @@ _one_at_a_time = threading.RLock()
 def recording(contents: Mapping[Entry, Contents], seed: int, client: BaseClient) -> Iterator[Recorder]:
     """Records, for the time of the block, what is written to these tensors."""
     with _one_at_a_time, contextlib.ExitStack() as stack:
-        stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
         stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.random.fork_rng(devices=[]))

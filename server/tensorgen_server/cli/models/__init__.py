@@ -1,0 +1,1 @@
+"""`tensorgen export --from-config`. These modules import torch and transformers."""
