@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 IMAGE_TESTS := tests/project/test_image.py
 OLDEST := .tools/oldest
-OLDEST_TRAINER_TESTS := $(foreach name,accelerate lightning transformers,tests/training/test_$(name).py)
+OLDEST_TRAINER_TESTS := $(foreach name,accelerate lightning transformers init_models,tests/training/test_$(name).py)
 TARGET := test
 
 .PHONY: run test test-rest test-frameworks test-system test-image test-oldest test-newest lint stubs bench

@@ -18,12 +18,17 @@ from tests.support.processes import ROOT, TENSORGEN, ServerProcess, run, scrape
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAINING = ROOT / "docs/training.md"  # which tests/training runs
 BLOCK = re.compile(r"(<!-- needs a GPU -->\n)?```python\n(.*?)```", re.DOTALL)
+WITH_TRANSFORMERS = re.compile(r"<!-- needs transformers -->\n```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def text_of(page):
+    return WITH_TRANSFORMERS.sub("", page.read_text())
 
 
 @pytest.mark.parametrize(
     ("page", "needs_gpu"),
     sorted(
-        {(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(page.read_text())} - {(TRAINING, False)}
+        {(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(text_of(page))} - {(TRAINING, False)}
     ),
     ids=lambda value: getattr(value, "name", "gpu" * bool(value)),
 )
@@ -31,18 +36,31 @@ def test_python_blocks_run(server, local, page, needs_gpu):
     if needs_gpu:
         require(local, "cuda")
     names = {}
-    for marker, code in BLOCK.findall(page.read_text()):
+    for marker, code in BLOCK.findall(text_of(page)):
         if bool(marker) == needs_gpu:
             exec(compile(code.replace("localhost:50051", server.address), page.name, "exec"), names)
 
 
 @pytest.mark.parametrize("page", ["command-line.md", "exporting.md"])
 def test_commands_run(page, tmp_path):
-    text = (ROOT / "docs" / page).read_text()
+    text = text_of(ROOT / "docs" / page)
     for document in re.findall(r"(?s)```json\n(.*?)```", text):
         (tmp_path / "init.json").write_text(document)
     commands = re.findall(r"^tensorgen (.*)", text, re.MULTILINE)
     assert [run(*TENSORGEN, *shlex.split(line), cwd=tmp_path).stderr for line in commands] == [""] * len(commands) != []
+
+
+@pytest.mark.trainers
+def test_a_llama_goes_from_its_config_to_from_pretrained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in WITH_TRANSFORMERS.findall((ROOT / "docs/exporting.md").read_text()):
+        if language == "python":
+            exec(code, names)
+        else:
+            for line in code.splitlines():
+                assert run(*TENSORGEN, *shlex.split(line)[1:]).stderr == ""
+    assert 0.019 < names["model"].lm_head.weight.float().std() < 0.021
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,12 +7,9 @@ from tests.support.processes import ROOT
 from tests.training.ranks import torchrun
 
 CHECK_WEIGHTS = """
-for name, p in model.named_parameters():
-    whole = p.full_tensor()
-    if p.ndim == 1:
-        assert torch.equal(whole, torch.full_like(whole, name in ("norm1.weight", "norm2.weight"))), name
-    else:
-        assert 0.019 < whole.std() < 0.021, name
+alone = init_(torch.nn.TransformerEncoderLayer(64, 4), seed=0)
+torch.testing.assert_close({name: p.full_tensor() for name, p in model.named_parameters()}, dict(alone.state_dict()))
+assert alone.norm1.weight.unique().tolist() == [1]
 """
 
 

@@ -114,33 +114,3 @@ def on_a_square(folder):
 
 def test_each_rank_fills_just_its_shard(tmp_path):
     on_ranks(4, on_a_square, tmp_path)
-
-
-def gpt2(_):
-    import torch
-    from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.fsdp import fully_shard
-    from transformers import GPT2Config, GPT2LMHeadModel
-
-    def built(mesh):
-        with torch.device("meta"):
-            model = GPT2LMHeadModel(GPT2Config(vocab_size=101, n_positions=9, n_embd=24, n_layer=2, n_head=2))
-        for module in (*model.transformer.h, model) if mesh else ():
-            fully_shard(module, mesh=mesh)
-        model.to_empty(device="cpu").tie_weights()
-        for name, weight in model.named_parameters():
-            LocalClient().normal(weight.shape, std=0.02, seed=0, stream=name, out=weight)
-        return model.eval()
-
-    alone, sharded = built(None), built(init_device_mesh("cpu", (2,)))
-    assert len(dict(alone.named_parameters())) == len(dict(sharded.named_parameters())) == 28
-    for name, weight in sharded.named_parameters():
-        assert weight.to_local().numel() < weight.numel()
-        assert torch.equal(weight.full_tensor(), alone.get_parameter(name)), name
-    tokens = torch.arange(9)[None]
-    assert torch.equal(sharded(tokens).logits, alone(tokens).logits)
-
-
-@pytest.mark.trainers
-def test_gpt2_under_fsdp2_equals_the_model_of_one_rank(tmp_path):
-    on_ranks(2, gpt2, tmp_path)

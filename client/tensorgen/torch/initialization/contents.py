@@ -117,7 +117,7 @@ class Contents:
     def close(self) -> None:
         """Lets the whole tensor go, after saving any edits."""
         if self._whole is not None and self._is_edited:
-            self._has_nan = bool(self._whole.isnan().any())
+            self._has_nan = not self._whole.equal(self._whole)  # which, unlike `isnan`, needs no memory
             self.store.save(self._whole)
             self.is_stored = True
         self._whole = None

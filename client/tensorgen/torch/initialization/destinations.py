@@ -55,7 +55,9 @@ class Destination:
         whole = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
         if not is_distributed(tensor):
             return whole.copy_(tensor)
-        return whole if tensor.device_mesh.get_coordinate() is None else whole.copy_(tensor.full_tensor())
+        if tensor.device_mesh.get_coordinate() is None:
+            return whole
+        return whole.copy_(tensor.to(tensor.device_mesh.device_type).full_tensor())  # it may be offloaded
 
     def complete(self, contents: Contents) -> None:
         """Writes what is not yet in the tensors, and puts any new ones in the model."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -77,6 +77,16 @@ def unwrapped(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
         yield root
 
 
+def _declared_ties(model: Any) -> Mapping[str, str]:
+    """Returns the source of each weight that the config ties, even if `to_empty` or tensor parallelism has cut it."""
+    if hasattr(model, "all_tied_weights_keys"):
+        return dict(model.all_tied_weights_keys)
+    if not model.config.tie_word_embeddings or model.get_output_embeddings() is None:  # in transformers 4
+        return {}
+    names = {module: f"{path}.weight" for path, module in model.named_modules()}
+    return {names[model.get_output_embeddings()]: names[model.get_input_embeddings()]}
+
+
 def entries_of(root: torch.nn.Module) -> list[Entry]:
     """Returns each parameter and buffer once."""
     places: dict[str, Place] = {}
@@ -87,10 +97,11 @@ def entries_of(root: torch.nn.Module) -> list[Entry]:
             for attribute, tensor in members(recurse=False, remove_duplicate=False):
                 if torch.nn.parameter.is_lazy(tensor):
                     raise InvalidArgument(f"{prefix}{attribute} has no shape yet: run the model once", field="model")
+                if hasattr(tensor, "ds_shape"):
+                    raise Unsupported(f"{prefix}{attribute} is flattened by DeepSpeed: call init_ first", field="model")
                 places[prefix + attribute] = Place(module, attribute, tensor)
-        if is_transformers_model(module):  # its ties hold even where `to_empty` or tensor parallelism has cut them
-            ties = getattr(module, "all_tied_weights_keys", {})
-            sources |= {prefix + name: prefix + source for name, source in ties.items()}
+        if is_transformers_model(module):
+            sources |= {prefix + name: prefix + source for name, source in _declared_ties(module).items()}
     entries: dict[int, Entry] = {}
     for name in sorted(places, key=sources.__contains__):
         place = places[name]
