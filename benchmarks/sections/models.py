@@ -63,15 +63,18 @@ _command = partial(_run, sys.executable, "-m", "tensorgen_server")
 
 
 def _files(folder: Path) -> Iterator[Row]:
-    document, ours, theirs = folder / "init.json", folder / "ours", folder / "theirs"
-    file = ours / "model.safetensors"
-    flags = f"of={theirs}/zeros", "bs=4M", f"count={_TENSORS * _TENSOR_BYTES // 2**22}", "conv=fsync"
-    dd = partial(_run, "dd", "if=/dev/zero", *flags, output=theirs)
+    """Both sides replace the same file, so that each finds the page cache as the other does."""
+    document = folder / "init.json"
+    output = folder / "output"
+    file = output / "model.safetensors"
+    flags = f"of={file}", "bs=4M", f"count={_TENSORS * _TENSOR_BYTES // 2**22}", "conv=fsync"
+    dd = partial(_run, "dd", "if=/dev/zero", *flags, output=output)
     for dtype, itemsize in (("float32", 4), ("bfloat16", 2)):
         recipe = {"op": "normal", "shape": [_TENSOR_BYTES // itemsize], "dtype": dtype}
         document.write_text(json.dumps({f"w{seed}": recipe | {"seed": seed} for seed in range(_TENSORS)}))
-        export = partial(_command, "export", document, "-o", file, output=ours)
+        export = partial(_command, "export", document, "-o", file, output=output)
         yield compare(f"`export`, 4 GB of {dtype} normals", export, {"`dd` of zeros, with fsync": dd}, 3)
+        export()
         hashed = partial(_run, "openssl", "sha256", file)
         yield compare("`verify` of that file", partial(_command, "verify", file), {"`openssl sha256`": hashed}, 3)
 

@@ -182,6 +182,37 @@ def test_a_tied_weight_follows_its_first_owner_and_a_parents_rule(torch, init_):
     assert model.head.weight[[0, 2]].tolist() == [[1] * 4, [0] * 4]
 
 
+def test_a_rule_may_freeze_a_parameter_but_not_tie_one(torch, init_):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2, device="meta"), torch.nn.Linear(2, 2, device="meta"))
+    with pytest.raises(Unsupported, match=r"ties 1\.weight to 0\.weight"):
+        init_(model, init_fn=lambda _: setattr(model[1], "weight", model[0].weight))
+    init_(model, init_fn=lambda _: model[0].requires_grad_(False))
+    assert [each.requires_grad for each in model.parameters()] == [False, False, True, True]
+
+
+def test_a_rule_that_a_wrapper_passes_on_runs_once(torch, init_):
+    class Doubling(torch.nn.Module):
+        def _init_weights(self, module):
+            if module is self:
+                self.layer.weight.mul_(2)
+
+    class Wrapper(torch.nn.Sequential):
+        def __getattr__(self, name):
+            return self[0]._init_weights if name == "_init_weights" else super().__getattr__(name)
+
+    inner = Doubling()
+    inner.layer = torch.nn.LayerNorm(1)
+    assert init_(Wrapper(inner))[0].layer.weight.item() == 2
+
+
+def test_flattened_parameters_are_refused(torch, init_):
+    flattened, partitioned = torch.nn.ModuleDict({"_fsdp_wrapped_module": torch.nn.Linear(2, 2)}), torch.nn.Linear(2, 2)
+    partitioned.weight.ds_shape = (2, 4)
+    for model in (flattened, partitioned):
+        with pytest.raises(Unsupported, match="flattened"):
+            init_(model)
+
+
 def test_the_memory_format_and_the_callers_modes_change_nothing(torch, init_):
     expected = init_(torch.nn.Conv2d(3, 4, 3)).weight
     assert torch.equal(init_(torch.nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)).weight, expected)

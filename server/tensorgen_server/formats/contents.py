@@ -79,7 +79,9 @@ def about(subject: str | None) -> Iterator[None]:
 
 def tensors_of(document: Mapping[str, Any], lone_name: str) -> dict[str, Tensor]:
     """From one recipe, or an object of recipes by name."""
-    if "op" not in document and isinstance(document.get("model_type"), str):
+    if "op" not in document and any(
+        isinstance(document.get(key), str | list) for key in ("model_type", "architectures")
+    ):
         raise InvalidArgument("this is a model's config, and holds no recipes: use `tensorgen export --from-config`")
     objects = [value for value in document.values() if isinstance(value, dict)]
     if not any("op" in each for each in objects) and (len(objects) < len(document) or not document):

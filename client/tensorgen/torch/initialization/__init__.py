@@ -40,7 +40,7 @@ def init_(
     Args:
         model: The model. It may be on the meta device, sharded with DTensors, and wrapped.
         seed: The seed, which all ranks must share. Each parameter's name is its stream.
-        device: Where a model on the meta device goes. Default: the device of its mesh, or else the CPU.
+        device: Where a model on the meta device goes. Default: the device of its mesh, or else torch's default.
         init_fn: A further rule, which is called with each module, as by `model.apply`.
         client: The client that computes the values. Default: a `LocalClient`.
 

@@ -21,7 +21,8 @@ def device_for(entries: Sequence[Entry], device: Any) -> torch.device | None:
     if device is None:
         meshes = (each.device_mesh.device_type for each in tensors if is_distributed(each))
         others = (each.tensor.device for each in entries if each.is_parameter and not each.tensor.is_meta)
-        device = next(meshes, None) or next(others, "cpu")
+        default = torch.get_default_device()
+        device = next(meshes, None) or next(others, "cpu" if default.type == "meta" else default)
     try:
         found = torch.empty(0, device=device).device
     except (RuntimeError, TypeError, AssertionError) as error:  # the last from a torch without CUDA

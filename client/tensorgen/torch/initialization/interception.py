@@ -62,7 +62,10 @@ def _replacing(stand_ins: Mapping[Entry, StandIn]) -> Iterator[None]:
         stand_in = by_place.get((id(module), name))
         if stand_in is None or value is None or value is stand_in or getattr(value, "is_read_only", False):
             return None
+        if isinstance(value, StandIn) and value.contents is not stand_in.contents:
+            raise Unsupported(f"a rule ties {stand_in.contents.name} to {value.contents.name}: tie them before init_")
         stand_in.assign(value)
+        stand_in.requires_grad = value.requires_grad
         return stand_in
 
     with contextlib.ExitStack() as stack:
@@ -72,6 +75,9 @@ def _replacing(stand_ins: Mapping[Entry, StandIn]) -> Iterator[None]:
                 setattr(module, attribute, stand_in)
         with on_new_parameter(keep), on_new_buffer(keep):
             yield
+    for entry, stand_in in stand_ins.items():
+        if stand_in.requires_grad != entry.tensor.requires_grad:
+            entry.tensor.requires_grad_(stand_in.requires_grad)
 
 
 def _truncating(recorder: Recorder) -> contextlib.AbstractContextManager[object]:

@@ -18,7 +18,7 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import Unsupported
 from tensorgen.values.recipes import Full
 
-_FULL_DTYPES = {getattr(torch, dtype) for dtype in DType}
+_FULL_DTYPES = {getattr(torch, dtype, None) for dtype in DType}
 
 
 def _mapped(function: Callable[[torch.Tensor], Any], value: Any) -> Any:

@@ -63,13 +63,14 @@ def _children_first(module: torch.nn.Module, seen: set[int] | None = None) -> It
 
 
 def _method(module: torch.nn.Module, name: str, arguments: int) -> Any:
-    """Returns the method, if it exists and takes so many arguments."""
+    """Returns the method, if it takes so many arguments and is not one that a wrapper passes on from another module."""
     try:
         method = getattr(module, name)
         inspect.signature(method).bind(*[None] * arguments)
     except (AttributeError, TypeError):
         return None
-    return method
+    owner = getattr(method, "__self__", module)
+    return None if isinstance(owner, torch.nn.Module) and owner is not module else method
 
 
 def _other_generators() -> dict[str, object]:
@@ -164,7 +165,7 @@ class _Runner:
 
 
 def _is_library(method: Any) -> bool:
-    return bool(method.__module__.startswith("transformers."))
+    return str(getattr(method, "__module__", "")).startswith("transformers.")
 
 
 @contextlib.contextmanager

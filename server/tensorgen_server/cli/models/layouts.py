@@ -80,7 +80,7 @@ def layout_of(model: Any, contents: Mapping[str, Contents]) -> Layout:
             layout.makers[key] = functools.partial(owner.computed, block)
         else:
             group = set().union(*(groups[name] for name in tracked.names[tensor.untyped_storage()]))
-            layout.makers[key] = functools.partial(lambda key, names: converted(names)[key], key, frozenset(group))
+            layout.makers[key] = functools.partial(lambda key, names: converted(names).pop(key), key, frozenset(group))
         with about(shown(key)):
             layout.tensors[key] = Hashed(as_dtype(tensor.dtype), tuple(tensor.shape))
     return layout
