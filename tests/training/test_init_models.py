@@ -78,9 +78,11 @@ def test_what_only_a_constructor_sets_and_what_a_rule_writes_through_a_tie(model
 
     small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     text = {**small, "vocab_size": 99, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    blip = transformers.BlipConfig(text_config=text, vision_config=small | {"initializer_range": 0.02})
     for build in (
         lambda: transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=small)),  # logit_scale
         lambda: transformers.ModernBertForMaskedLM(transformers.ModernBertConfig(**text)),
+        lambda: transformers.BlipForConditionalGeneration(blip),  # whose tied decoder follows another model
     ):
         with torch.device("meta"):
             model = build()

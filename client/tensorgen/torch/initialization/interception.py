@@ -17,6 +17,7 @@ from tensorgen.torch.initialization.contents import Contents
 from tensorgen.torch.initialization.recorder import Recorder
 from tensorgen.torch.initialization.stand_ins import StandIn, stand_in_for
 from tensorgen.torch.initialization.structure import Entry
+from tensorgen.values.errors import Unsupported
 
 _one_at_a_time = threading.RLock()
 """Recording changes settings of the whole process."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import inspect
 import random
@@ -87,13 +88,12 @@ class _Runner:
         self._contents = contents
         self._names = {id(module): name for name, module in root.named_modules()}
         self._generators = _other_generators()
-        self._borrowed = {
-            (id(place.module), place.attribute): (place, each)
-            for entry, each in contents.items()
-            for place in entry.places
-            if place.module is not entry.places[0].module
-        }
-        """The places of tied tensors, other than the owner's."""
+        self._borrowed: dict[int, list[tuple[Place, Contents]]] = collections.defaultdict(list)
+        """The places of tied tensors, other than their owners', by the `id` of the module."""
+        for entry, each in contents.items():
+            for place in entry.places:
+                if place.module is not entry.places[0].module:
+                    self._borrowed[id(place.module)].append((place, each))
 
     def run_own_rules(self) -> None:
         """Resets each module, and applies its `_init_weights` to all that is in it."""
@@ -128,15 +128,15 @@ class _Runner:
                     self._run(model, _copy_from_new_model, model, unwritten)
 
     def _run_transformers(self, model: torch.nn.Module) -> None:
-        with self._untied(list(self._borrowed)):
-            for module in _children_first(model):
+        modules = list(_children_first(model))
+        with self._untied(modules):
+            for module in modules:
                 if not vars(module).get(_DONE):
                     self._run(module, model._init_weights, module)
                     setattr(module, _DONE, True)
 
     def _run_for(self, module: torch.nn.Module, rule: Any, *arguments: object) -> None:
-        own = [(id(module), name) for name, _ in module.named_parameters(recurse=False)] if self._borrowed else []
-        with self._untied(own), _assigning_parametrized(module):
+        with self._untied([module]), _assigning_parametrized(module):
             self._run(module, rule, *arguments)
 
     def _run(self, module: torch.nn.Module, rule: Any, *arguments: object) -> None:
@@ -147,20 +147,18 @@ class _Runner:
                 raise Unsupported(f"{name or 'the model'}: tensorgen cannot take over a draw from {generator}")
 
     @contextlib.contextmanager
-    def _untied(self, keys: list[tuple[int, str]]) -> Iterator[None]:
-        """Drops writes through these places if they are borrowed, since a constructor ties weights last.
+    def _untied(self, modules: list[torch.nn.Module]) -> Iterator[None]:
+        """Drops writes to the tensors that these modules borrow, since a constructor ties weights last.
 
         So an output layer leaves an embedding's padding row alone. A tensor that its owner has not written by then is
         left to the borrower from then on.
         """
         with contextlib.ExitStack() as stack:
-            for key in filter(self._borrowed.__contains__, keys):
-                (module, attribute, tensor), contents = self._borrowed[key]
-                if contents.is_written:
+            for borrowed in filter(None, map(self._borrowed.get, map(id, modules))):
+                borrowed[:] = [(place, contents) for place, contents in borrowed if contents.is_written]
+                for (module, attribute, tensor), contents in borrowed:
                     stack.callback(setattr, module, attribute, getattr(module, attribute))
                     setattr(module, attribute, stand_in_for(tensor, contents, is_read_only=True))
-                else:
-                    del self._borrowed[key]
             yield
 
 
