@@ -82,6 +82,8 @@ def test_what_only_a_constructor_sets_and_what_a_rule_writes_through_a_tie(model
     for build in (
         lambda: transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=small)),  # logit_scale
         lambda: transformers.ModernBertForMaskedLM(transformers.ModernBertConfig(**text)),
+        lambda: transformers.XLMRobertaForCausalLM(transformers.XLMRobertaConfig(**text)),  # whose head comes first
+        lambda: transformers.LongformerForMaskedLM(transformers.LongformerConfig(**text)),  # a bias without a rule
         lambda: transformers.BlipForConditionalGeneration(blip),  # whose tied decoder follows another model
     ):
         with torch.device("meta"):

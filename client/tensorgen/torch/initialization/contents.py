@@ -67,7 +67,7 @@ class Contents:
         self.dtype = entry.tensor.dtype
         self.store = store
         self.is_stored = not (entry.is_parameter or entry.tensor.is_meta)
-        self.is_written = False
+        self.writes = 0
         self._client = client
         self._patches: list[Patch] = []
         self._whole: torch.Tensor | None = None
@@ -98,7 +98,7 @@ class Contents:
 
     def add(self, patch: Patch) -> None:
         """Records a write."""
-        self.is_written = True
+        self.writes += 1
         if self._whole is not None:
             self._apply(patch, self._whole, whole_block(self.shape))
         if not self._is_edited:
@@ -110,7 +110,8 @@ class Contents:
             self._whole = self.computed(whole_block(self.shape))
         if will_edit:
             self._patches = []
-            self.is_written = self._is_edited = True
+            self.writes += 1
+            self._is_edited = True
         self._draws_read = self._draws
         return self._whole
 

@@ -90,6 +90,7 @@ class _Runner:
         self._generators = _other_generators()
         self._borrowed: dict[int, list[tuple[Place, Contents]]] = collections.defaultdict(list)
         """The places of tied tensors, other than their owners', by the `id` of the module."""
+        self._writes_by_borrowers: collections.Counter[Contents] = collections.Counter()
         for entry, each in contents.items():
             for place in entry.places:
                 if place.module is not entry.places[0].module:
@@ -121,7 +122,7 @@ class _Runner:
                 unwritten = {
                     entry.name.removeprefix(prefix): entry.places[0]
                     for entry, each in self._contents.items()
-                    if not each.is_written and entry.name.startswith(prefix)
+                    if not each.writes and entry.name.startswith(prefix)
                     if not entry.is_parameter or _is_library(model.__init__)  # a user's may leave one empty
                 }
                 if unwritten:
@@ -150,16 +151,21 @@ class _Runner:
     def _untied(self, modules: list[torch.nn.Module]) -> Iterator[None]:
         """Drops writes to the tensors that these modules borrow, since a constructor ties weights last.
 
-        So an output layer leaves an embedding's padding row alone. A tensor that its owner has not written by then is
-        left to the borrower from then on.
+        So an output layer leaves an embedding's padding row alone. A tensor that only borrowers have written so far
+        stays writable, since its owner may have no rule.
         """
+        lent = []
         with contextlib.ExitStack() as stack:
-            for borrowed in filter(None, map(self._borrowed.get, map(id, modules))):
-                borrowed[:] = [(place, contents) for place, contents in borrowed if contents.is_written]
-                for (module, attribute, tensor), contents in borrowed:
-                    stack.callback(setattr, module, attribute, getattr(module, attribute))
-                    setattr(module, attribute, stand_in_for(tensor, contents, is_read_only=True))
+            for module in modules:
+                for (_, attribute, tensor), contents in self._borrowed.get(id(module), ()):
+                    if contents.writes == self._writes_by_borrowers[contents]:
+                        lent.append(contents)
+                    else:
+                        stack.callback(setattr, module, attribute, getattr(module, attribute))
+                        setattr(module, attribute, stand_in_for(tensor, contents, is_read_only=True))
             yield
+        for contents in lent:
+            self._writes_by_borrowers[contents] = contents.writes
 
 
 def _is_library(method: Any) -> bool:
