@@ -191,6 +191,11 @@ def test_without_transformers_the_extra_is_named(tensorgen, monkeypatch):
     assert (status, "install the extra `transformers`" in error) == (1, True)
 
 
+def test_a_folder_of_format_1_is_verified(tensorgen):
+    status, report, _ = tensorgen("verify", ROOT / "tests/data/model_folder_v1")
+    assert (status, report.endswith("in 15 tensors, and the recorded hash matches in 1\n")) == (0, True)
+
+
 def flip_last_byte(path):
     data = path.read_bytes()
     path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
