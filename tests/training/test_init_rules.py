@@ -180,6 +180,16 @@ def test_a_tied_weight_follows_its_first_owner_and_a_parents_rule(torch, init_):
         model = init_(Model())
     assert model.head.weight is model.embedding.weight
     assert model.head.weight[[0, 2]].tolist() == [[1] * 4, [0] * 4]
+    init_(model, init_fn=lambda module: module is model.head and module.weight.fill_(3))
+    assert model.embedding.weight.unique().tolist() == [3]
+
+
+def test_a_weight_under_spectral_norm_is_the_layers_own(torch, init_):
+    layer = init_(torch.nn.utils.parametrizations.spectral_norm(torch.nn.Linear(9, 4)))
+    drawn = layer.parametrizations.weight.original
+    assert 0.2 < drawn.abs().max() <= 1 / 3
+    assert all(each.training for each in layer.modules())
+    assert layer(torch.ones(9)).isfinite().all()
 
 
 def test_a_rule_may_freeze_a_parameter_but_not_tie_one(torch, init_):

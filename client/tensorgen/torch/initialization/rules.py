@@ -40,7 +40,7 @@ def record(
         runner.run_own_rules()
         runner.run_constructors()
         if init_fn is not None:
-            runner.apply(root, init_fn)
+            runner.apply(init_fn)
     with torch.no_grad():
         missing = [each.name for each in contents.values() if not each.is_complete()]
     if missing:
@@ -105,14 +105,16 @@ class _Runner:
                 if is_transformers_model(module):
                     self._run_transformers(module)
                 elif rule := _method(module, "_init_weights", 1):
-                    self.apply(module, rule)
+                    for part in _children_first(module):
+                        self._run_for(part, rule, part)
                 elif (rule := _method(module, "_init_weights", 0)) and not _is_library(rule):
                     self._run_for(module, rule)
 
-    def apply(self, top: torch.nn.Module, rule: Callable[[torch.nn.Module], object]) -> None:
-        """Calls a rule with a module and each that is in it."""
-        for module in _children_first(top):
-            self._run_for(module, rule, module)
+    def apply(self, rule: Callable[[torch.nn.Module], object]) -> None:
+        """Calls a rule with each module, as `Module.apply` does on a model whose weights are tied."""
+        for module in _children_first(self._root):
+            with _assigning_parametrized(module):
+                self._run(module, rule, module)
 
     def run_constructors(self) -> None:
         """Takes what the rules of a transformers model left out from a new model of its config."""
@@ -198,7 +200,10 @@ def _assigning_parametrized(module: torch.nn.Module) -> Iterator[None]:
     if not parametrize.is_parametrized(module):
         yield
         return
-    with parametrize.cached():
+    with parametrize.cached(), contextlib.ExitStack() as stack:
+        for each in module.parametrizations.modules():  # in training, `spectral_norm` would iterate on unwritten values
+            stack.callback(setattr, each, "training", each.training)
+            each.training = False
         tensors = {name: getattr(module, name) for name in module.parametrizations}
         before = {name: tensor.clone() for name, tensor in tensors.items()}
         yield
