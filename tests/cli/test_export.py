@@ -66,7 +66,7 @@ def test_transformers_loads_an_exported_model(tensorgen, local):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_server_and_any_editor_give_the_same_file(tensorgen, exported, server, encoding):
     Path("init.json").write_text(TEXT, encoding, newline="\r\n")
-    assert tensorgen("export", "init.json", "-o", "b.safetensors", "--server", server.address)[0] == 0
+    assert tensorgen("export", "-o", "b.safetensors", "init.json", "--server", server.address)[0] == 0
     assert Path("b.safetensors").read_bytes() == exported.read_bytes()
     assert tensorgen("verify", "b.safetensors", "--server", server.address)[0] == 0
 

@@ -75,6 +75,8 @@ def _command_line():
         text = _help(command)
         required = re.sub(r"\[[^]]*\]+", "", text.splitlines()[0]).split()[3:]  # after "usage: tensorgen COMMAND"
         yield f"command {command}", " ".join(required)
+        for word in re.findall(r"\[\w+\]", text.splitlines()[0]):  # a positional argument that may be left out
+            yield f"command {command} {word}", None
         for flag in re.findall(r"(?:^  |, )(--?[a-z][-\w]*)", text, re.MULTILINE):
             yield f"command {command} {flag}", None
 

@@ -99,6 +99,11 @@ def test_a_loaders_checkpoint_resumes(local, case):
     assert [batch.tolist() for batch in loader] == case["rest"]
 
 
+def made_its_last_argument_optional(command, then, now, table):
+    others, _, last = str(then).rpartition(" ")
+    return others == now and f"{command} [{last}]" in table
+
+
 def accepts_the_same_calls(then, now):
     """Old parameters keep their place, kind and default, and new ones have a default."""
     positional = [parameter for parameter in then if parameter.startswith("POSITIONAL")]
@@ -122,4 +127,5 @@ def test_public_names_signatures_flags_and_metrics_stay(path, table):
         name: pair
         for name, pair in changed.items()
         if not (all(isinstance(side, list) for side in pair) and accepts_the_same_calls(*pair))
+        and not made_its_last_argument_optional(name, *pair, now)
     }
