@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 _E = TypeVar("_E", bound="TensorgenError")
@@ -83,3 +84,14 @@ class ProtocolError(TensorgenError):
 def one_of(choices: Iterable[object]) -> str:
     """The words for a list of accepted values."""
     return "one of " + ", ".join(map(str, choices))
+
+
+@contextlib.contextmanager
+def about(subject: str | None, field: str | None = None) -> Iterator[None]:
+    """Says in any error which file, tensor or module it is about, and gives the error this field."""
+    try:
+        yield
+    except TensorgenError as error:
+        if subject is None:
+            raise
+        raise type(error)(f"{subject}: {error}", field=field) from None

@@ -10,10 +10,11 @@ from argparse import Namespace
 
 from tensorgen import InvalidArgument, Unsupported
 from tensorgen.values import documents
+from tensorgen.values.errors import about
 from tensorgen_server.cli import drafts, writing
 from tensorgen_server.cli.connect import client_of, credential_files
 from tensorgen_server.cli.messages import say
-from tensorgen_server.formats.contents import about, shown, tensors_of
+from tensorgen_server.formats.contents import shown, tensors_of
 from tensorgen_server.settings import flag_of, variable_of
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorgen import BaseClient, Header
 from tensorgen.values.arguments import Array
+from tensorgen.values.errors import about
 from tensorgen.values.recipes import document_of
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.cli.background import Background
@@ -20,7 +21,7 @@ from tensorgen_server.cli.connect import client_of
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.formats import checkpoints, safetensors
-from tensorgen_server.formats.contents import Hashed, Tensor, about, shown
+from tensorgen_server.formats.contents import Hashed, Tensor, shown
 from tensorgen_server.formats.safetensors import Entry
 
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from tensorgen import BaseClient, InvalidArgument
 from tensorgen.values.arguments import Array
+from tensorgen.values.errors import about
 from tensorgen_server.cli import drafts
 from tensorgen_server.cli.background import Background
 from tensorgen_server.cli.messages import say
 from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.formats import npy, safetensors
-from tensorgen_server.formats.contents import Tensor, about, shown
+from tensorgen_server.formats.contents import Tensor, shown
 
 _RAW = ("", ".bin", ".raw", ".dat")
 _SYNC_BYTES = 2**27

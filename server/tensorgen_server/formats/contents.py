@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tensorgen import DType, InvalidArgument, Recipe, TensorgenError, Uniform
+from tensorgen import DType, InvalidArgument, Recipe, Uniform
+from tensorgen.values.errors import about
 from tensorgen.values.recipes import recipe_of
 from tensorgen.values.requests import Request
 
@@ -64,17 +64,6 @@ class Hashed(NamedTuple):
 def shown(value: object) -> str:
     """A name or other value from a file, as it is safe to print."""
     return _brief.repr(value)
-
-
-@contextlib.contextmanager
-def about(subject: str | None) -> Iterator[None]:
-    """Says in any error which file or tensor it is about."""
-    try:
-        yield
-    except TensorgenError as error:
-        if subject is None:
-            raise
-        raise type(error)(f"{subject}: {error}") from None
 
 
 def tensors_of(document: Mapping[str, Any], lone_name: str) -> dict[str, Tensor]:

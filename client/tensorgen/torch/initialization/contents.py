@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import torch
@@ -12,7 +10,7 @@ from tensorgen.api.blocking import BaseClient
 from tensorgen.arrays.interop import to_torch
 from tensorgen.torch.initialization.blocks import Block, covers, overlap, shape_of, slices_within, whole_block
 from tensorgen.torch.initialization.structure import Entry
-from tensorgen.values.errors import InvalidArgument, TensorgenError
+from tensorgen.values.errors import InvalidArgument, about
 from tensorgen.values.recipes import Full, Recipe
 
 
@@ -31,15 +29,6 @@ class Patch(NamedTuple):
 
     block: Block
     recipe: Recipe
-
-
-@contextlib.contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Puts a tensor's or a module's name before any error's message."""
-    try:
-        yield
-    except TensorgenError as error:
-        raise type(error)(f"{name}: {error}", field="model") from None
 
 
 def fill(client: BaseClient, recipe: Recipe, out: torch.Tensor, select: tuple[slice, ...] | None = None) -> None:
@@ -65,8 +54,8 @@ class Contents:
         self.name = entry.name
         self.shape = tuple(entry.tensor.shape)
         self.dtype = entry.tensor.dtype
-        self.store = store
-        self.is_stored = not (entry.is_parameter or entry.tensor.is_meta)
+        self._store = store
+        self._is_stored = not (entry.is_parameter or entry.tensor.is_meta)
         self.writes = 0
         self._client = client
         self._patches: list[Patch] = []
@@ -79,7 +68,7 @@ class Contents:
     @property
     def recipe(self) -> Recipe | None:
         """The recipe of the whole tensor, if there is one."""
-        if self.is_stored or len(self._patches) != 1:
+        if self._is_stored or len(self._patches) != 1:
             return None
         recipe = self._patches[0].recipe
         return recipe if getattr(torch, recipe.dtype) == self.dtype else None
@@ -94,7 +83,7 @@ class Contents:
         self._patches = []
         self._whole = None
         self._draws = self._draws_read
-        self.is_stored = self._is_edited = self._has_nan = False
+        self._is_stored = self._is_edited = self._has_nan = False
 
     def add(self, patch: Patch) -> None:
         """Records a write."""
@@ -119,8 +108,8 @@ class Contents:
         """Lets the whole tensor go, after saving any edits."""
         if self._whole is not None and self._is_edited:
             self._has_nan = not self._whole.equal(self._whole)  # which, unlike `isnan`, needs no memory
-            self.store.save(self._whole)
-            self.is_stored = True
+            self._store.save(self._whole)
+            self._is_stored = True
         self._whole = None
         self._is_edited = False
 
@@ -129,12 +118,12 @@ class Contents:
         if self._has_nan and self._patches:
             self.open(will_edit=True)
             self.close()
-        return not self._has_nan if self.is_stored else self._is_covered()
+        return not self._has_nan if self._is_stored else self._is_covered()
 
     def computed(self, block: Block) -> torch.Tensor:
         """Returns a block as a new tensor on the CPU."""
-        if self.is_stored:
-            out = self.store.load()[slices_within(block, whole_block(self.shape))]
+        if self._is_stored:
+            out = self._store.load()[slices_within(block, whole_block(self.shape))]
         else:
             out = torch.empty(shape_of(block), dtype=self.dtype, device="cpu")
             if not self._is_covered():
@@ -144,7 +133,7 @@ class Contents:
 
     def write_patches(self, out: torch.Tensor, block: Block) -> None:
         """Writes the patches to a tensor that holds one block."""
-        with naming(self.name):
+        with about(self.name, "model"):
             for patch in self._patches:
                 self._apply(patch, out, block)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from tensorgen.arrays.interop import note_write
 from tensorgen.arrays.shards import is_distributed, local_block
 from tensorgen.torch.initialization.blocks import Block, slices_within, whole_block
-from tensorgen.torch.initialization.contents import Contents, naming
+from tensorgen.torch.initialization.contents import Contents
 from tensorgen.torch.initialization.structure import Entry
 from tensorgen.values.errors import InvalidArgument, Unsupported
 
@@ -74,8 +75,7 @@ class Destination:
             if not self._entry.is_parameter and self._device is not None and not is_distributed(new):
                 new = new.to(self._device)
             if new is not old:
-                with naming(contents.name):
-                    self._replace(old, new)
+                self._replace(old, new)
 
     def _replace(self, old: torch.Tensor, new: torch.Tensor) -> None:
         if isinstance(old, torch.nn.Parameter):
@@ -90,7 +90,7 @@ class Destination:
 
 
 def _local(tensor: torch.Tensor) -> torch.Tensor:
-    torch.autograd.graph.increment_version(tensor)
+    note_write(tensor)
     return tensor.detach().to_local() if is_distributed(tensor) else tensor.detach()
 
 

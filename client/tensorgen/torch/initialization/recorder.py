@@ -11,11 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode  # the import that to
 
 from tensorgen.api.blocking import BaseClient
 from tensorgen.torch.initialization.blocks import shape_of, whole_block
-from tensorgen.torch.initialization.contents import Contents, Patch, fill, naming
+from tensorgen.torch.initialization.contents import Contents, Patch, fill
 from tensorgen.torch.initialization.draws import Draw, draw_of, output_of
 from tensorgen.torch.initialization.stand_ins import StandIn
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import Unsupported
+from tensorgen.values.errors import Unsupported, about
 from tensorgen.values.recipes import Full
 
 _FULL_DTYPES = {getattr(torch, dtype, None) for dtype in DType}
@@ -113,7 +113,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _random(self, operator: str, given: Mapping[str, Any]) -> torch.Tensor:
         target = given.get("out", given.get("self") if operator.endswith("_") else None)
-        with naming(target.contents.name if isinstance(target, StandIn) else self.module_name or "the model"):
+        subject = target.contents.name if isinstance(target, StandIn) else self.module_name or "the model"
+        with about(subject, "model"):
             draw = draw_of(operator, given, *self.bounds)
             out = output_of(operator, given)
             if isinstance(out, StandIn):

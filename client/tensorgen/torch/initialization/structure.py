@@ -26,14 +26,10 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Entry:
-    """A parameter or buffer. A tied one has several places and names, and the first is its own."""
+    """A parameter or buffer. A tied one has several places, and the first is its own."""
 
-    names: list[str] = field(default_factory=list)
+    name: str
     places: list[Place] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return self.names[0]
 
     @property
     def tensor(self) -> torch.Tensor:
@@ -107,7 +103,6 @@ def entries_of(root: torch.nn.Module) -> list[Entry]:
         place = places[name]
         source = places.get(sources.get(name, name), place)
         owner = source.tensor if source.tensor.shape == place.tensor.shape else place.tensor
-        entry = entries.get(id(place.tensor)) or entries.setdefault(id(owner), Entry())
-        entry.names.append(name)
+        entry = entries.get(id(place.tensor)) or entries.setdefault(id(owner), Entry(name))
         entry.places.append(place)
     return list(entries.values())

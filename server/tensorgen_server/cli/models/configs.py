@@ -13,9 +13,9 @@ import transformers
 from tensorgen import InvalidArgument, Unsupported
 from tensorgen.values import documents
 from tensorgen.values.dtypes import FLOATS, as_dtype
-from tensorgen.values.errors import one_of
+from tensorgen.values.errors import about, one_of
 from tensorgen_server.formats.checkpoints import CONFIG
-from tensorgen_server.formats.contents import about, shown
+from tensorgen_server.formats.contents import shown
 
 _LOADING_KEYS = {
     "auto_map",

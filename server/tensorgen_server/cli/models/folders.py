@@ -18,6 +18,7 @@ from tensorgen.torch.initialization.contents import Contents
 from tensorgen.torch.initialization.rules import record
 from tensorgen.torch.initialization.structure import entries_of
 from tensorgen.values.arguments import Array, as_uint64
+from tensorgen.values.errors import about
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.cli import drafts, writing
 from tensorgen_server.cli.connect import client_of
@@ -25,7 +26,7 @@ from tensorgen_server.cli.models.configs import model_of
 from tensorgen_server.cli.models.layouts import layout_of
 from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.formats import checkpoints, safetensors
-from tensorgen_server.formats.contents import Hashed, Tensor, about, shown
+from tensorgen_server.formats.contents import Hashed, Tensor, shown
 
 _DEFAULT_SHARD_BYTES = 5 * 10**9
 

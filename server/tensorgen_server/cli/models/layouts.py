@@ -16,7 +16,8 @@ from transformers.core_model_loading import revert_weight_conversion
 from tensorgen.torch.initialization.blocks import Block, block_of_view, shape_of, whole_block
 from tensorgen.torch.initialization.contents import Contents
 from tensorgen.values.dtypes import as_dtype
-from tensorgen_server.formats.contents import Hashed, Tensor, about, shown
+from tensorgen.values.errors import about
+from tensorgen_server.formats.contents import Hashed, Tensor, shown
 
 
 class Layout(NamedTuple):
