@@ -191,6 +191,13 @@ def test_without_transformers_the_extra_is_named(tensorgen, monkeypatch):
     assert (status, "install the extra `transformers`" in error) == (1, True)
 
 
+@trainers
+def test_so_it_is_with_transformers_4(tensorgen, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "4.57.1")
+    status, _, error = tensorgen("export", "--from-config", "in", "-o", "out")
+    assert (status, "this is 4.57.1: install the extra" in error) == (1, True)
+
+
 def test_a_folder_of_format_1_is_verified(tensorgen):
     status, report, _ = tensorgen("verify", ROOT / "tests/data/model_folder_v1")
     assert (status, report.endswith("in 15 tensors, and the recorded hash matches in 1\n")) == (0, True)

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from importlib import metadata
 
 from tensorgen import InvalidArgument, Unsupported
 from tensorgen.values import documents
@@ -33,6 +34,8 @@ def run(options: Namespace) -> int:
 def _from_config(options: Namespace) -> tuple[int, int, str]:
     if missing := [name for name in ("torch", "transformers") if importlib.util.find_spec(name) is None]:
         raise Unsupported(f"--from-config needs {' and '.join(missing)}: install the extra `transformers`")
+    if (version := metadata.version("transformers")).startswith("4."):
+        raise Unsupported(f"--from-config needs transformers 5, and this is {version}: install the extra")
     os.environ["HF_HUB_OFFLINE"] = "1"  # some models download weights or code as they are built
     from tensorgen_server.cli.models.folders import write_model
 

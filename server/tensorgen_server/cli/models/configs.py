@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import transformers
 
-from tensorgen import InvalidArgument, Unsupported
+from tensorgen import InvalidArgument
 from tensorgen.values import documents
 from tensorgen.values.dtypes import FLOATS, as_dtype
 from tensorgen.values.errors import about, one_of
@@ -34,8 +34,6 @@ _LOADING_KEYS = {
 
 def model_of(location: str, dtype: str | None) -> Any:
     """Returns the model for a config file or its folder, in this dtype or the config's."""
-    if transformers.__version__.startswith("4."):
-        raise Unsupported(f"--from-config needs transformers 5, and this is {transformers.__version__}")
     wanted = None if dtype is None else _float_dtype(dtype)
     path = Path(location, CONFIG) if Path(location).is_dir() else Path(location)
     with open(path, "rb") as file, about(str(path)):
