@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import TracebackType
 
+from typing_extensions import Self
+
 _DEPTH = 8
 
 
@@ -27,7 +29,7 @@ class Background:
         while len(self._pending) > left:
             self._pending.popleft().result()
 
-    def __enter__(self) -> Background:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -21,7 +19,6 @@ from tensorgen_server.formats import npy, safetensors
 from tensorgen_server.formats.contents import Tensor, shown
 
 _RAW = ("", ".bin", ".raw", ".dat")
-_SYNC_BYTES = 2**27
 
 
 def write(client: BaseClient, tensors: Mapping[str, Tensor], path: str, device: str | None) -> tuple[int, set[str]]:
@@ -55,35 +52,23 @@ def _check_recipes(client: BaseClient, tensors: Mapping[str, Tensor], device: st
             client.fetch(recipe, device=device, select=np.s_[:0] if recipe.shape else None)
 
 
-class Writer(contextlib.ExitStack):
-    """Writes a file on one thread and flushes it to the disk on another, while the caller generates."""
+class Writer(Background):
+    """Writes a file on another thread, while the caller generates."""
 
     def __init__(self, file: BinaryIO, is_stream: bool = False) -> None:
         super().__init__()
         self._file = file
         self._is_stream = is_stream
-        self._syncs = self.enter_context(Background())
-        self._writes = self.enter_context(Background())
-        self._unsynced = 0
 
-    def write(self, chunks: Iterable[Array], advance: Callable[[int], object] = int) -> None:
+    def write(self, chunks: Iterable[Array], advance: Callable[[int], object] = lambda _: None) -> None:
         """Writes flat arrays, and tells `advance` the size of each."""
         for chunk in chunks:
+            data = chunk.view(np.uint8).data
             if self._is_stream:  # a pipe may block for good, and only this thread can be interrupted
-                self._file.write(chunk.view(np.uint8).data)
+                self._file.write(data)
             else:
-                self._writes.submit(self._write, chunk)
+                self.submit(self._file.write, data)
             advance(chunk.nbytes)
-
-    def wait(self) -> None:
-        """Waits until no chunk is held any more."""
-        self._writes.wait()
-
-    def _write(self, chunk: Array) -> None:
-        self._unsynced += self._file.write(chunk.view(np.uint8).data)
-        if self._unsynced >= _SYNC_BYTES:
-            self._unsynced = 0
-            self._syncs.submit(os.fsync, self._file.fileno())
 
 
 def _preamble(path: str, tensors: Mapping[str, Tensor]) -> bytes:
