@@ -21,6 +21,7 @@ _KINDS = {
     "tuple[int, ...]": "whole_numbers",
     "Numbers": "numbers",
     "Numbers | Schedule": "schedule",
+    "DType": "text",
     "Diagonal": "diagonal",
 }
 """The reader of each annotation."""

@@ -13,9 +13,12 @@ from tensorgen.values.profiles import Profile
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.selection import Selection
 from tensorgen_server.operations.bernoulli.plan import Chance
-from tensorgen_server.operations.common.constants import Overlay
+from tensorgen_server.operations.common.constants import LocationScale, Overlay
 from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.exponential.plan import ExponentialLine
 from tensorgen_server.operations.full.plan import Filling
+from tensorgen_server.operations.gumbel.plan import GumbelLine
+from tensorgen_server.operations.laplace.plan import LaplaceLine
 from tensorgen_server.operations.linspace.plan import Segments
 from tensorgen_server.operations.normal.plan import Bell
 from tensorgen_server.operations.randperm.plan import Grid, InverseGrid
@@ -28,15 +31,18 @@ __all__ = [
     "Cursor",
     "Device",
     "DeviceArray",
+    "ExponentialLine",
     "Filling",
     "FloatGrid",
     "Grid",
+    "GumbelLine",
     "IndexedCursor",
     "IntegerRange",
     "InverseGrid",
     "Job",
     "Kernels",
     "Key",
+    "LaplaceLine",
     "Overlay",
     "Plan",
     "Segments",
@@ -51,7 +57,7 @@ class Plan(NamedTuple):
     """A native recipe, checked and reduced to the constants that docs/streams.md defines."""
 
     key: Key
-    parameters: Segments | FloatGrid | IntegerRange | Grid | InverseGrid | Bell | Chance | Filling
+    parameters: Segments | FloatGrid | IntegerRange | Grid | InverseGrid | Bell | Chance | Filling | LocationScale
     """Unsigned 64-bit fields are held as their two's complement."""
     overlay: Overlay | None
     """To be applied last, by the backend."""

@@ -6,7 +6,7 @@ import pytest
 
 from tensorgen import DType, Profile, Unsupported
 from tensorgen_server import Server
-from tensorgen_server.profiles.numpy import guards
+from tensorgen_server.profiles import guards
 from tests.support.frameworks import seeded
 
 

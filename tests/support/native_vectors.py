@@ -111,6 +111,31 @@ def cases():
     for dtype in ["bool", *FLOATS, *INTEGERS, "uint16", "uint32"]:
         value = -0.1 if dtype in FLOATS else 1 if dtype == "bool" else int(np.iinfo(dtype).max) - 1
         yield {"op": "full", "dtype": dtype, "shape": [5, 7], "value": value, "self_test": dtype in INTEGERS}
+    yield from distribution_cases(top, far)
+
+
+def distribution_cases(top, far):
+    for seed, (dtype, (_, tiny)) in enumerate(FLOATS.items()):
+        common = {"dtype": dtype, "seed": seed, "shape": [300]}
+        for op in ("exponential", "gumbel", "laplace"):
+            moved = {"scale": 0.3} if op == "exponential" else {"loc": -0.7, "scale": 0.3}
+            for select in ([[0, 23, 1]], [[1, 24, 1]]):  # a card's vector kernel, and its other one
+                yield {"op": op, **common, "scale": 3 * 2.0**tiny, "select": select, "self_test": True}
+            yield {"op": op, **common, **moved, "self_test": True}
+            yield {"op": op, **common, "shape": [top], "stream": 5, "select": far}
+        yield {"op": "gamma", **common, "alpha": 1, "scale": 0.3, "self_test": dtype == "float32"}
+        yield {"op": "gamma", **common, "alpha": 0.01}
+        yield {"op": "beta", **common, "alpha": 0.2, "beta": 3, "self_test": dtype == "float32"}
+    common = {"dtype": "float64", "seed": 2, "stream": 5, "shape": [top], "select": far}
+    for alpha in (5e-324, 1e-3, 0.999, 2.5, 1e9, 1e15):
+        yield {"op": "gamma", **common, "alpha": alpha, "scale": 7}
+    for alpha, beta in ((5e-324, 1e-323), (1e-30, 1e-30), (1e-3, 2e-3), (1, 1), (5, 0.5), (1e15, 1e-2), (1e9, 3e9)):
+        yield {"op": "beta", **common, "alpha": alpha, "beta": beta}
+    for rate in (0, 1e-300, 0.02, 127.99, 128, 1000.5, 1e9 + 0.7, 1e15 - 0.375, 1e15):
+        yield {"op": "poisson", **common, "dtype": "int64", "rate": rate}
+    for seed, dtype in enumerate([*INTEGERS, "uint16", "uint32"]):
+        rate = 3.5 if "8" in dtype else 130.6
+        yield {"op": "poisson", "dtype": dtype, "seed": seed, "shape": [300], "rate": rate, "self_test": seed < 3}
 
 
 if __name__ == "__main__":

@@ -237,10 +237,10 @@ def horner(x, coefficients, real):
     return functools.reduce(lambda total, c: total * x + real(c), coefficients[::-1], real(0))
 
 
-def negative_log(t, shift, real):
+def negative_log(t, shift, real, d=1):
     m, e = math.frexp(t)
     m, e = (2 * m, e - 1) if m < float(real(math.sqrt(0.5))) else (m, e)
-    f = real(m) - real(1)
+    f = d if -0.25 < d < 0.25 else real(m) - real(1)
     return real(shift - e) * real(0.6931471805599453) - f * horner(f, POLYNOMIALS[real.__name__]["log"], real)
 
 
@@ -250,6 +250,13 @@ def ratio(t, shift, real):
         return horner(w * real(0.25) - real(1), pieces[0], real)
     k = math.frexp(w)[1] - 3
     return horner(w / real(2 ** (k + 1)) - real(3), pieces[k], real)
+
+
+def fractions(b, real=np.float64):
+    """fraction(b) and fraction(~b)."""
+    if real is np.float32:
+        return [(real(each) + real(0.5)) * real(2**-32) for each in (b, 2**32 - 1 - b)]
+    return [(each >> 32) * 2.0**-32 + (each % 2**32 + 0.5) * 2.0**-64 for each in (b, 2**64 - 1 - b)]
 
 
 def normal(bits, mean, std, low, high, dtype):
@@ -279,12 +286,115 @@ def normal(bits, mean, std, low, high, dtype):
 
     def double(i):
         word = bits(i, 2)
-        u, v = ((b >> 32) * 2.0**-32 + (b % 2**32 + 0.5) * 2.0**-64 for b in (word, 2**64 - 1 - word))
+        u, v = fractions(word)
         z = (x0 + u * x1) * float(ratio((p0 + u * p1) * (r0 + v * r1), s + t - 2, f64))
         value = min(most, max(least, z * std + mean))
         return value if dtype == "float64" else float(f32(value))
 
     return double
+
+
+def nlog(t, d=1):
+    return float(negative_log(t, 0, np.float64, d))
+
+
+def standard_exponential(b, real=np.float64):
+    u, v = fractions(b, real)
+    return negative_log(u, 0, real, -v)
+
+
+def exp(x):
+    x = max(x, -1000)
+    k = math.floor(x * 1.4426950408889634 + 0.5)
+    r = (x - k * (2977044472 * 2**-32)) - k * -4.2009150726810846e-11
+    return float(Fraction(horner(r, [Fraction(1, math.factorial(n)) for n in range(14)], float)) * TWO**k)
+
+
+def location_scale(bits, op, loc, scale, dtype):
+    words, real = (2, np.float64) if dtype == "float64" else (1, np.float32)
+
+    def element(i):
+        b = bits(i, words)
+        if op == "laplace":
+            z = -standard_exponential(b, real) if b % 2 else standard_exponential(b + 1, real)
+        else:
+            z = standard_exponential(b, real)
+        if op == "gumbel":
+            z = negative_log(z, 0, real)
+        value = float(z * real(scale) + real(loc))
+        return max(value, 2.0 ** FLOATS[dtype][1]) if op == "exponential" else value
+
+    return element
+
+
+def accepted(bits, i, attempt, centre, first=0):
+    k0, k1, c2, c3 = bits.key
+    for a in range(first, first + 64):
+        w = philox((i % 2**32, i >> 32, c2 ^ a, c3), (k0, k1))
+        value, margin = attempt(w[0] + 2**32 * w[1], w[2] + 2**32 * w[3])
+        if margin > 0:
+            return value, margin
+    return centre, 0
+
+
+def gamma_parts(bits, i, alpha, m, first=0):
+    """The value, and margin * decay."""
+    centre, decay = (alpha - 1 / 3, 0) if alpha >= 1 else (alpha + 1 - 1 / 3, min(m * 2.0**1000, 1) / alpha)
+
+    def attempt(b1, b2):
+        t = normal(lambda *_: b1, 0.0, 1.0, None, None, "float64")(0) * (1 / math.sqrt(9 * centre))
+        r = 1 + t
+        if r <= 0:
+            return None, 0
+        excess = 3 * centre * (nlog(r, t) + t * (1 - t * (0.5 - t * (1 / 3))))
+        return centre * (r * r * r), float(standard_exponential(b2)) - excess
+
+    value, margin = accepted(bits, i, attempt, centre, first)
+    return value, margin * decay
+
+
+def gamma(bits, alpha, scale, dtype):
+    def element(i):
+        value, decayed = gamma_parts(bits, i, alpha, alpha)
+        result = value * exp(-decayed) * scale
+        return result if dtype == "float64" else rounded(result, "float32")
+
+    return element
+
+
+def beta(bits, alpha, beta, dtype):
+    def element(i):
+        a, a_decayed = gamma_parts(bits, i, alpha, min(alpha, beta))
+        b, b_decayed = gamma_parts(bits, i, beta, min(alpha, beta), 64)
+        lead = b_decayed - a_decayed
+        a, b = (a * exp(lead), b) if lead < 0 else (a, b * exp(-lead))
+        return a / (a + b) if dtype == "float64" else rounded(a / (a + b), "float32")
+
+    return element
+
+
+def poisson(bits, rate):
+    greatest, centre = math.floor(rate + 12 * math.sqrt(rate)) + 20, math.floor(rate)
+    if rate < 128:
+        w = [1.0]
+        for k in range(1, greatest + 1):
+            w.append(w[k - 1] * (rate / k))
+        return choice(bits, w)
+    q = 0.931 + 2.53 * math.sqrt(rate)
+    p, h = 0.02483 * q - 0.059, 1.13 + 1.1328 / (q - 3.4)
+
+    def attempt(b1, b2):
+        u, s = fractions(b1)[0], min(fractions(b1))
+        k = centre + math.floor((2 * p / s + q) * (u - 0.5) + (rate - centre + 0.43))
+        if not 16 <= k <= greatest:
+            return k, 0
+        y = fractions(b2)[0] * h * (s * s) / (p + q * (s * s))
+        g = k - rate
+        t, j = g * (1 / rate), 1 / k
+        series = horner(j * j, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188], float)
+        return k, 0.5 * nlog(y * y * (6.283185307179586 * k)) + (k * nlog(1 + t, t) + g - j * series)
+
+    return lambda i: accepted(bits, i, attempt, centre)[0]
 
 
 def elements(vector, call=0):
@@ -304,6 +414,13 @@ def elements(vector, call=0):
         "mixture": lambda: mixture(bits, get("num"), get("sizes"), get("weights"), get("shuffle", True), get("counts")),
         "shard_shuffle": lambda: shard_shuffle(bits, get("sizes"), get("window", 64), get("inverse", False)),
         "normal": lambda: normal(bits, get("mean", 0.0), get("std", 1.0), get("low"), get("high"), dtype),
+        "gamma": lambda: gamma(bits, get("alpha"), get("scale", 1), dtype),
+        "beta": lambda: beta(bits, get("alpha"), get("beta"), dtype),
+        "poisson": lambda: poisson(bits, get("rate")),
+        **dict.fromkeys(
+            ("exponential", "gumbel", "laplace"),
+            lambda: location_scale(bits, op, get("loc", 0), get("scale", 1), dtype),
+        ),
     }[op]()
     axes = [
         range(length)[slice(*part)] for length, part in zip(shape, get("select", [[None]] * len(shape)), strict=True)

@@ -8,18 +8,25 @@ from hypothesis.extra.numpy import basic_indices
 
 from tensorgen import (
     Bernoulli,
+    Beta,
     Choice,
     Diagonal,
     DType,
+    Exponential,
     Full,
+    Gamma,
+    Gumbel,
+    Laplace,
     Linspace,
     Mixture,
     Normal,
+    Poisson,
     Randperm,
     ShardShuffle,
     Uniform,
 )
 from tensorgen.values.dtypes import FLOATS
+from tensorgen.values.recipes import RECIPES
 
 seeds = st.integers(0, 2**64 - 1)
 NUMERIC = [dtype for dtype in DType if dtype is not DType.BOOL]
@@ -59,8 +66,15 @@ def native_recipes(draw):
     dtype, shape, source = draw(dtypes), draw(shapes), {"seed": draw(seeds), "stream": draw(seeds)}
     size, kind = (
         math.prod(shape),
-        draw(st.sampled_from([Linspace, Uniform, Randperm, Normal, Bernoulli, Choice, Mixture, ShardShuffle, Full])),
+        draw(st.sampled_from(list(RECIPES.values()))),
     )
+    if kind in (Exponential, Gumbel, Laplace, Gamma, Beta):
+        scale, alpha = draw(st.floats(1e-7, 9)), draw(st.floats(0, 1, exclude_min=True) | st.floats(1, 999))
+        arguments = {Exponential: [scale], Gamma: [alpha, scale], Beta: [alpha, scale]}.get(kind, [alpha - 1, scale])
+        return kind(shape, *arguments, dtype=draw(st.sampled_from(FLOATS)), **source)
+    if kind is Poisson:
+        dtype = draw(integer_dtypes)
+        return Poisson(shape, draw(st.floats(0, 25) | st.floats(0, min(dtype.max / 5, 1e15))), dtype=dtype, **source)
     if kind is Bernoulli:
         return Bernoulli(shape, draw(st.floats(0, 1)), dtype=draw(st.sampled_from([dtype, "bool"])), **source)
     if kind is Choice:

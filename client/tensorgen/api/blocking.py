@@ -8,15 +8,16 @@ from typing import Any, TypeVar
 
 from tensorgen.api.generator import Generator
 from tensorgen.api.lazy import LazyTensor
-from tensorgen.api.operations import Operations, batch_of
+from tensorgen.api.operations import Operations, batch_of, request_of
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.results import BatchResult
 from tensorgen.arrays.shards import is_distributed, local_part
-from tensorgen.values.arguments import Array, ScalarLike, as_timeout
+from tensorgen.values.arguments import Array, as_timeout
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import DeviceInfo, Request
+from tensorgen.values.seeds import SeedLike
 
 _C = TypeVar("_C", bound="BaseClient")
 
@@ -26,11 +27,11 @@ class BaseClient(Operations[Array]):
     """What `Client` and `LocalClient` have in common: annotate with this to accept either."""
 
     def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
-        return self._fetch(Request.of(recipe, device, select), out)[0]
+        return self._fetch(request_of(recipe, device, select), out)[0]
 
     def stream(self, recipe: Recipe, *, device: str | None = None, select: Any = None) -> Stream:
         """The result as flat arrays, one chunk after another, in constant memory."""
-        return self._stream(Request.of(recipe, device, select))
+        return self._stream(request_of(recipe, device, select))
 
     def batch(self, recipes: Iterable[Recipe], *, device: str | None = None) -> list[Array]:
         """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
@@ -44,11 +45,11 @@ class BaseClient(Operations[Array]):
         return LazyTensor(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
+        self, seed: SeedLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
     ) -> Generator:
         """A sequence of calls, such as a framework makes after being seeded once.
 
-        With `like`, it goes on from a torch.Generator, np.random.Generator or RandomState, in that one's profile.
+        With `like`, it goes on from a live generator of torch, NumPy or Python, in that one's profile.
         """
         return Generator(self._fetch, seed, profile, gpu, like)
 

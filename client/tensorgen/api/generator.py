@@ -9,21 +9,22 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
-from tensorgen.api.live import Live, kind_of, torch_build
-from tensorgen.api.operations import RandomOperations
+from tensorgen.api.live import Live, kind_of, start_of, torch_build
+from tensorgen.api.operations import RandomOperations, request_of
 from tensorgen.api.pickling import HoldsClient
 from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.arrays.interop import dtype_for
 from tensorgen.arrays.shards import check_seeded
-from tensorgen.values.arguments import Array, ScalarLike
+from tensorgen.values.arguments import Array, as_uint64
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.live_frameworks import check_torch
 from tensorgen.values.locks import Lock
 from tensorgen.values.positions import checksum
-from tensorgen.values.profiles import Gpu, as_gpu, as_profile, as_seed, check_has_sequence
+from tensorgen.values.profiles import Gpu, as_gpu, as_profile, check_has_sequence
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import STATE_VERSION, Request
+from tensorgen.values.seeds import SeedLike, as_seed
 from tensorgen.values.versions import Version
 
 _ResultT = TypeVar("_ResultT")
@@ -44,7 +45,7 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
     _is_seeded = True
     _torch_build: tuple[Version, str] | None = None  # of the live generator that this one continues
 
-    def __init__(self, seed: ScalarLike | None, profile: str, gpu: Gpu | str | None, like: Any = None) -> None:
+    def __init__(self, seed: SeedLike | None, profile: str, gpu: Gpu | str | None, like: Any = None) -> None:
         self.profile, self._position = as_profile(profile), b""
         if like is not None:
             if seed is not None:
@@ -56,10 +57,14 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
             self._torch_build = torch_build(kind)
         check_has_sequence(self.profile)
         self.gpu = as_gpu(gpu, self.profile)
-        self.seed, self._is_seeded = as_seed(seed, self.profile), seed is not None
+        self._is_seeded = seed is not None
+        checked = as_seed(seed, self.profile)
+        self.seed = checked if isinstance(checked, int) else 0
+        if not isinstance(checked, int):
+            self._position = start_of(self.profile, checked)
 
     def copy_to(self, live: Any) -> None:
-        """Sets a torch.Generator, np.random.Generator or RandomState to go on from here."""
+        """Sets a torch.Generator, np.random.Generator, RandomState or random.Random to go on from here."""
         kind = kind_of("live", live)
         self._check_continues(kind, live)
         kind.write(live, self.seed, self._position)
@@ -91,7 +96,8 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
             position = base64.b64decode(state["position"], validate=True)
         except (TypeError, ValueError):
             raise InvalidArgument.about("state.position", state["position"], "base64") from None
-        seed = as_seed(read_decimal(state, "seed"), self.profile)
+        seed = as_uint64("state.seed", read_decimal(state, "seed"))
+        as_seed(seed, self.profile)
         if state.get("checksum", due := _checksum_of(seed, position)) != due:
             problem = f"{due}: the generator.position or seed has been damaged or edited since it was saved"
             raise InvalidArgument.about("state.checksum", state["checksum"], problem)
@@ -112,7 +118,7 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
         recipe = make(seed=self.seed, profile=self.profile, gpu=self.gpu, dtype=dtype)
         if self._torch_build is not None:
             check_torch(recipe, *self._torch_build)
-        return self._draw(Request.of(recipe, device, select), out)
+        return self._draw(request_of(recipe, device, select), out)
 
     @abc.abstractmethod
     def _draw(self, request: Request, out: Any) -> _ResultT:
@@ -125,7 +131,7 @@ class Generator(_Sequence[Array]):
     def __init__(
         self,
         fetch: Callable[[Request, Any], tuple[Array, bytes | None]],
-        seed: ScalarLike | None,
+        seed: SeedLike | None,
         profile: str,
         gpu: Gpu | str | None,
         like: Any = None,
@@ -155,7 +161,7 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
     def __init__(
         self,
         fetch: Callable[[Request, Any], Awaitable[tuple[Array, bytes | None]]],
-        seed: ScalarLike | None,
+        seed: SeedLike | None,
         profile: str,
         gpu: Gpu | str | None,
         like: Any = None,

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 import inspect
+import warnings
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
@@ -17,16 +18,21 @@ from tensorgen.arrays.shards import check_seeded
 from tensorgen.values.arguments import ScalarLike, ShapeLike, StreamLike
 from tensorgen.values.eager import runs_eagerly
 from tensorgen.values.errors import InvalidArgument, TensorgenError
-from tensorgen.values.jax_keys import SeedLike
-from tensorgen.values.profiles import Gpu
+from tensorgen.values.profiles import Gpu, Profile
 from tensorgen.values.recipes import (
     Bernoulli,
+    Beta,
     Choice,
     Diagonal,
+    Exponential,
     Full,
+    Gamma,
+    Gumbel,
+    Laplace,
     Linspace,
     Mixture,
     Normal,
+    Poisson,
     Randperm,
     Recipe,
     ShardShuffle,
@@ -35,6 +41,7 @@ from tensorgen.values.recipes import (
 from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
 from tensorgen.values.requests import Request, as_device
 from tensorgen.values.schedules import WeightsLike
+from tensorgen.values.seeds import SeedLike
 
 ResultT = TypeVar("ResultT")
 
@@ -89,6 +96,104 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
         """Returns ones with probability `p`, and else zeros; by default as bool."""
         return self._call(partial(Bernoulli, shape, p), **options)
 
+    def exponential(self, shape: ShapeLike, scale: ScalarLike = 1, **options: Unpack[Options]) -> ResultT:
+        """Returns exponential values, all above 0.
+
+        Args:
+            shape: The shape of the result.
+            scale: The mean, which is 1 / rate.
+
+        Raises:
+            InvalidArgument: `scale` is not above 0, or a value could overflow the dtype.
+
+        Example:
+            >>> client.exponential((8, 100), 0.5, seed=7)
+        """
+        return self._call(partial(Exponential, shape, scale), **options)
+
+    def gumbel(
+        self, shape: ShapeLike, loc: ScalarLike = 0, scale: ScalarLike = 1, **options: Unpack[Options]
+    ) -> ResultT:
+        """Returns values of the Gumbel distribution of maxima.
+
+        Args:
+            shape: The shape of the result.
+            loc: The mode.
+            scale: The spread. The standard deviation is 1.28 times this.
+
+        Raises:
+            InvalidArgument: `scale` is not above 0, or a value could overflow the dtype.
+
+        Example:
+            >>> client.gumbel((8, 50_000), seed=7)
+        """
+        return self._call(partial(Gumbel, shape, loc, scale), **options)
+
+    def laplace(
+        self, shape: ShapeLike, loc: ScalarLike = 0, scale: ScalarLike = 1, **options: Unpack[Options]
+    ) -> ResultT:
+        """Returns Laplace values.
+
+        Args:
+            shape: The shape of the result.
+            loc: The mean.
+            scale: The mean distance from `loc`.
+
+        Raises:
+            InvalidArgument: `scale` is not above 0, or a value could overflow the dtype.
+
+        Example:
+            >>> client.laplace(100, scale=2, seed=7)
+        """
+        return self._call(partial(Laplace, shape, loc, scale), **options)
+
+    def gamma(self, shape: ShapeLike, alpha: ScalarLike, scale: ScalarLike = 1, **options: Unpack[Options]) -> ResultT:
+        """Returns gamma values, whose mean is `alpha * scale`.
+
+        Args:
+            shape: The shape of the result.
+            alpha: The shape parameter, above 0 and at most 1e15.
+            scale: The scale, which is 1 / rate.
+
+        Raises:
+            InvalidArgument: A parameter is outside its range, or a value could overflow the dtype.
+
+        Example:
+            >>> client.gamma(100, 2.5, seed=7)
+        """
+        return self._call(partial(Gamma, shape, alpha, scale), **options)
+
+    def beta(self, shape: ShapeLike, alpha: ScalarLike, beta: ScalarLike, **options: Unpack[Options]) -> ResultT:
+        """Returns beta values from 0 to 1, whose mean is `alpha / (alpha + beta)`.
+
+        Args:
+            shape: The shape of the result.
+            alpha: The first shape parameter, above 0 and at most 1e15.
+            beta: The second, in the same range.
+
+        Raises:
+            InvalidArgument: A parameter is outside its range.
+
+        Example:
+            >>> client.beta(64, 0.2, 0.2, seed=7)
+        """
+        return self._call(partial(Beta, shape, alpha, beta), **options)
+
+    def poisson(self, shape: ShapeLike, rate: ScalarLike, **options: Unpack[Options]) -> ResultT:
+        """Returns Poisson counts; by default as int64.
+
+        Args:
+            shape: The shape of the result.
+            rate: The mean, from 0 to 1e15.
+
+        Raises:
+            InvalidArgument: The rate is outside its range, or a count could overflow the dtype.
+
+        Example:
+            >>> client.poisson(100, 3.5, seed=7)
+        """
+        return self._call(partial(Poisson, shape, rate), **options)
+
     def randperm(self, n: ScalarLike, *, inverse: bool = False, **options: Unpack[Options]) -> ResultT:
         """Returns a shuffle of `0..n-1`; or with `inverse`, each item's position in it."""
         return self._call(partial(Randperm, n, inverse=inverse), **options)
@@ -117,14 +222,24 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
         return self._call(partial(ShardShuffle, sizes, window, inverse=inverse), **options)
 
     def choice(
-        self, shape: ShapeLike, weights: ArrayLike, *, replace: bool = True, **options: Unpack[Options]
+        self,
+        shape: ShapeLike,
+        weights: ArrayLike | None = None,
+        *,
+        replace: bool = True,
+        n: ScalarLike | None = None,
+        weights_dtype: object = None,
+        **options: Unpack[Options],
     ) -> ResultT:
         """Returns indices into `weights`, each drawn with a probability in proportion to its weight.
 
         Args:
             shape: The shape of the result.
             weights: One for each index. They need not sum to 1.
-            replace: Whether an index may be drawn again. If not, a shorter draw is a prefix of a longer one.
+            replace: Whether an index may be drawn again. If not, a shorter native draw is a prefix of a longer one.
+            n: In the numpy profiles, in place of `weights`: the number of indices, for NumPy's `choice` without `p`.
+            weights_dtype: In torch-exact: float32 or float64, in which torch sums the weights. Default: their own
+                float dtype, or else float32.
 
         Raises:
             InvalidArgument: A weight is negative, or there are more draws without replacement than positive weights.
@@ -132,7 +247,7 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
         Example:
             >>> client.choice(2, [5, 1, 3], replace=False, seed=7)
         """
-        return self._call(partial(Choice, shape, weights, replace=replace), **options)
+        return self._call(partial(Choice, shape, weights, replace=replace, n=n, weights_dtype=weights_dtype), **options)
 
     def mixture(
         self,
@@ -257,6 +372,19 @@ def _spell_out_options() -> None:
 _spell_out_options()
 
 
+def request_of(recipe: object, device: object = None, select: object = None) -> Request:
+    """Checks the arguments of a call."""
+    if type(recipe) is Normal and recipe.profile is Profile.TORCH:
+        _warn_that_normal_is_only_close()
+    return Request.of(recipe, device, select)
+
+
+@cache
+def _warn_that_normal_is_only_close() -> None:
+    message = "normal in profile 'torch' is only close to torch.randn; profile 'torch-exact' gives its bytes"
+    warnings.warn(message, stacklevel=1)
+
+
 def batch_of(recipes: Iterable[Recipe], device: object) -> list[Request]:
     """Checks the arguments of `batch`."""
     if not isinstance(recipes, Iterable):
@@ -265,7 +393,7 @@ def batch_of(recipes: Iterable[Recipe], device: object) -> list[Request]:
     requests: list[Request] = []
     for recipe in recipes:
         try:
-            requests.append(Request.of(recipe, name))
+            requests.append(request_of(recipe, name))
         except TensorgenError as error:
             raise error.in_batch(len(requests)) from None
     return requests

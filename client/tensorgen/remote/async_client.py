@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tensorgen.api.generator import AsyncGenerator
 from tensorgen.api.lazy import Lazy
-from tensorgen.api.operations import Operations, batch_of
+from tensorgen.api.operations import Operations, batch_of, request_of
 from tensorgen.api.streams import AsyncStream
 from tensorgen.arrays.results import BatchResult, Result
 from tensorgen.arrays.shards import is_distributed, local_part
@@ -27,11 +27,12 @@ from tensorgen.remote.coalescing import PATIENCE_SECONDS, SharedBatch, Ticket, c
 from tensorgen.remote.parts import Part
 from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer
-from tensorgen.values.arguments import Array, ScalarLike, as_timeout
+from tensorgen.values.arguments import Array, as_timeout
 from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unavailable
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes import Recipe
 from tensorgen.values.requests import DeviceInfo, Header, Request
+from tensorgen.values.seeds import SeedLike
 from tensorgen.wire import decode
 
 
@@ -41,11 +42,11 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
     _is_asynchronous = True
 
     async def fetch(self, recipe: Recipe, *, device: str | None = None, select: Any = None, out: Any = None) -> Array:
-        return (await self._fetch(Request.of(recipe, device, select), out))[0]
+        return (await self._fetch(request_of(recipe, device, select), out))[0]
 
     def stream(self, recipe: Recipe, *, device: str | None = None, select: Any = None) -> AsyncStream:
         """The result as flat arrays, for `async for`."""
-        return AsyncStream(self._chunks(Transfer.of(Request.of(recipe, device, select))))
+        return AsyncStream(self._chunks(Transfer.of(request_of(recipe, device, select))))
 
     async def batch(self, recipes: Iterable[Recipe], *, device: str | None = None) -> list[Array]:
         """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
@@ -64,11 +65,11 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
         return Lazy(self, recipe, device)
 
     def generator(
-        self, seed: ScalarLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
+        self, seed: SeedLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
     ) -> AsyncGenerator:
         """A sequence of calls, such as a framework makes after being seeded once.
 
-        With `like`, it goes on from a torch.Generator, np.random.Generator or RandomState, in that one's profile.
+        With `like`, it goes on from a live generator of torch, NumPy or Python, in that one's profile.
         """
         return AsyncGenerator(self._fetch, seed, profile, gpu, like)
 

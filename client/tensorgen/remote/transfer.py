@@ -170,7 +170,7 @@ class Transfer:
         for header, request in zip(headers, self._described, strict=True):
             recipe = request.recipe
             got = (header.dtype, tuple(header.shape[:]), header.seed, header.total_bytes, header.inverse)
-            seed, inverse = getattr(recipe, "seed", 0), getattr(recipe, "inverse", False)
+            seed, inverse = getattr(recipe, "short_seed", 0) or 0, getattr(recipe, "inverse", False)
             due = (recipe.dtype.code, request.selection.shape, seed, request.nbytes, inverse)
             if got != due:
                 raise ProtocolError(f"the server's header has (dtype, shape, seed, bytes, inverse) {got}, not {due}")

@@ -26,8 +26,8 @@ class _Dtype:
 class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Dtype.ValueType], builtins.type):
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     DTYPE_UNSPECIFIED: _Dtype.ValueType  # 0
-    """The default: float32; int64 for shuffles, choices and mixtures; bool for Bernoulli. The numpy profiles have float64
-    for float32, and jax shuffles int32.
+    """The default: float32; int64 for shuffles, choices, mixtures and Poisson; bool for Bernoulli. The numpy and python
+    profiles have float64 for float32, and jax shuffles int32.
     """
     DTYPE_FLOAT16: _Dtype.ValueType  # 1
     """IEEE 754 binary16."""
@@ -50,16 +50,16 @@ class _DtypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     DTYPE_BOOL: _Dtype.ValueType  # 10
     """One byte, 0 or 1. For Bernoulli and full only."""
     DTYPE_UINT16: _Dtype.ValueType  # 11
-    """Unsigned, 16 bits. In the native, numpy and jax profiles."""
+    """Unsigned, 16 bits. In the native, numpy, python and jax profiles."""
     DTYPE_UINT32: _Dtype.ValueType  # 12
-    """Unsigned, 32 bits. In the native, numpy and jax profiles."""
+    """Unsigned, 32 bits. In the native, numpy, python and jax profiles."""
 
 class Dtype(_Dtype, metaclass=_DtypeEnumTypeWrapper):
     """The type of a tensor's elements."""
 
 DTYPE_UNSPECIFIED: Dtype.ValueType  # 0
-"""The default: float32; int64 for shuffles, choices and mixtures; bool for Bernoulli. The numpy profiles have float64
-for float32, and jax shuffles int32.
+"""The default: float32; int64 for shuffles, choices, mixtures and Poisson; bool for Bernoulli. The numpy and python
+profiles have float64 for float32, and jax shuffles int32.
 """
 DTYPE_FLOAT16: Dtype.ValueType  # 1
 """IEEE 754 binary16."""
@@ -82,9 +82,9 @@ DTYPE_INT64: Dtype.ValueType  # 9
 DTYPE_BOOL: Dtype.ValueType  # 10
 """One byte, 0 or 1. For Bernoulli and full only."""
 DTYPE_UINT16: Dtype.ValueType  # 11
-"""Unsigned, 16 bits. In the native, numpy and jax profiles."""
+"""Unsigned, 16 bits. In the native, numpy, python and jax profiles."""
 DTYPE_UINT32: Dtype.ValueType  # 12
-"""Unsigned, 32 bits. In the native, numpy and jax profiles."""
+"""Unsigned, 32 bits. In the native, numpy, python and jax profiles."""
 global___Dtype = Dtype
 
 class _Profile:
@@ -119,6 +119,12 @@ class _ProfileEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTy
     """PROFILE_TORCH, with a normal that is torch's bit for bit, and may be truncated."""
     PROFILE_JAX_KEY: _Profile.ValueType  # 12
     """PROFILE_JAX, where the seed is a key: its first word times 2^32, plus its second."""
+    PROFILE_PYTHON: _Profile.ValueType  # 13
+    """CPython's random module."""
+    PROFILE_JAX_0_12_1: _Profile.ValueType  # 14
+    """PROFILE_JAX, with the logarithm and the inverse error function that JAX has from version 0.12.1 on."""
+    PROFILE_JAX_0_12_1_KEY: _Profile.ValueType  # 15
+    """PROFILE_JAX_0_12_1, where the seed is a key, as in PROFILE_JAX_KEY."""
 
 class Profile(_Profile, metaclass=_ProfileEnumTypeWrapper):
     """Whose numbers a recipe gives."""
@@ -149,6 +155,12 @@ PROFILE_TORCH_EXACT: Profile.ValueType  # 11
 """PROFILE_TORCH, with a normal that is torch's bit for bit, and may be truncated."""
 PROFILE_JAX_KEY: Profile.ValueType  # 12
 """PROFILE_JAX, where the seed is a key: its first word times 2^32, plus its second."""
+PROFILE_PYTHON: Profile.ValueType  # 13
+"""CPython's random module."""
+PROFILE_JAX_0_12_1: Profile.ValueType  # 14
+"""PROFILE_JAX, with the logarithm and the inverse error function that JAX has from version 0.12.1 on."""
+PROFILE_JAX_0_12_1_KEY: Profile.ValueType  # 15
+"""PROFILE_JAX_0_12_1, where the seed is a key, as in PROFILE_JAX_KEY."""
 global___Profile = Profile
 
 class _Operation:
@@ -177,6 +189,18 @@ class _OperationEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     """A ShardShuffleRequest."""
     OPERATION_FULL: _Operation.ValueType  # 9
     """A FullRequest."""
+    OPERATION_EXPONENTIAL: _Operation.ValueType  # 10
+    """An ExponentialRequest."""
+    OPERATION_GUMBEL: _Operation.ValueType  # 11
+    """A GumbelRequest."""
+    OPERATION_LAPLACE: _Operation.ValueType  # 12
+    """A LaplaceRequest."""
+    OPERATION_GAMMA: _Operation.ValueType  # 13
+    """A GammaRequest."""
+    OPERATION_BETA: _Operation.ValueType  # 14
+    """A BetaRequest."""
+    OPERATION_POISSON: _Operation.ValueType  # 15
+    """A PoissonRequest."""
 
 class Operation(_Operation, metaclass=_OperationEnumTypeWrapper):
     """What a kernel computes."""
@@ -201,6 +225,18 @@ OPERATION_SHARD_SHUFFLE: Operation.ValueType  # 8
 """A ShardShuffleRequest."""
 OPERATION_FULL: Operation.ValueType  # 9
 """A FullRequest."""
+OPERATION_EXPONENTIAL: Operation.ValueType  # 10
+"""An ExponentialRequest."""
+OPERATION_GUMBEL: Operation.ValueType  # 11
+"""A GumbelRequest."""
+OPERATION_LAPLACE: Operation.ValueType  # 12
+"""A LaplaceRequest."""
+OPERATION_GAMMA: Operation.ValueType  # 13
+"""A GammaRequest."""
+OPERATION_BETA: Operation.ValueType  # 14
+"""A BetaRequest."""
+OPERATION_POISSON: Operation.ValueType  # 15
+"""A PoissonRequest."""
 global___Operation = Operation
 
 @typing.final
@@ -490,6 +526,7 @@ class UniformRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
     STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
     low: builtins.float
     """As a double."""
     low_integer: builtins.str
@@ -534,6 +571,12 @@ class UniformRequest(google.protobuf.message.Message):
     def generator(self) -> global___GeneratorState:
         """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
 
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
     def __init__(
         self,
         *,
@@ -553,9 +596,10 @@ class UniformRequest(google.protobuf.message.Message):
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "diag", b"diag", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "diag", b"diag", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "diag", b"diag", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "high_integer", b"high_integer", "high_kind", b"high_kind", "low", b"low", "low_integer", b"low_integer", "low_kind", b"low_kind", "offset", b"offset", "profile", b"profile", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
@@ -585,6 +629,7 @@ class RandpermRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
     STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
     n: builtins.int
     """Default 0. INVALID_ARGUMENT if negative, or unless the dtype holds 0..n-1 exactly."""
     inverse: builtins.bool
@@ -619,6 +664,12 @@ class RandpermRequest(google.protobuf.message.Message):
     def generator(self) -> global___GeneratorState:
         """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
 
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
     def __init__(
         self,
         *,
@@ -634,9 +685,10 @@ class RandpermRequest(google.protobuf.message.Message):
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "inverse", b"inverse", "n", b"n", "offset", b"offset", "profile", b"profile", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
@@ -665,6 +717,7 @@ class NormalRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
     STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
     mean: builtins.float
     """Default 0. INVALID_ARGUMENT unless finite."""
     std: builtins.float
@@ -707,6 +760,12 @@ class NormalRequest(google.protobuf.message.Message):
     def generator(self) -> global___GeneratorState:
         """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
 
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
     def __init__(
         self,
         *,
@@ -725,9 +784,10 @@ class NormalRequest(google.protobuf.message.Message):
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "seed", b"seed", "selection", b"selection", "std", b"std", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "mean", b"mean", "offset", b"offset", "profile", b"profile", "seed", b"seed", "selection", b"selection", "shape", b"shape", "std", b"std", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_high", b"_high", "_low", b"_low", "_seed", b"_seed", "_std", b"_std", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "high", b"high", "low", b"low", "mean", b"mean", "offset", b"offset", "profile", b"profile", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "std", b"std", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_high", b"_high"]) -> typing.Literal["high"] | None: ...
     @typing.overload
@@ -829,6 +889,8 @@ class ChoiceRequest(google.protobuf.message.Message):
     SHAPE_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
     REPLACE_FIELD_NUMBER: builtins.int
+    N_FIELD_NUMBER: builtins.int
+    WEIGHTS_DTYPE_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     STREAM_FIELD_NUMBER: builtins.int
     DTYPE_FIELD_NUMBER: builtins.int
@@ -839,9 +901,18 @@ class ChoiceRequest(google.protobuf.message.Message):
     OFFSET_FIELD_NUMBER: builtins.int
     GENERATOR_FIELD_NUMBER: builtins.int
     STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
     replace: builtins.bool
     """Default true. If false, no index repeats: INVALID_ARGUMENT for more elements than weights above 0, and
-    UNIMPLEMENTED outside native.
+    UNIMPLEMENTED outside native and the numpy profiles.
+    """
+    n: builtins.int
+    """The number of indices, for NumPy's choice without `p`. Default: not used. INVALID_ARGUMENT under 1 or beside
+    `weights`, and UNIMPLEMENTED outside the numpy profiles.
+    """
+    weights_dtype: global___Dtype.ValueType
+    """The dtype of the weights in torch, which sums them in it. Default float32. UNIMPLEMENTED unless float32 or float64,
+    and INVALID_ARGUMENT outside PROFILE_TORCH_EXACT.
     """
     seed: builtins.int
     """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT if absent beside
@@ -865,7 +936,9 @@ class ChoiceRequest(google.protobuf.message.Message):
 
     @property
     def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Required. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and if all are 0."""
+        """Required without `n`. INVALID_ARGUMENT, named `weights[position]`, if one is negative or not finite; and if all
+        are 0.
+        """
 
     @property
     def gpu(self) -> global___Gpu:
@@ -879,12 +952,20 @@ class ChoiceRequest(google.protobuf.message.Message):
     def generator(self) -> global___GeneratorState:
         """Makes this call one of a sequence. Default: a lone call."""
 
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
     def __init__(
         self,
         *,
         shape: collections.abc.Iterable[builtins.int] | None = ...,
         weights: collections.abc.Iterable[builtins.float] | None = ...,
         replace: builtins.bool | None = ...,
+        n: builtins.int | None = ...,
+        weights_dtype: global___Dtype.ValueType | None = ...,
         seed: builtins.int | None = ...,
         stream: builtins.int = ...,
         dtype: global___Dtype.ValueType = ...,
@@ -895,15 +976,20 @@ class ChoiceRequest(google.protobuf.message.Message):
         offset: builtins.int = ...,
         generator: global___GeneratorState | None = ...,
         stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "replace", b"replace", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "replace", b"replace", "seed", b"seed", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_n", b"_n", "_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "_weights_dtype", b"_weights_dtype", "generator", b"generator", "gpu", b"gpu", "n", b"n", "replace", b"replace", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name", "weights_dtype", b"weights_dtype"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_n", b"_n", "_replace", b"_replace", "_seed", b"_seed", "_stream_name", b"_stream_name", "_weights_dtype", b"_weights_dtype", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "n", b"n", "offset", b"offset", "profile", b"profile", "replace", b"replace", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name", "weights", b"weights", "weights_dtype", b"weights_dtype"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_n", b"_n"]) -> typing.Literal["n"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_replace", b"_replace"]) -> typing.Literal["replace"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_weights_dtype", b"_weights_dtype"]) -> typing.Literal["weights_dtype"] | None: ...
 
 global___ChoiceRequest = ChoiceRequest
 
@@ -1158,6 +1244,544 @@ class FullRequest(google.protobuf.message.Message):
 global___FullRequest = FullRequest
 
 @typing.final
+class ExponentialRequest(google.protobuf.message.Message):
+    """Exponential values, whose mean is `scale`. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    scale: builtins.float
+    """Default 1. INVALID_ARGUMENT unless above 0, and unless every value fits the dtype."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no exponential."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        scale: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "scale", b"scale", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "scale", b"scale", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___ExponentialRequest = ExponentialRequest
+
+@typing.final
+class GumbelRequest(google.protobuf.message.Message):
+    """Values of the Gumbel distribution of maxima. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    LOC_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    loc: builtins.float
+    """The mode. Default 0. INVALID_ARGUMENT unless in the dtype's range."""
+    scale: builtins.float
+    """Default 1. INVALID_ARGUMENT unless above 0, and unless every value fits the dtype."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no gumbel."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        loc: builtins.float | None = ...,
+        scale: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_loc", b"_loc", "_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "loc", b"loc", "scale", b"scale", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_loc", b"_loc", "_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "loc", b"loc", "offset", b"offset", "profile", b"profile", "scale", b"scale", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loc", b"_loc"]) -> typing.Literal["loc"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___GumbelRequest = GumbelRequest
+
+@typing.final
+class LaplaceRequest(google.protobuf.message.Message):
+    """Laplace values. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    LOC_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    loc: builtins.float
+    """The mode. Default 0. INVALID_ARGUMENT unless in the dtype's range."""
+    scale: builtins.float
+    """Default 1. INVALID_ARGUMENT unless above 0, and unless every value fits the dtype."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no laplace."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        loc: builtins.float | None = ...,
+        scale: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_loc", b"_loc", "_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "loc", b"loc", "scale", b"scale", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_loc", b"_loc", "_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "loc", b"loc", "offset", b"offset", "profile", b"profile", "scale", b"scale", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loc", b"_loc"]) -> typing.Literal["loc"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___LaplaceRequest = LaplaceRequest
+
+@typing.final
+class GammaRequest(google.protobuf.message.Message):
+    """Gamma values, whose mean is `alpha` times `scale`. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    ALPHA_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    alpha: builtins.float
+    """Required: INVALID_ARGUMENT unless above 0 and at most 1e15."""
+    scale: builtins.float
+    """Default 1. INVALID_ARGUMENT unless above 0, and unless every value fits the dtype."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no gamma."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        alpha: builtins.float = ...,
+        scale: builtins.float | None = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "scale", b"scale", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_scale", b"_scale", "_seed", b"_seed", "_stream_name", b"_stream_name", "alpha", b"alpha", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "scale", b"scale", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___GammaRequest = GammaRequest
+
+@typing.final
+class BetaRequest(google.protobuf.message.Message):
+    """Beta values, from 0 to 1. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    ALPHA_FIELD_NUMBER: builtins.int
+    BETA_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    alpha: builtins.float
+    """Required: INVALID_ARGUMENT unless above 0 and at most 1e15."""
+    beta: builtins.float
+    """Required: INVALID_ARGUMENT unless above 0 and at most 1e15."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no beta."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        alpha: builtins.float = ...,
+        beta: builtins.float = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "alpha", b"alpha", "beta", b"beta", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___BetaRequest = BetaRequest
+
+@typing.final
+class PoissonRequest(google.protobuf.message.Message):
+    """Poisson counts. Send it to Generate or Fetch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHAPE_FIELD_NUMBER: builtins.int
+    RATE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STREAM_FIELD_NUMBER: builtins.int
+    DTYPE_FIELD_NUMBER: builtins.int
+    PROFILE_FIELD_NUMBER: builtins.int
+    GPU_FIELD_NUMBER: builtins.int
+    SELECTION_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    GENERATOR_FIELD_NUMBER: builtins.int
+    STREAM_NAME_FIELD_NUMBER: builtins.int
+    SEED_WORDS_FIELD_NUMBER: builtins.int
+    rate: builtins.float
+    """The mean. Default 0. INVALID_ARGUMENT unless from 0 to 1e15, and unless every value fits the dtype."""
+    seed: builtins.int
+    """0 is an ordinary seed. Default: drawn by the server and reported in the header. INVALID_ARGUMENT outside the
+    profile's range, or if absent beside an offset or a generator's position.
+    """
+    stream: builtins.int
+    """Picks one of the seed's independent streams; any value. Default 0. Others are UNIMPLEMENTED outside native."""
+    dtype: global___Dtype.ValueType
+    """Default: the profile's. UNIMPLEMENTED if the profile lacks it."""
+    profile: global___Profile.ValueType
+    """Default native. UNIMPLEMENTED if it has no poisson."""
+    device: builtins.str
+    """"cpu", "cuda:1", "auto" and so on. Default: the server's. INVALID_ARGUMENT, listing the devices, if absent."""
+    offset: builtins.int
+    """The byte of the result to resume at. Default 0. INVALID_ARGUMENT unless an element starts there, or it is the end."""
+    stream_name: builtins.str
+    """A stream by its name, such as "mask". Default: not used. INVALID_ARGUMENT beside a `stream` other than 0."""
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Default: rank 0, one element. INVALID_ARGUMENT for a negative length, over 32 axes or over 2^63-1 elements."""
+
+    @property
+    def gpu(self) -> global___Gpu:
+        """Default none. INVALID_ARGUMENT outside PROFILE_TORCH_CUDA."""
+
+    @property
+    def selection(self) -> global___Selection:
+        """Default: the whole tensor."""
+
+    @property
+    def generator(self) -> global___GeneratorState:
+        """Makes this call one of a sequence. Default: a lone call. UNIMPLEMENTED in profiles without sequences."""
+
+    @property
+    def seed_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """A seed of more than 64 bits, or a list, as up to 16384 words, lowest first. Default: not used. INVALID_ARGUMENT
+        beside `seed`, and outside the numpy and python profiles.
+        """
+
+    def __init__(
+        self,
+        *,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        rate: builtins.float = ...,
+        seed: builtins.int | None = ...,
+        stream: builtins.int = ...,
+        dtype: global___Dtype.ValueType = ...,
+        profile: global___Profile.ValueType = ...,
+        gpu: global___Gpu | None = ...,
+        selection: global___Selection | None = ...,
+        device: builtins.str = ...,
+        offset: builtins.int = ...,
+        generator: global___GeneratorState | None = ...,
+        stream_name: builtins.str | None = ...,
+        seed_words: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "generator", b"generator", "gpu", b"gpu", "seed", b"seed", "selection", b"selection", "stream_name", b"stream_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "_stream_name", b"_stream_name", "device", b"device", "dtype", b"dtype", "generator", b"generator", "gpu", b"gpu", "offset", b"offset", "profile", b"profile", "rate", b"rate", "seed", b"seed", "seed_words", b"seed_words", "selection", b"selection", "shape", b"shape", "stream", b"stream", "stream_name", b"stream_name"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_stream_name", b"_stream_name"]) -> typing.Literal["stream_name"] | None: ...
+
+global___PoissonRequest = PoissonRequest
+
+@typing.final
 class FetchRequest(google.protobuf.message.Message):
     """One tensor, for Generate or Fetch."""
 
@@ -1172,6 +1796,12 @@ class FetchRequest(google.protobuf.message.Message):
     MIXTURE_FIELD_NUMBER: builtins.int
     SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
     FULL_FIELD_NUMBER: builtins.int
+    EXPONENTIAL_FIELD_NUMBER: builtins.int
+    GUMBEL_FIELD_NUMBER: builtins.int
+    LAPLACE_FIELD_NUMBER: builtins.int
+    GAMMA_FIELD_NUMBER: builtins.int
+    BETA_FIELD_NUMBER: builtins.int
+    POISSON_FIELD_NUMBER: builtins.int
     @property
     def linspace(self) -> global___LinspaceRequest:
         """As for Linspace."""
@@ -1208,6 +1838,30 @@ class FetchRequest(google.protobuf.message.Message):
     def full(self) -> global___FullRequest:
         """One value everywhere."""
 
+    @property
+    def exponential(self) -> global___ExponentialRequest:
+        """Exponential values."""
+
+    @property
+    def gumbel(self) -> global___GumbelRequest:
+        """Values of the Gumbel distribution of maxima."""
+
+    @property
+    def laplace(self) -> global___LaplaceRequest:
+        """Laplace values."""
+
+    @property
+    def gamma(self) -> global___GammaRequest:
+        """Gamma values."""
+
+    @property
+    def beta(self) -> global___BetaRequest:
+        """Beta values."""
+
+    @property
+    def poisson(self) -> global___PoissonRequest:
+        """Poisson counts."""
+
     def __init__(
         self,
         *,
@@ -1220,10 +1874,16 @@ class FetchRequest(google.protobuf.message.Message):
         mixture: global___MixtureRequest | None = ...,
         shard_shuffle: global___ShardShuffleRequest | None = ...,
         full: global___FullRequest | None = ...,
+        exponential: global___ExponentialRequest | None = ...,
+        gumbel: global___GumbelRequest | None = ...,
+        laplace: global___LaplaceRequest | None = ...,
+        gamma: global___GammaRequest | None = ...,
+        beta: global___BetaRequest | None = ...,
+        poisson: global___PoissonRequest | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "beta", b"beta", "choice", b"choice", "exponential", b"exponential", "full", b"full", "gamma", b"gamma", "gumbel", b"gumbel", "laplace", b"laplace", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "poisson", b"poisson", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "beta", b"beta", "choice", b"choice", "exponential", b"exponential", "full", b"full", "gamma", b"gamma", "gumbel", b"gumbel", "laplace", b"laplace", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "poisson", b"poisson", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full", "exponential", "gumbel", "laplace", "gamma", "beta", "poisson"] | None: ...
 
 global___FetchRequest = FetchRequest
 
@@ -1242,6 +1902,12 @@ class BatchItem(google.protobuf.message.Message):
     MIXTURE_FIELD_NUMBER: builtins.int
     SHARD_SHUFFLE_FIELD_NUMBER: builtins.int
     FULL_FIELD_NUMBER: builtins.int
+    EXPONENTIAL_FIELD_NUMBER: builtins.int
+    GUMBEL_FIELD_NUMBER: builtins.int
+    LAPLACE_FIELD_NUMBER: builtins.int
+    GAMMA_FIELD_NUMBER: builtins.int
+    BETA_FIELD_NUMBER: builtins.int
+    POISSON_FIELD_NUMBER: builtins.int
     SEEDS_FIELD_NUMBER: builtins.int
     STREAMS_FIELD_NUMBER: builtins.int
     @property
@@ -1281,6 +1947,30 @@ class BatchItem(google.protobuf.message.Message):
         """One value everywhere."""
 
     @property
+    def exponential(self) -> global___ExponentialRequest:
+        """Exponential values."""
+
+    @property
+    def gumbel(self) -> global___GumbelRequest:
+        """Values of the Gumbel distribution of maxima."""
+
+    @property
+    def laplace(self) -> global___LaplaceRequest:
+        """Laplace values."""
+
+    @property
+    def gamma(self) -> global___GammaRequest:
+        """Gamma values."""
+
+    @property
+    def beta(self) -> global___BetaRequest:
+        """Beta values."""
+
+    @property
+    def poisson(self) -> global___PoissonRequest:
+        """Poisson counts."""
+
+    @property
     def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """One tensor for each, in place of the request's seed. Default: the request as it is. INVALID_ARGUMENT for linspace
         and full.
@@ -1302,12 +1992,18 @@ class BatchItem(google.protobuf.message.Message):
         mixture: global___MixtureRequest | None = ...,
         shard_shuffle: global___ShardShuffleRequest | None = ...,
         full: global___FullRequest | None = ...,
+        exponential: global___ExponentialRequest | None = ...,
+        gumbel: global___GumbelRequest | None = ...,
+        laplace: global___LaplaceRequest | None = ...,
+        gamma: global___GammaRequest | None = ...,
+        beta: global___BetaRequest | None = ...,
+        poisson: global___PoissonRequest | None = ...,
         seeds: collections.abc.Iterable[builtins.int] | None = ...,
         streams: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "choice", b"choice", "full", b"full", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "shard_shuffle", b"shard_shuffle", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full"] | None: ...
+    def HasField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "beta", b"beta", "choice", b"choice", "exponential", b"exponential", "full", b"full", "gamma", b"gamma", "gumbel", b"gumbel", "laplace", b"laplace", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "poisson", b"poisson", "randperm", b"randperm", "request", b"request", "shard_shuffle", b"shard_shuffle", "uniform", b"uniform"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bernoulli", b"bernoulli", "beta", b"beta", "choice", b"choice", "exponential", b"exponential", "full", b"full", "gamma", b"gamma", "gumbel", b"gumbel", "laplace", b"laplace", "linspace", b"linspace", "mixture", b"mixture", "normal", b"normal", "poisson", b"poisson", "randperm", b"randperm", "request", b"request", "seeds", b"seeds", "shard_shuffle", b"shard_shuffle", "streams", b"streams", "uniform", b"uniform"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["request", b"request"]) -> typing.Literal["linspace", "uniform", "randperm", "normal", "bernoulli", "choice", "mixture", "shard_shuffle", "full", "exponential", "gumbel", "laplace", "gamma", "beta", "poisson"] | None: ...
 
 global___BatchItem = BatchItem
 
@@ -1354,7 +2050,7 @@ class TensorHeader(google.protobuf.message.Message):
     dtype: global___Dtype.ValueType
     """The element type; never unspecified."""
     seed: builtins.int
-    """The seed used, also when the server drew it. Absent for linspace and full."""
+    """The seed used, also when the server drew it. Absent for linspace and full, and with `seed_words`."""
     device: builtins.str
     """The device that did the work: "cpu" where the one asked for has no kernel for the recipe."""
     total_bytes: builtins.int
@@ -1364,8 +2060,8 @@ class TensorHeader(google.protobuf.message.Message):
     profile: global___Profile.ValueType
     """The profile used. Unspecified only from a server older than 0.2."""
     stream: builtins.int
-    """The stream used, as a number also when the request named it. Absent where the seed is, and from a server older
-    than 0.2.
+    """The stream used, as a number also when the request named it. Absent for linspace and full, and from a server
+    older than 0.2.
     """
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:

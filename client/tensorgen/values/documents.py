@@ -26,7 +26,7 @@ _EXACT = 2**53
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,400}(\.[0-9]{1,400})?([eE][-+]?[0-9]{1,3})?")
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
-_NAMES = "dtype", "profile", "stream_name"
+_NAMES = "dtype", "weights_dtype", "profile", "stream_name"
 
 
 def plain(value: Any) -> Any:

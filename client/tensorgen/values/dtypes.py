@@ -114,7 +114,7 @@ _BY_NAME = {dtype.value: dtype for dtype in DType} | {
 }
 
 
-def as_dtype(value: object) -> DType:
+def as_dtype(value: object, field: str = "dtype") -> DType:
     """Reads a name or a short one such as bf16, in any case, a NumPy, JAX or torch dtype, or a scalar type."""
     if isinstance(value, DType):
         return value
@@ -127,5 +127,5 @@ def as_dtype(value: object) -> DType:
         except (TypeError, ValueError):
             name = ""
     if name not in _BY_NAME:
-        raise InvalidArgument.about("dtype", value, one_of(DType))
+        raise InvalidArgument.about(field, value, one_of(DType))
     return _BY_NAME[name]

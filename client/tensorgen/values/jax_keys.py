@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,9 +63,6 @@ class JaxKey:
 
     def __repr__(self) -> str:
         return f"JaxKey.from_data({self.data})"
-
-
-SeedLike: TypeAlias = ScalarLike | JaxKey
 
 
 def key_of(value: Any) -> JaxKey | None:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import enum
-import secrets
 from dataclasses import dataclass, replace
 
-from tensorgen.values.arguments import as_uint64, as_whole
+from tensorgen.values.arguments import as_whole
 from tensorgen.values.cards import figures_of
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
-from tensorgen.values.jax_keys import key_of
 
 
 class Profile(str, enum.Enum):
@@ -28,6 +26,9 @@ class Profile(str, enum.Enum):
     JAX = "jax"
     TORCH_EXACT = "torch-exact"
     JAX_KEY = "jax-key"
+    PYTHON = "python"
+    JAX_0_12_1 = "jax-0.12.1"
+    JAX_0_12_1_KEY = "jax-0.12.1-key"
 
     def __init__(self, name: str) -> None:
         self.is_native = name == "native"
@@ -49,13 +50,21 @@ class Conventions:
     seed_advice: str = ""
     has_sequence: bool = True
     """Whether successive calls continue one stream."""
-    jumping: tuple[str, ...] = ("linspace", "uniform", "normal", "choice")
+    jumping: tuple[str, ...] = ("linspace", "uniform", "normal", "choice", "bernoulli", "exponential", "gumbel")
     """A framework's operations whose later elements cost little more to reach than the first."""
     rejects_integers: bool = False
     """Whether an integer takes any number of draws, so that its uniform cannot jump."""
+    has_long_seeds: bool = False
+    """Whether a seed may be a list of 32-bit words."""
+    keyed: Profile | None = None
+    """For JAX: the profile with the same numbers whose seed is a whole key."""
 
 
-_NUMPY = Conventions(DType.FLOAT64, jumping=("linspace", "uniform", "choice"), rejects_integers=True)
+_NUMPY = Conventions(
+    DType.FLOAT64, jumping=("linspace", "uniform", "choice"), rejects_integers=True, has_long_seeds=True
+)
+_JAX_KEY = Conventions(shuffle_dtype=DType.INT32, has_sequence=False, keyed=Profile.JAX_KEY)
+_JAX = replace(_JAX_KEY, drawn_seeds=range(2**32))
 
 CONVENTIONS = {profile: Conventions() for profile in Profile} | {
     Profile.PADDLE_OP: Conventions(
@@ -67,8 +76,11 @@ CONVENTIONS = {profile: Conventions() for profile in Profile} | {
     Profile.PADDLE_CUDA: Conventions(has_sequence=False),
     Profile.NUMPY: _NUMPY,
     Profile.NUMPY_LEGACY: replace(_NUMPY, seeds=range(2**32), drawn_seeds=range(2**32)),
-    Profile.JAX: Conventions(shuffle_dtype=DType.INT32, drawn_seeds=range(2**32), has_sequence=False),
-    Profile.JAX_KEY: Conventions(shuffle_dtype=DType.INT32, has_sequence=False),
+    Profile.PYTHON: replace(_NUMPY, jumping=("uniform", "normal", "choice")),
+    Profile.JAX: _JAX,
+    Profile.JAX_KEY: _JAX_KEY,
+    Profile.JAX_0_12_1: replace(_JAX, keyed=Profile.JAX_0_12_1_KEY),
+    Profile.JAX_0_12_1_KEY: replace(_JAX_KEY, keyed=Profile.JAX_0_12_1_KEY),
 }
 
 
@@ -123,18 +135,3 @@ def check_has_sequence(profile: Profile) -> None:
     if not CONVENTIONS[profile].has_sequence:
         others = one_of(name for name, conventions in CONVENTIONS.items() if conventions.has_sequence)
         raise Unsupported.about("profile", str(profile), f"one with successive calls, for a generator: {others}")
-
-
-def as_seed(value: object, profile: Profile) -> int:
-    """Checks a seed against the profile's range, or draws one for None."""
-    conventions = CONVENTIONS[profile]
-    if value is None:
-        drawn = conventions.drawn_seeds
-        return drawn.start + secrets.randbelow(drawn.stop - drawn.start)
-    if key_of(value) is not None:
-        raise InvalidArgument.about("seed", value, f"an integer in profile {profile}: a key needs profile='jax'")
-    seed, seeds = as_uint64("seed", value), conventions.seeds
-    if not seeds.start <= seed < seeds.stop:
-        expected = f"{seeds.start} to {seeds.stop - 1} in profile {profile}{conventions.seed_advice}"
-        raise InvalidArgument.about("seed", value, expected)
-    return seed

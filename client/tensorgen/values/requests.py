@@ -11,7 +11,7 @@ import numpy as np
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import CONVENTIONS, Profile
-from tensorgen.values.recipes import Normal, RandomRecipe, Recipe, Uniform, as_recipe
+from tensorgen.values.recipes import Choice, Normal, RandomRecipe, Recipe, Uniform, as_recipe
 from tensorgen.values.selection import Selection
 from tensorgen.values.selection import select as resolve_selection
 
@@ -68,6 +68,8 @@ class Request(NamedTuple):
             return False
         if isinstance(recipe, Normal) and self.state is not None and (recipe.low, recipe.high) != (None, None):
             return False  # where the generator goes on depends on every element
+        if isinstance(recipe, Choice) and (recipe.weights is None or not recipe.replace):
+            return False
         return recipe.operation in conventions.jumping and self.selection.is_rising
 
     def family(self) -> Hashable | None:
@@ -75,7 +77,7 @@ class Request(NamedTuple):
         recipe, selection, device, state = self
         if not isinstance(recipe, RandomRecipe) or selection.axes or selection.indices is not None or state is not None:
             return None
-        return recipe.family(), device
+        return (recipe.family(), device) if isinstance(recipe.seed, int) else None
 
 
 def as_device(value: object) -> str:
@@ -94,7 +96,7 @@ class Header:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     seed: int | None
-    """None for linspace and full."""
+    """None for linspace and full, and for a seed that is a list or has more than 64 bits."""
     device: str
     """The device that did the work."""
 
@@ -102,7 +104,7 @@ class Header:
     def of(cls, request: Request, device: str) -> Header:
         """The header of the answer to a request."""
         recipe = request.recipe
-        return cls(recipe.dtype.dtype, request.selection.shape, getattr(recipe, "seed", None), device)
+        return cls(recipe.dtype.dtype, request.selection.shape, getattr(recipe, "short_seed", None), device)
 
 
 @dataclass(frozen=True)

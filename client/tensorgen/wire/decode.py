@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.arguments import MAX_RANK
-from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import InvalidArgument, ProtocolError, one_of
+from tensorgen.values.errors import InvalidArgument, ProtocolError
 from tensorgen.values.numbers import Numbers
 from tensorgen.values.positions import checksum
 from tensorgen.values.profiles import Gpu, Profile
@@ -19,19 +17,10 @@ from tensorgen.values.recipes import RECIPES, RandomRecipe
 from tensorgen.values.requests import STATE_VERSION, DeviceInfo, Request
 from tensorgen.values.selection import select
 from tensorgen.wire.recipes import optional, read_fields
-from tensorgen.wire.schema import OPERATIONS, PROFILES
+from tensorgen.wire.schema import DTYPES_BY_CODE, OPERATIONS, PROFILES, read_enum
 
-_T = TypeVar("_T")
-
-_DTYPES = {0: None} | {dtype.code: dtype for dtype in DType}
 _PROFILES = {0: Profile.NATIVE} | {number: profile for profile, number in PROFILES.items()}
 _OPERATIONS = {number: name for name, number in OPERATIONS.items()}
-
-
-def _enum(field: str, number: int, table: Mapping[Any, _T]) -> _T:
-    if number not in table:
-        raise InvalidArgument.about(field, number, one_of(f"{key} ({value})" for key, value in table.items() if key))
-    return table[number]
 
 
 def _axis(axis: pb.AxisSelection) -> int | slice | None:
@@ -66,6 +55,13 @@ def state(message: pb.GeneratorState) -> bytes:
     return message.position
 
 
+def _seed(message: Any) -> int | list[int] | None:
+    words: list[int] = getattr(message, "seed_words", [])
+    if words and message.HasField("seed"):
+        raise InvalidArgument.about("seed_words", words[:4], "none beside a seed")
+    return words[:] if words else optional(message, "seed")
+
+
 def _stream(message: Any) -> int | str:
     if message.stream and message.HasField("stream_name"):
         raise InvalidArgument.about("stream_name", message.stream_name, "none beside a stream")
@@ -77,12 +73,12 @@ def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
     """Checks all but the generator of a request that has no unknown fields. Where it has no seed, one is drawn."""
     kind = RECIPES[operation]
     common: dict[str, Any] = {}
-    common["dtype"] = _enum("dtype", message.dtype, _DTYPES)
-    common["profile"] = _enum("profile", message.profile, _PROFILES)
+    common["dtype"] = read_enum("dtype", message.dtype, DTYPES_BY_CODE)
+    common["profile"] = read_enum("profile", message.profile, _PROFILES)
     if message.HasField("gpu"):
         common["gpu"] = Gpu(message.gpu.sm_count, message.gpu.threads_per_sm)
     if issubclass(kind, RandomRecipe):
-        common["seed"], common["stream"] = optional(message, "seed"), _stream(message)
+        common["seed"], common["stream"] = _seed(message), _stream(message)
     recipe = kind(**read_fields(kind, message, cut_out), **common)
     key = _selection_key(message.selection) if message.HasField("selection") else None
     return Request(recipe, select(recipe.shape, key), message.device, None)
@@ -99,7 +95,9 @@ def devices(raw: bytes) -> list[DeviceInfo]:
 
 def _device(message: pb.Device, version: str) -> DeviceInfo:
     kernels = {
-        (_OPERATIONS[group.operation], _PROFILES[group.profile]): tuple(filter(None, map(_DTYPES.get, group.dtypes)))
+        (_OPERATIONS[group.operation], _PROFILES[group.profile]): tuple(
+            filter(None, map(DTYPES_BY_CODE.get, group.dtypes))
+        )
         for group in message.kernels
         if group.operation in _OPERATIONS and group.profile in _PROFILES
     }

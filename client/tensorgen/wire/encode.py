@@ -70,7 +70,10 @@ def _write(request: Request, message: Any) -> None:
         message.gpu.sm_count = recipe.gpu.sm_count
         message.gpu.threads_per_sm = recipe.gpu.threads_per_sm
     if isinstance(recipe, RandomRecipe):
-        message.seed = recipe.seed
+        if isinstance(recipe.seed, int):
+            message.seed = recipe.seed
+        else:
+            message.seed_words.extend(recipe.seed)
         message.stream = recipe.stream
     if selection.axes or selection.indices is not None:
         _write_selection(selection, recipe.shape, message.selection)
@@ -112,7 +115,7 @@ def header(request: Request, device: str) -> pb.TensorHeader:
     return pb.TensorHeader(
         dtype=DTYPES[recipe.dtype],
         shape=request.selection.shape,
-        seed=getattr(recipe, "seed", None),
+        seed=getattr(recipe, "short_seed", None),
         device=device,
         total_bytes=request.nbytes,
         inverse=getattr(recipe, "inverse", False),

@@ -8,12 +8,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from tensorgen.values.arguments import MAX_RANK, Array, Number
+from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument, ResourceExhausted
 from tensorgen.values.numbers import Numbers
 from tensorgen.values.recipes import Diagonal
 from tensorgen.values.recipes.parameters import REQUIRED, parameters_of
 from tensorgen.values.schedules import Schedule, from_flat
 from tensorgen.wire.frames import field_start
+from tensorgen.wire.schema import DTYPES_BY_CODE, read_enum
 
 Lists: TypeAlias = Mapping[str, Numbers]
 """The long lists that a server took out of a request before it parsed the rest, by field."""
@@ -73,7 +75,7 @@ def _write_numbers(message: Any, field: str, numbers: Numbers) -> None:
 
 
 def _read_numbers(message: Any, field: str, cut_out: Lists) -> object:
-    return cut_out[field] if field in cut_out else getattr(message, field)[:]
+    return cut_out[field] if field in cut_out else getattr(message, field)[:] or None
 
 
 def _write_schedule(message: Any, field: str, weights: Numbers | Schedule) -> None:
@@ -84,8 +86,16 @@ def _write_schedule(message: Any, field: str, weights: Numbers | Schedule) -> No
 
 
 def _read_schedule(message: Any, field: str, cut_out: Lists) -> object:
-    weights = _read_numbers(message, field, cut_out)
+    weights = _read_numbers(message, field, cut_out) or []
     return from_flat(message.starts[:], weights) if message.starts else weights
+
+
+def _write_dtype(message: Any, field: str, dtype: DType) -> None:
+    setattr(message, field, dtype.code)
+
+
+def _read_dtype(message: Any, field: str, _: Lists) -> DType | None:
+    return read_enum(field, getattr(message, field), DTYPES_BY_CODE)
 
 
 def _write_diagonal(message: Any, field: str, diagonal: Diagonal) -> None:
@@ -111,6 +121,7 @@ _CODECS = {
     "tuple[int, ...]": _Codec(_write_shape, _read_shape),
     "Numbers": _Codec(_write_numbers, _read_numbers),
     "Numbers | Schedule": _Codec(_write_schedule, _read_schedule),
+    "DType": _Codec(_write_dtype, _read_dtype),
     "Diagonal": _Codec(_write_diagonal, _read_diagonal),
 }
 """By a field's annotation."""
@@ -130,10 +141,10 @@ def write_fields(kind: type, value: Any, message: Any) -> None:
 
 
 def read_fields(kind: type, message: Any, cut_out: Lists) -> dict[str, Any]:
-    """Returns the arguments of a recipe that are its own. An absent number without a default is 0."""
+    """Returns the arguments of a recipe that are its own. An absent one without a default is 0, or an empty list."""
     arguments = {}
     for name, default, codec in _fields_of(kind):
         value = codec.read(message, name, cut_out)
         if value is not None or default is REQUIRED:
-            arguments[name] = 0 if value is None else value
+            arguments[name] = getattr(message, name) if value is None else value
     return arguments

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from tensorgen.v1 import tensor_service_pb2 as pb
 from tensorgen.values.dtypes import DType
+from tensorgen.values.errors import InvalidArgument, one_of
 from tensorgen.values.profiles import Profile
+
+_T = TypeVar("_T")
 
 SERVICE = "tensorgen.v1.TensorService"
 
@@ -35,5 +39,13 @@ UNTIL = "tensorgen-until"
 """The metadata of a call for one part of a result: the offset at which it may end."""
 
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
+DTYPES_BY_CODE = {0: None} | {dtype.code: dtype for dtype in DType}
 PROFILES = {profile: pb.Profile.Value(f"PROFILE_{profile.name}") for profile in Profile}
 OPERATIONS = {name.removeprefix("OPERATION_").lower(): number for name, number in pb.Operation.items() if number}
+
+
+def read_enum(field: str, number: int, table: Mapping[Any, _T]) -> _T:
+    """Returns what a number of an enum field stands for."""
+    if number not in table:
+        raise InvalidArgument.about(field, number, one_of(f"{key} ({value})" for key, value in table.items() if key))
+    return table[number]

@@ -35,6 +35,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "diagonal": values.diagonal,
     "switch": values.switch,
     "negation": values.switch,
+    "seed": values.seed,
     "stream": values.stream,
     "gpu": values.gpu,
     "selection": selections.read,
@@ -48,7 +49,7 @@ NAME = Argument("name", "text", f"A lone tensor's name in a .safetensors file. D
 DEVICE = Argument("device", "text", "Where to compute: cpu, cuda:0, auto and so on.")
 
 _RANDOM = (
-    Argument("seed", "whole", "64 bits. Default: drawn, and reported."),
+    Argument("seed", "seed", "64 bits, or in a numpy profile a list such as '[1,2,3]'. Default: drawn, and reported."),
     Argument("stream", "stream", "One of the seed's streams: a number or a name. Default: 0."),
     Argument("stream_name", "text", "A stream's name, even if it reads as a number, as 0 and 0.1 do.", "NAME"),
 )

@@ -91,6 +91,11 @@ def schedule(text: str) -> tuple[int | float, ...] | dict[int, tuple[int | float
     return stages
 
 
+def seed(text: str) -> int | tuple[int, ...]:
+    """A whole number, or a list in brackets: `1,234` could be either."""
+    return whole_numbers(text) if text.strip().startswith(("[", "(")) else whole(text)
+
+
 def stream(text: str) -> int | str:
     """A number if it reads as one, and else a name. `2k` and `7B` are names."""
     try:

@@ -17,7 +17,7 @@ from tensorgen_server.backends.known_answers import WrongBytes, self_test
 from tensorgen_server.compiler import warm_up
 from tensorgen_server.interface import Device
 from tensorgen_server.interrupts import deferred_interrupt
-from tensorgen_server.profiles.numpy import guards
+from tensorgen_server.profiles import guards
 
 ENTRY_POINT_GROUP = "tensorgen.backends"
 

@@ -10,6 +10,7 @@ from numpy.random.bit_generator import ISeedSequence
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.positions import PCG_STATE, pcg_at, pcg_position
+from tensorgen.values.seeds import Seed
 from tensorgen_server.bits.philox import LOW
 from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked
 from tensorgen_server.compiler.types import Words, signed
@@ -58,8 +59,8 @@ class QuickSeed(ISeedSequence):
 class Pcg:
     """PCG64. Its state is 128 bits, the unused half of the last 32-bit draw, and any increment but the seed's."""
 
-    def __init__(self, seed: int, state: bytes | None) -> None:
-        self._bits = pcg_at(QuickSeed(seed), state or b"")
+    def __init__(self, seed: Seed, state: bytes | None) -> None:
+        self._bits = pcg_at(QuickSeed(seed) if isinstance(seed, int) else np.array(seed, np.uint32), state or b"")
         self.generator = np.random.Generator(self._bits)
         self._has_increment = len(state or b"") > PCG_STATE.size
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.positions import SPARE_NORMAL, WINDOW_BYTES, bad_state
+from tensorgen.values.seeds import Seed
 from tensorgen_server.bits import jumps
 from tensorgen_server.compiler.jit import helper, kernel, scratch, unchecked
 from tensorgen_server.compiler.loops import Column, vector_loop
@@ -132,6 +133,22 @@ def seed_32(seed: int, window: Words) -> None:
 
 
 @kernel
+def _mix_in(key: Words, window: Words) -> None:
+    """Finishes the authors' `init_by_array`, from the window of the seed 19650218."""
+    at, mixed = 1, max(window.size, key.size)
+    for step in range(mixed + window.size - 1):
+        spread = np.int64(window[at - 1] ^ (window[at - 1] >> 30))
+        if step < mixed:
+            window[at] = (window[at] ^ (spread * 1664525)) + key[step % key.size] + step % key.size
+        else:
+            window[at] = (window[at] ^ (spread * 1566083941)) - at
+        at += 1
+        if at == window.size:
+            window[0], at = window[at - 1], 1
+    window[0] = 0x80000000
+
+
+@kernel
 def seed_64(seed: int, window: LongWords) -> None:
     """std::mt19937_64(seed)."""
     window[0] = seed
@@ -175,11 +192,17 @@ class Twister:
         self.window = np.frombuffer(bytearray(state), np.uint8) if state else np.empty(WINDOW_BYTES, np.uint8)
 
     @classmethod
-    def mt32(cls: type[_T], seed: int, state: bytes | None = None) -> _T:
-        """MT19937 at a saved state, or else seeded with the low 32 bits."""
+    def mt32(cls: type[_T], seed: Seed, state: bytes | None = None) -> _T:
+        """MT19937 at a saved state, or else seeded with the low 32 bits of a number, or with a list of words."""
         twister = cls(_WORD, state)
-        if not state:
-            unchecked(seed_32)(seed % 2**32, twister.window.view(_WORD))
+        if state:
+            return twister
+        window = twister.window.view(_WORD)
+        if isinstance(seed, int):
+            unchecked(seed_32)(seed % 2**32, window)
+        else:
+            unchecked(seed_32)(19650218, window)
+            unchecked(_mix_in)(np.array(seed, _WORD), window)
         return twister
 
     @classmethod
@@ -230,12 +253,12 @@ class Twister:
 
 
 class SpareTwister(Twister):
-    """The MT19937 of torch and of NumPy's RandomState, which also keep the unused half of a pair of normal values."""
+    """The MT19937 of torch, RandomState and Python, which also keep the unused half of a pair of normal values."""
 
     spare: float | None = None
 
     @classmethod
-    def of(cls, seed: int, state: bytes | None) -> SpareTwister:
+    def of(cls, seed: Seed, state: bytes | None) -> SpareTwister:
         """At a saved state, or else seeded."""
         if not state:
             return cls.mt32(seed)

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tensorgen.values.dtypes import DType
 from tensorgen_server.compiler.loops import Column
-from tensorgen_server.compiler.target import HAS_AVX512, HAS_F16C
+from tensorgen_server.compiler.target import HAS_AVX512, HAS_F16C, lanes_of
 from tensorgen_server.compiler.vector import Vector
 
 NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
@@ -17,6 +17,8 @@ NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
 
 HORNER_REGISTERS = 8
 """How many vectors a loop must have in flight for `polynomial` not to wait on its own results."""
+HORNER_SINGLES = lanes_of(HORNER_REGISTERS, 4)
+HORNER_DOUBLES = lanes_of(HORNER_REGISTERS, 8)
 
 _MOST_UNROLLED = 16 if HAS_AVX512 else 8  # coefficients; measured, and more are quicker as a loop
 _SIGN, _MAGNITUDE = 0x80000000, 0x7FFFFFFF

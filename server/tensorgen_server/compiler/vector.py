@@ -82,6 +82,7 @@ class Vector:
     __mul__ = __rmul__ = _operator("mul", floating="fmul")
     __sub__, __rsub__ = _operator("sub", floating="fsub"), _operator("sub", floating="fsub", swapped=True)
     __truediv__ = _operator("", floating="fdiv")
+    __rtruediv__ = _operator("", floating="fdiv", swapped=True)
     __floordiv__, __mod__ = _operator("sdiv", "udiv"), _operator("srem", "urem")
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
     __lshift__, __rshift__ = _operator("shl"), _operator("ashr", "lshr")
@@ -92,6 +93,9 @@ class Vector:
 
     def __neg__(self) -> Vector:
         return self._with(self.builder.fneg(self.value)) if self.dtype.kind == "f" else 0 - self
+
+    def __abs__(self) -> Vector:
+        return self._call("fabs")
 
     def __bool__(self) -> bool:
         raise TypeError("a vector has no value yet: use .pick()")

@@ -98,9 +98,8 @@ class HeldCursor(Cursor):
             del self.holding
 
 
-def shuffle_cursor(job: Job, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
-    """For a framework's shuffle. `build` must start from the beginning at each call."""
-    (n,) = job.recipe.shape
+def shuffle_cursor(job: Job, n: int, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
+    """For a framework's shuffle of n items, or its start. `build` must start from the beginning at each call."""
     holding = _ShortHolding(build) if n <= _SHORT_SHUFFLE else Holding(build)
     cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
     if n > STEP:  # a shorter one is not worth the place of another

@@ -13,6 +13,7 @@ from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.keys import Key, calls_made, key_of
 from tensorgen_server.operations.planning import check_dtype, constants_of, key_for, needs_key
 from tensorgen_server.profiles.catalog import check_supported
+from tensorgen_server.profiles.guards import check_known_answer
 
 KEPT_TABLE_BYTES = 1536
 """The largest table that a plan holds. A batch has up to 4,096 plans."""
@@ -88,6 +89,7 @@ def plan(request: Request) -> Plan:
     recipe, _, _, state = request
     if not recipe.profile.is_native:
         check_supported(recipe)
+        check_known_answer(recipe)
         if state is not None:
             check_has_sequence(recipe.profile)
         return Plan()

@@ -20,7 +20,7 @@ _EXACT = 2**53
 
 def facts_of(tensor: Tensor) -> dict[str, Any]:
     """Returns what is known of a tensor before it is computed."""
-    recipe, seed = tensor.recipe, getattr(tensor.recipe, "seed", None)
+    recipe, seed = tensor.recipe, getattr(tensor.recipe, "short_seed", None)
     return {
         "operation": recipe.operation,
         "profile": recipe.profile.value,

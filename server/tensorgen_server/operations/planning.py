@@ -92,5 +92,5 @@ def constants_now(recipe: Recipe, state: bytes | None = None) -> Constants:
 def key_for(recipe: Recipe, state: bytes | None) -> Key:
     """The key of a lone call, or of a generator's call at this state."""
     if isinstance(recipe, RandomRecipe):
-        return key_of(recipe.operation, recipe.seed, recipe.stream, calls_made(state))
+        return key_of(recipe.operation, recipe.seed_bits, recipe.stream, calls_made(state))
     return NO_KEY

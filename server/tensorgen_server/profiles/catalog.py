@@ -11,6 +11,7 @@ from tensorgen_server.profiles.declaration import Framework
 from tensorgen_server.profiles.jax import profile as jax
 from tensorgen_server.profiles.numpy import profile as numpy
 from tensorgen_server.profiles.paddle import profile as paddle
+from tensorgen_server.profiles.python import profile as python
 from tensorgen_server.profiles.torch import cpu as torch
 from tensorgen_server.profiles.torch import cuda as torch_cuda
 
@@ -24,8 +25,11 @@ FRAMEWORKS: dict[Profile, Framework] = {
     Profile.PADDLE_CUDA: paddle.PADDLE_CUDA,
     Profile.NUMPY: numpy.NUMPY,
     Profile.NUMPY_LEGACY: numpy.NUMPY_LEGACY,
+    Profile.PYTHON: python.PYTHON,
     Profile.JAX: jax.JAX,
     Profile.JAX_KEY: jax.JAX_KEY,
+    Profile.JAX_0_12_1: jax.JAX_0_12_1,
+    Profile.JAX_0_12_1_KEY: jax.JAX_0_12_1_KEY,
 }
 
 

@@ -13,18 +13,27 @@ from tensorgen.values.errors import InvalidArgument, one_of
 from tensorgen.values.profiles import Gpu
 from tensorgen.values.recipes.base import RandomRecipe, document_of
 from tensorgen.values.recipes.distributions import Bernoulli, Diagonal, Normal, Uniform
+from tensorgen.values.recipes.gamma import Beta, Gamma
+from tensorgen.values.recipes.location_scale import Exponential, Gumbel, Laplace
+from tensorgen.values.recipes.poisson import Poisson
 from tensorgen.values.recipes.sampling import Choice, Mixture, Randperm, ShardShuffle
 from tensorgen.values.recipes.sequences import Full, Linspace
 
 __all__ = [
     "RECIPES",
     "Bernoulli",
+    "Beta",
     "Choice",
     "Diagonal",
+    "Exponential",
     "Full",
+    "Gamma",
+    "Gumbel",
+    "Laplace",
     "Linspace",
     "Mixture",
     "Normal",
+    "Poisson",
     "RandomRecipe",
     "Randperm",
     "Recipe",
@@ -36,7 +45,23 @@ __all__ = [
     "recipe_of",
 ]
 
-Recipe: TypeAlias = Linspace | Uniform | Randperm | Normal | Bernoulli | Choice | Mixture | ShardShuffle | Full
+Recipe: TypeAlias = (
+    Linspace
+    | Uniform
+    | Randperm
+    | Normal
+    | Bernoulli
+    | Choice
+    | Mixture
+    | ShardShuffle
+    | Full
+    | Exponential
+    | Gumbel
+    | Laplace
+    | Gamma
+    | Beta
+    | Poisson
+)
 
 RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
 """The recipe of each operation."""

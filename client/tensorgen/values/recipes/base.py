@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from tensorgen.values import documents
 from tensorgen.values.arguments import (
@@ -16,12 +16,13 @@ from tensorgen.values.arguments import (
     as_number,
     as_stream,
 )
-from tensorgen.values.dtypes import DType, as_dtype
+from tensorgen.values.dtypes import FLOATS, DType, as_dtype
 from tensorgen.values.eager import runs_eagerly
-from tensorgen.values.errors import InvalidArgument, Unsupported
-from tensorgen.values.jax_keys import SeedLike, is_jax_array, key_of
+from tensorgen.values.errors import InvalidArgument, Unsupported, one_of
+from tensorgen.values.jax_keys import is_jax_array, key_of
 from tensorgen.values.live_frameworks import check_jax
-from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile, as_seed
+from tensorgen.values.profiles import CONVENTIONS, Conventions, Gpu, Profile, as_gpu, as_profile
+from tensorgen.values.seeds import Seed, SeedLike, as_seed
 from tensorgen.values.versions import version_of
 
 _R = TypeVar("_R", bound="RandomRecipe")
@@ -32,6 +33,15 @@ def as_level(field: str, value: object) -> Number:
     if (type(value) is int or type(value) is float) and -(2**63) <= value < 2**63:
         return value + 0
     return as_number(field, value) + 0
+
+
+def as_positive(field: str, value: object, most: float = math.inf) -> float:
+    """Returns a number above 0, and up to `most`."""
+    number = float(as_number(field, value))
+    if not 0 < number <= most:
+        limit = f", and at most {most:g}" if most < math.inf else ""
+        raise InvalidArgument.about(field, value, f"more than 0{limit}")
+    return number
 
 
 @functools.lru_cache(maxsize=256, typed=True)
@@ -99,13 +109,27 @@ class BaseRecipe:
             types = _types.__wrapped__(type(self), dtype, profile, gpu)
         self.__dict__.update(types)
 
+    def _check_float_dtype(self) -> None:
+        if not self.dtype.is_float:
+            raise InvalidArgument.about("dtype", str(self.dtype), one_of(FLOATS))
+
 
 @runs_eagerly("with_seed")
 class RandomRecipe(BaseRecipe):
     """A recipe with a seed. One made without draws its own, so that every block and retry agrees."""
 
-    seed: int
+    seed: Seed
     stream: int
+
+    @property
+    def short_seed(self) -> int | None:
+        """The seed as a header reports it: None if it is a list of words."""
+        return self.seed if isinstance(self.seed, int) else None
+
+    @property
+    def seed_bits(self) -> int:
+        """The seed, in a profile that takes no list of words."""
+        return cast(int, self.seed)
 
     def with_seed(self: _R, seed: SeedLike | None, stream: StreamLike = 0) -> _R:
         """This recipe with another seed and stream."""
@@ -120,10 +144,11 @@ class RandomRecipe(BaseRecipe):
             own = self.__dict__  # a batch does this for every tensor, and `update` takes twice as long
             own["seed"], own["stream"] = seed, stream
             return
-        if self.profile in (Profile.JAX, Profile.JAX_KEY) and (key := key_of(seed)) is not None:
+        keyed = CONVENTIONS[self.profile].keyed
+        if keyed and (key := key_of(seed)) is not None:
+            self.__dict__.update(profile=keyed)
             if is_jax_array(seed):
                 check_jax(self, version_of("jax"))
-            self.__dict__.update(profile=Profile.JAX_KEY)
             seed = key.seed
         self.__dict__.update(seed=as_seed(seed, self.profile), stream=as_stream(stream))
         if self.stream and not self.profile.is_native:

@@ -1,4 +1,4 @@
-"""Recipes for independent random values."""
+"""Recipes for uniform, normal and Bernoulli values."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from tensorgen.values.arguments import (
     is_infinity,
 )
 from tensorgen.values.arithmetic import ceil_div
-from tensorgen.values.dtypes import FLOATS, DType
+from tensorgen.values.dtypes import DType
 from tensorgen.values.eager import runs_eagerly
-from tensorgen.values.errors import InvalidArgument, one_of
-from tensorgen.values.jax_keys import SeedLike
+from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.profiles import Conventions, Gpu, Profile
 from tensorgen.values.recipes.base import RandomRecipe, as_level
+from tensorgen.values.seeds import Seed, SeedLike
 
 
 @dataclass(frozen=True, init=False)
@@ -54,7 +54,7 @@ class Uniform(RandomRecipe):
     low: Number
     high: Number
     diag: Diagonal | None
-    seed: int
+    seed: Seed
     stream: int
     dtype: DType
     profile: Profile
@@ -109,7 +109,7 @@ class Normal(RandomRecipe):
     std: float
     low: float | None
     high: float | None
-    seed: int
+    seed: Seed
     stream: int
     dtype: DType
     profile: Profile
@@ -130,7 +130,6 @@ class Normal(RandomRecipe):
         gpu: Gpu | str | None = None,
     ) -> None:
         self._set_types(dtype, profile, gpu)
-        self._set_seed(seed, stream)
         self.__dict__.update(
             shape=as_shape(shape),
             mean=float(as_level("mean", mean)),
@@ -138,8 +137,8 @@ class Normal(RandomRecipe):
             low=None if low is None or is_infinity(low, -1) else float(as_level("low", low)),
             high=None if high is None or is_infinity(high, 1) else float(as_level("high", high)),
         )
-        if not self.dtype.is_float:
-            raise InvalidArgument.about("dtype", str(self.dtype), one_of(FLOATS))
+        self._set_seed(seed, stream)
+        self._check_float_dtype()
         if self.std < 0:
             raise InvalidArgument.about("std", std, "0 or more")
         if self.low is not None and self.high is not None and self.low > self.high:

@@ -17,14 +17,14 @@ from tensorgen.values.arguments import (
     as_shape,
     as_whole,
 )
-from tensorgen.values.dtypes import DType
+from tensorgen.values.dtypes import DType, as_dtype
 from tensorgen.values.eager import runs_eagerly
-from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.jax_keys import SeedLike
+from tensorgen.values.errors import InvalidArgument, Unsupported
 from tensorgen.values.numbers import Numbers, as_sizes, as_weights
 from tensorgen.values.profiles import Conventions, Gpu, Profile
 from tensorgen.values.recipes.base import IndexRecipe, RandomRecipe
 from tensorgen.values.schedules import Schedule, WeightsLike, as_schedule, stages_of
+from tensorgen.values.seeds import Seed, SeedLike
 
 DEFAULT_WINDOW = 64
 MAX_SOURCES = 100_000
@@ -43,7 +43,7 @@ class Randperm(RandomRecipe):
     operation: ClassVar[str] = "randperm"
     rpc: ClassVar[str] = "Randperm"
     n: int
-    seed: int
+    seed: Seed
     stream: int
     dtype: DType
     profile: Profile
@@ -125,25 +125,32 @@ class Choice(IndexRecipe):
     Args:
         weights: One for each index. They need not sum to 1.
         replace: Whether to let an index be drawn more than once.
+        n: In the numpy profiles, in place of `weights`: the number of indices, for NumPy's `choice` without `p`.
+        weights_dtype: In torch-exact: float32 or float64, in which torch sums the weights. Default: their own float
+            dtype, or else float32.
     """
 
     operation: ClassVar[str] = "choice"
     rpc: ClassVar[str] = "Choice"
     shape: tuple[int, ...]
-    weights: Numbers
-    seed: int
+    weights: Numbers | None
+    seed: Seed
     stream: int
     dtype: DType
     profile: Profile
     gpu: Gpu | None
     replace: bool = field(default=True, metadata=documents.OMIT_DEFAULT)
+    n: int | None = None
+    weights_dtype: DType | None = None
 
     def __init__(
         self,
         shape: ShapeLike,
-        weights: ArrayLike,
+        weights: ArrayLike | None = None,
         *,
         replace: bool = True,
+        n: ScalarLike | None = None,
+        weights_dtype: object = None,
         seed: SeedLike | None = None,
         stream: StreamLike = 0,
         dtype: object = None,
@@ -152,10 +159,45 @@ class Choice(IndexRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        self.__dict__.update(shape=as_shape(shape), weights=as_weights(weights), replace=as_flag("replace", replace))
-        self._set_items(len(self.weights))
+        self.__dict__.update(shape=as_shape(shape), weights=None, replace=as_flag("replace", replace))
+        if n is None:
+            self._set_weights(weights)
+        elif weights is None:
+            self._set_count(n)
+        else:
+            raise InvalidArgument.about("n", n, "None beside weights")
+        if self.profile is Profile.TORCH_EXACT:
+            self.__dict__.update(weights_dtype=_torch_dtype(weights, weights_dtype))
+        elif weights_dtype is not None:
+            raise InvalidArgument.about("weights_dtype", weights_dtype, "None outside profile torch-exact")
+
+    def _set_weights(self, given: object) -> None:
+        weights = as_weights(given)
+        self.__dict__.update(weights=weights)
+        self._set_items(len(weights))
         if not self.replace:
-            check_enough_weights("shape", self.size, self.weights)
+            check_enough_weights("shape", self.size, weights)
+
+    def _set_count(self, n: object) -> None:
+        if self.profile not in (Profile.NUMPY, Profile.NUMPY_LEGACY):
+            instead = "uniform(shape, 0, n, dtype='int64')" if self.replace else "randperm(n, select=slice(k))"
+            raise Unsupported.about("n", n, f"weights outside the numpy profiles; for equal ones use {instead}")
+        count = as_whole("n", n, 1)
+        self.__dict__.update(n=count)
+        self._set_items(count)
+        if not self.replace and self.size > count:
+            raise InvalidArgument.about("shape", f"{self.size:,} draws", f"at most n={count:,} without replacement")
+
+
+def _torch_dtype(weights: object, given: object) -> DType:
+    """Returns the dtype that was given, or else that of `torch.as_tensor(weights)` if it is a float."""
+    if given is None:
+        own = getattr(weights, "dtype", None)
+        given = own if "float" in str(own) else DType.FLOAT32
+    dtype = as_dtype(given, "weights_dtype")
+    if dtype not in (DType.FLOAT32, DType.FLOAT64):
+        raise Unsupported.about("weights_dtype", str(dtype), "float32 or float64")
+    return dtype
 
 
 def check_enough_weights(name: str, draws: int, weights: Numbers) -> None:

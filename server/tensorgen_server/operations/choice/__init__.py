@@ -4,6 +4,8 @@ from typing import Any
 
 from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation, Option
 
+NO_REPLACEMENT = Option("replace=False", {"replace": True}, needs_opt_in=True)
+
 
 def _table_bytes(recipe: Any) -> int:
     count = len(recipe.weights)
@@ -13,7 +15,7 @@ def _table_bytes(recipe: Any) -> int:
 CHOICE = NativeOperation(
     name="choice",
     dtypes=INTEGER_NAMES,
-    options=(Option("replace=False", {"replace": True}, needs_opt_in=True),),
+    options=(NO_REPLACEMENT,),
     has_device_kernels=False,
     needs_opt_in=True,
     table_bytes=_table_bytes,

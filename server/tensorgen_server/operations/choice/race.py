@@ -14,9 +14,9 @@ from tensorgen.values.steps import Steps, parts
 from tensorgen_server.compiler.jit import kernel, unchecked
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Integers, LongWords, ReadOnlyDoubles
+from tensorgen_server.operations.common.elementary import negative_log
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.words import draw
-from tensorgen_server.operations.normal.logarithm import negative_log
 
 _ONE = 1023 << 52
 _NEVER = 2**63 - 1

@@ -14,6 +14,19 @@ def check_in_range(field: str, value: Number, dtype: DType) -> None:
         raise InvalidArgument.about(field, value, f"{least} to {most}, the range of {dtype}")
 
 
+def check_spread(loc: float, scale: float, reach: float, dtype: DType) -> None:
+    """Refuses a scale with which a standard value of up to `reach` could overflow the dtype."""
+    check_in_range("loc", loc, dtype)
+    if abs(loc) + reach * scale > dtype.max:
+        around = f" around loc={loc}" if loc else ""
+        raise InvalidArgument.about("scale", scale, f"one that keeps {reach:.4g} times scale{around} inside {dtype}")
+
+
+def exponential_reach(dtype: DType) -> int:
+    """Returns a bound on the standard values of exponential, Gumbel and Laplace."""
+    return 46 if dtype is DType.FLOAT64 else 23
+
+
 def check_ordered(low: Number, high: Number) -> None:
     """Refuses reversed bounds."""
     if low > high:

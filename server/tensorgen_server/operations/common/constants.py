@@ -4,6 +4,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+MAX_ATTEMPTS = 64
+"""For one value by rejection. At least 0.84 of attempts are accepted, so fewer than 1e-50 of the values need more."""
+
+
+class LocationScale(NamedTuple):
+    """An element is `z * scale + loc`, or `least` if that is greater. A subclass says how z is distributed."""
+
+    loc: float
+    scale: float
+    least: float
+
 
 class Overlay(NamedTuple):
     """The flat indices that are multiples of `stride`, up to `last`, hold this bit pattern."""

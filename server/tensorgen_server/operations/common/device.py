@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen_server.bits.philox import INCREMENTS, LOW, ROUNDS
+from tensorgen_server.operations.common.constants import LocationScale
 from tensorgen_server.operations.common.keys import Key
 
 FIELDS = 14
@@ -27,6 +28,14 @@ class KernelCall(NamedTuple):
     table: Array | None = None
     vector_kernel: str | None = None
     """A quicker one for the dtype, for a contiguous stretch that starts with a block, at an aligned address."""
+
+
+def location_scale_call(name: str, line: LocationScale, dtype: DType) -> KernelCall:
+    """Returns the call of an operation's `LOCATION_SCALE_KERNELS`."""
+    numbers = line.loc, line.scale, line.least if line.least > 0 else 0.0
+    if dtype is DType.FLOAT64:
+        return KernelCall(f"{name}_2", struct.unpack("<3q", struct.pack("<3d", *numbers)))
+    return KernelCall(f"{name}_1", struct.unpack("<3I", struct.pack("<3f", *numbers)), vector_kernel=f"{name}_{dtype}")
 
 
 def pack_launch(position: int, count: int, contiguous: bool, dtype: DType, key: Key, fields: tuple[int, ...]) -> bytes:

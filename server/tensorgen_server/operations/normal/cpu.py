@@ -12,26 +12,32 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.compiler.floats import HORNER_REGISTERS, NARROW_FLOATS, narrow, polynomial, stored_polynomial
+from tensorgen_server.compiler.floats import (
+    HORNER_DOUBLES,
+    HORNER_SINGLES,
+    NARROW_FLOATS,
+    narrow,
+    polynomial,
+    stored_polynomial,
+)
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
-from tensorgen_server.compiler.types import Bytes, Integers, Words
+from tensorgen_server.compiler.types import Bytes, Doubles, Integers, Words
 from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.elementary import fractions, negative_log
 from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.common.polynomials import POLYNOMIALS
 from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.operations.common.words import WORDS, tile_words
 from tensorgen_server.operations.declaration import CpuKernel
-from tensorgen_server.operations.normal.logarithm import negative_log
 from tensorgen_server.operations.normal.plan import Bell
-from tensorgen_server.operations.normal.polynomials import POLYNOMIALS
 
 _PIECES_32 = np.array(POLYNOMIALS["float32"]["quantile"], np.float32)
 _PIECES_64 = np.array(POLYNOMIALS["float64"]["quantile"], np.float64)
-_SINGLES, _DOUBLES = lanes_of(HORNER_REGISTERS, 4), lanes_of(HORNER_REGISTERS, 8)
 
 
-@vector_loop(lanes=_SINGLES)
+@vector_loop(lanes=HORNER_SINGLES)
 def _single_arguments(words: Column, xs: Column, ws: Column) -> None:
     word = words.load(np.int32)
     k = word ^ (word >> 31)
@@ -41,13 +47,9 @@ def _single_arguments(words: Column, xs: Column, ws: Column) -> None:
     ws.store(negative_log(rest * (2 - rest)))
 
 
-@vector_loop(lanes=_DOUBLES)
+@vector_loop(lanes=HORNER_DOUBLES)
 def _double_arguments(words: Column, bell: Any, xs: Column, ws: Column) -> None:
-    bits = words.load(np.uint64)
-    # Set into the fractions of doubles, the halves of (bits + 1/2) / 2**64 are exact; their sum rounds once.
-    upper = ((bits >> 32) | (0x413 << 52)).view(np.float64) - 2.0**20
-    lower = ((bits & 0xFFFFFFFF) | (0x3F3 << 52)).view(np.float64) - (2.0**-12 - 2.0**-65)
-    u, rest = upper + lower, (1 - upper) - lower
+    u, rest = fractions(words.load(np.uint64))
     xs.store(bell.centre + u * bell.centre_width)
     product = (bell.below + u * bell.below_width) * (bell.above + rest * bell.above_width)
     ws.store(negative_log(product, bell.shift.to(np.float64)))
@@ -58,7 +60,7 @@ def _central_piece(ws: Column, ratios: Column) -> None:
     ratios.store(polynomial(w.exact_times_plus(0.25, -1), POLYNOMIALS[w.dtype.name]["quantile"][0]))
 
 
-_central_singles, _central_doubles = (vector_loop(lanes)(_central_piece) for lanes in (_SINGLES, _DOUBLES))
+_central_singles, _central_doubles = (vector_loop(lanes)(_central_piece) for lanes in (HORNER_SINGLES, HORNER_DOUBLES))
 
 
 @vector_loop(lanes=lanes_of(4, 8))
@@ -72,7 +74,7 @@ def _outer_piece(ws: Column, start: Vector, scale: Vector, piece: Column, ratios
 
 
 @helper
-def _mend_tails(count: int, ws: Array, pieces: Array, ratios: Array) -> None:
+def _redo_tails(count: int, ws: Array, pieces: Array, ratios: Array) -> None:
     """Q's first piece covers w < 8, which is all but 1 in 6,000 draws; each later one covers a power of two."""
     for piece in range(1, len(pieces)):
         start, is_reached = ws.dtype.type(4 << piece), False
@@ -80,7 +82,7 @@ def _mend_tails(count: int, ws: Array, pieces: Array, ratios: Array) -> None:
             is_reached |= ws[at] >= start
         if not is_reached:
             return
-        _outer_piece(whole_vectors(count, _DOUBLES), ws, start, 2 / start, pieces[piece], ratios)
+        _outer_piece(whole_vectors(count, HORNER_DOUBLES), ws, start, 2 / start, pieces[piece], ratios)
 
 
 @vector_loop(lanes=lanes_of(2, 4), variants=NARROW_FLOATS)
@@ -96,18 +98,25 @@ def _scale_doubles(dtype: DType, xs: Column, ratios: Column, bell: Any, out: Col
 @helper
 def _singles(count: int, words: Words, bell: Bell, dtype: int, out: Bytes) -> None:
     xs, ws, ratios = scratch(TILE, np.float32), scratch(TILE, np.float32), scratch(TILE, np.float32)
-    _single_arguments(whole_vectors(count, _SINGLES), words, xs, ws)
-    _central_singles(whole_vectors(count, _SINGLES), ws, ratios)
-    _mend_tails(count, ws, _PIECES_32, ratios)
+    _single_arguments(whole_vectors(count, HORNER_SINGLES), words, xs, ws)
+    _central_singles(whole_vectors(count, HORNER_SINGLES), ws, ratios)
+    _redo_tails(count, ws, _PIECES_32, ratios)
     _scale_singles(count, dtype, xs, ratios, bell, out)
 
 
 @helper
+def double_factors(count: int, words: Words, bell: Bell, xs: Doubles, ratios: Doubles) -> None:
+    """Writes the two factors of each standard value in float64. The arrays have a tile's room."""
+    ws = scratch(TILE, np.float64)
+    _double_arguments(whole_vectors(count, HORNER_DOUBLES), words, bell, xs, ws)
+    _central_doubles(whole_vectors(count, HORNER_DOUBLES), ws, ratios)
+    _redo_tails(count, ws, _PIECES_64, ratios)
+
+
+@helper
 def _doubles(count: int, words: Words, bell: Bell, dtype: int, out: Bytes) -> None:
-    xs, ws, ratios = scratch(TILE, np.float64), scratch(TILE, np.float64), scratch(TILE, np.float64)
-    _double_arguments(whole_vectors(count, _DOUBLES), words, bell, xs, ws)
-    _central_doubles(whole_vectors(count, _DOUBLES), ws, ratios)
-    _mend_tails(count, ws, _PIECES_64, ratios)
+    xs, ratios = scratch(TILE, np.float64), scratch(TILE, np.float64)
+    double_factors(count, words, bell, xs, ratios)
     _scale_doubles(count, dtype, xs, ratios, bell, out)
 
 

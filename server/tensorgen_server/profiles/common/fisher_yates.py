@@ -1,4 +1,4 @@
-"""The shuffle that torch, Paddle and NumPy share, each with its own rule for partners.
+"""The shuffle that torch, Paddle, NumPy and Python share, each with its own rule for partners.
 
 A rule turns words into the partners of successive positions, and returns how many it found. Knowing the partners ahead
 lets `_swap` fetch their cache lines early, which is most of a large shuffle's time.
@@ -34,17 +34,19 @@ class Rule(NamedTuple):
     """For a rule that rejects some words: as many as will probably do, where no call follows."""
 
 
-def fisher_yates_cursor(job: Job, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]) -> Cursor:
+def fisher_yates_cursor(
+    job: Job, n: int, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]
+) -> Cursor:
     """A cursor on the shuffle. `start` makes its generator, and a job with a state asks `state` at the end."""
     first: BitsT | None = start()  # at once, since that checks the job's state
-    (n,), wanted = job.recipe.shape, None if job.state is None else state
+    wanted = None if job.state is None else state
 
     def build() -> Steps[Built]:
         nonlocal first
         bits, first = first or start(), None
         return _shuffle(n, rule, bits, wanted)
 
-    return shuffle_cursor(job, build, 4)
+    return shuffle_cursor(job, n, build, 4)
 
 
 def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | None) -> Steps[Built]:

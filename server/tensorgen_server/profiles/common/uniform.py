@@ -16,6 +16,8 @@ from tensorgen_server.compiler.vector import Vector
 Bounds: TypeAlias = tuple[float, float, float, float]
 """The value at 0 and the distance to the value at 1, in the working type; then both bounds in the dtype itself."""
 
+UNIT_BOUNDS: Bounds = 0.0, 1.0, 0.0, 1.0
+
 
 def unpack(bounds: Sequence[Vector], dtype: DType) -> list[Vector]:
     """The bounds in the type that the dtype is computed in."""

@@ -1,9 +1,9 @@
-"""JAX's way from random words to uniform floats, integers and normal values."""
+"""JAX's way from random words to uniform floats, to functions of those, and to integers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,14 +11,15 @@ import numpy as np
 from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen_server.bits.threefry import threefry_loop
 from tensorgen_server.compiler.floats import NARROW_FLOATS, narrow, rounded
-from tensorgen_server.compiler.jit import kernel
+from tensorgen_server.compiler.jit import kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.target import lanes_of
-from tensorgen_server.compiler.types import Bytes, Integers, LongWords, Words
+from tensorgen_server.compiler.types import Bytes, Doubles, Integers, LongWords, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.cursors.sorting import SPARE_BIT
+from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.profiles.common.uniform import Bounds, unpack
-from tensorgen_server.profiles.jax.erf_inverse import erf_inverse
+from tensorgen_server.profiles.jax import functions, functions_0_12_1
 
 Key: TypeAlias = tuple[int, int]
 
@@ -53,19 +54,94 @@ def uniform(indices: Integers, key: Key, bounds: Bounds, dtype: int, out: Bytes)
     _uniform(indices.size, dtype, indices, bounds, out)
 
 
-@vector_loop(lanes=lanes_of(2, 4), variants=NARROW_FLOATS)
-def _normal(dtype: DType, words: Column, bounds: Sequence[Vector], bell: Sequence[Vector], out: Column) -> None:
-    mean, std = unpack(bell, dtype)
-    value = rounded(erf_inverse(_uniform_value(dtype, words, bounds)), dtype)
-    value = rounded(value * rounded(value.like(math.sqrt(2)), dtype), dtype)
-    out.store(narrow(rounded(value * std, dtype) + mean, dtype))
+def _to_infinity_at_one(erf_inverse: Callable[[Vector], Vector], x: Vector) -> Vector:
+    return (abs(x) >= 1).pick(x * math.inf, erf_inverse(x))
+
+
+_FUNCTIONS: tuple[Callable[[Vector], Vector], ...] = (
+    lambda u: _to_infinity_at_one(functions.erf_inverse, u),
+    lambda u: -functions.log1p(-u),
+    lambda u: -functions.log(u),
+    lambda u: _to_infinity_at_one(functions_0_12_1.erf_inverse, u),
+    lambda u: abs(functions_0_12_1.log(1 - u)),
+    lambda u: -functions_0_12_1.log(u),
+)
+
+
+class Functions(NamedTuple):
+    """Where those of one version of JAX are in the table above."""
+
+    erf_inverse: int
+    exponential: int
+    negative_log: int
+
+
+FIRST_FUNCTIONS, FUNCTIONS_0_12_1 = Functions(0, 1, 2), Functions(3, 4, 5)
+
+_LANES = lanes_of(2, 4)
+
+
+class Transform(NamedTuple):
+    """An element is `clip(factor * f(u), least, most) * scale + loc`, with each step rounded to the dtype."""
+
+    function: int
+    scale: float
+    loc: float
+    """-0.0 to add nothing."""
+    repeats: int = 1
+    """How many times f is applied."""
+    factor: float = 1.0
+    least: float = -math.inf
+    most: float = math.inf
+
+
+@vector_loop(lanes=_LANES, variants=NARROW_FLOATS)
+def _fractions(dtype: DType, words: Column, bounds: Sequence[Vector], values: Column) -> None:
+    values.store(_uniform_value(dtype, words, bounds))
+
+
+@vector_loop(lanes=_LANES, variants=range(len(_FUNCTIONS)))
+def _apply(function: int, values: Column) -> None:
+    values.store(_FUNCTIONS[function](values.load()))
+
+
+@vector_loop(lanes=_LANES, variants=NARROW_FLOATS)
+def _round(dtype: DType, values: Column) -> None:
+    values.store(rounded(values.load(), dtype))
+
+
+@vector_loop(lanes=_LANES, variants=NARROW_FLOATS)
+def _finish(dtype: DType, values: Column, rule: Any, out: Column) -> None:
+    factor, least, most, scale, loc = unpack((rule.factor, rule.least, rule.most, rule.scale, rule.loc), dtype)
+    value = rounded(values.load() * factor, dtype).max(least).min(most)
+    out.store(narrow(rounded(value * scale, dtype) + loc, dtype))
 
 
 @kernel
-def normal(indices: Integers, key: Key, bounds: Bounds, bell: tuple[float, float], dtype: int, out: Bytes) -> None:
-    """As `uniform`, and from those values for a (mean, std)."""
-    threefry_loop(indices.size, indices, key, indices)
-    _normal(indices.size, dtype, indices, bounds, bell, out)
+def transformed(
+    indices: Integers, key: Key, bounds: Bounds, rule: Transform, dtype: int, itemsize: int, out: Bytes
+) -> None:
+    """Writes a function of each uniform value, in a dtype of up to 32 bits."""
+    words, values = scratch(TILE, np.uint64), scratch(TILE, np.float32)
+    for done in range(0, indices.size, TILE):
+        count = min(TILE, indices.size - done)
+        threefry_loop(count, indices[done:], key, words)
+        _fractions(whole_vectors(count, _LANES), dtype, words, bounds, values)
+        for _ in range(rule.repeats):
+            _apply(whole_vectors(count, _LANES), rule.function, values)
+            _round(whole_vectors(count, _LANES), dtype, values)
+        _finish(count, dtype, values, rule, out[done * itemsize :])
+
+
+@vector_loop(lanes=2)
+def _erf(values: Column) -> None:
+    values.store(functions.erf(values.load().to(np.float32)).to(np.float64))
+
+
+@kernel
+def erf(values: Doubles) -> None:
+    """Replaces each value with its error function in float32."""
+    _erf(values.size, values)
 
 
 class Remainders(NamedTuple):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
-from tensorgen.values.profiles import Profile
-from tensorgen.values.recipes import Normal, RandomRecipe, Randperm, Uniform
+from tensorgen.values.recipes import Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.threefry import threefry
 from tensorgen_server.compiler.floats import NARROW_FLOATS
@@ -18,18 +19,11 @@ from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.cursors.sorting import SORT_BYTES, SPARE_BIT, identity, stable_sort
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import integer_bounds
-from tensorgen_server.operations.normal.plan import check_no_overflow
-from tensorgen_server.profiles.common.casts import cast, span_of, to_float
-from tensorgen_server.profiles.common.uniform import Bounds
+from tensorgen_server.operations.normal import TRUNCATION
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.jax import kernels
+from tensorgen_server.profiles.jax.distributions import bernoulli, bounds_of, exponential, gumbel, key_of, normal
 from tensorgen_server.profiles.jax.kernels import Key
-
-
-def _key(recipe: RandomRecipe) -> Key:
-    """As `JaxKey(seed).data`, which would check the seed again."""
-    upper, lower = divmod(recipe.seed, 2**32)
-    return upper if recipe.dtype.itemsize == 8 or recipe.profile is Profile.JAX_KEY else 0, lower
 
 
 def _words(key: Key, indices: Integers) -> LongWords:
@@ -43,15 +37,10 @@ def _split(key: Key) -> list[Key]:
     return [divmod(pair, 2**32) for pair in _words(key, np.arange(2, dtype=np.int64)).tolist()]
 
 
-def _bounds(low: float, high: float, dtype: DType) -> Bounds:
-    low, high = cast("low", low, dtype), cast("high", high, dtype)
-    return low, span_of("high", low, high, dtype), low, high
-
-
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
     if not recipe.dtype.is_float:
         return _randint(recipe, job)
-    key, bounds = _key(recipe), _bounds(recipe.low, recipe.high, recipe.dtype)
+    key, bounds = key_of(recipe), bounds_of(recipe.low, recipe.high, recipe.dtype)
 
     def compute(indices: Integers, out: Array) -> None:
         unchecked(kernels.uniform)(indices, key, bounds, recipe.dtype.code, out.view(np.uint8))
@@ -60,25 +49,13 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
 
 
 def _randint(recipe: Uniform, job: Job) -> Cursor:
-    (least, span), keys = integer_bounds(recipe.low, recipe.high, recipe.dtype), _split(_key(recipe))
+    (least, span), keys = integer_bounds(recipe.low, recipe.high, recipe.dtype), _split(key_of(recipe))
     width = 64 if recipe.dtype is DType.INT64 else 32
     multiplier = (2 ** (width // 2) % span) ** 2 % 2**width % span
     rule = kernels.Remainders(least, signed(span), signed((2**width - 1) // span), signed(multiplier))
 
     def compute(indices: Integers, out: Array) -> None:
         kernels.integers(_words(keys[0], indices), _words(keys[1], indices), rule, out.itemsize, out.view(np.uint8))
-
-    return MappedCursor(job, compute)
-
-
-def _normal(recipe: Normal, job: Job) -> Cursor:
-    dtype, key = recipe.dtype, _key(recipe)
-    check_no_overflow(recipe.mean, recipe.std, None, None, dtype)
-    bounds = _bounds(2.0**-dtype.precision - 1, 1, dtype)
-    bell = to_float(recipe.mean, dtype) or -0.0, to_float(recipe.std, dtype)  # to add -0.0 is to add nothing
-
-    def compute(indices: Integers, out: Array) -> None:
-        unchecked(kernels.normal)(indices, key, bounds, bell, dtype.code, out.view(np.uint8))
 
     return MappedCursor(job, compute)
 
@@ -102,25 +79,44 @@ def _permutation(n: int, key: Key) -> Steps[Built]:
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
-    return shuffle_cursor(job, lambda: _permutation(recipe.n, _key(recipe)), SORT_BYTES)
+    return shuffle_cursor(job, recipe.n, lambda: _permutation(recipe.n, key_of(recipe)), SORT_BYTES)
 
 
-_OPERATIONS = {
-    "uniform": Operation(_uniform, (*FLOATS, *INTEGERS, DType.UINT16, DType.UINT32)),
-    "randperm": Operation(_randperm, (DType.INT32, DType.INT64)),
-    "normal": Operation(_normal, NARROW_FLOATS),
-}
+def _operations(functions: kernels.Functions, gumbel_dtypes: tuple[DType, ...]) -> dict[str, Operation]:
+    return {
+        "uniform": Operation(_uniform, (*FLOATS, *INTEGERS, DType.UINT16, DType.UINT32)),
+        "randperm": Operation(_randperm, (DType.INT32, DType.INT64)),
+        "normal": Operation(partial(normal, functions), NARROW_FLOATS, (TRUNCATION,)),
+        "bernoulli": Operation(bernoulli, (DType.BOOL,)),
+        "exponential": Operation(partial(exponential, functions), NARROW_FLOATS),
+        "gumbel": Operation(partial(gumbel, functions), gumbel_dtypes),
+    }
+
 
 JAX = Framework(
     version="jax 0.10.2, CPU",
-    operations=_OPERATIONS,
+    # This version's float16 Gumbel is not its own float16 logarithm taken twice, and no formula was found for it.
+    operations=_operations(kernels.FIRST_FUNCTIONS, (DType.BFLOAT16, DType.FLOAT32)),
     quirks="64-bit dtypes act as with x64 on; in the others only the low 32 bits of an integer seed count. Shuffles "
     "default to int32. `high` can appear among floats, and their reversed bounds give `low`. Subnormal results are "
-    "kept, where JAX flushes them. No generator.",
+    "kept, where JAX flushes them. An exponential can be 0. A normal with no `low` can be the dtype's least value. "
+    "Bernoulli rounds `p` to float32. No generator.",
 )
 
 JAX_KEY = Framework(
     version="jax 0.10.2, CPU",
-    operations=_OPERATIONS,
+    operations=JAX.operations,
     quirks="As `jax`, but the seed is a key's two words, the first above the second.",
+)
+
+JAX_0_12_1 = Framework(
+    version="jax 0.12.2, CPU",
+    operations=_operations(kernels.FUNCTIONS_0_12_1, NARROW_FLOATS),
+    quirks="As `jax`, with the logarithm and the inverse error function of JAX 0.12.1 and later.",
+)
+
+JAX_0_12_1_KEY = Framework(
+    version=JAX_0_12_1.version,
+    operations=JAX_0_12_1.operations,
+    quirks="As `jax-0.12.1`, but the seed is a key, as in `jax-key`.",
 )

@@ -134,12 +134,11 @@ def integers(draws: Bytes, rule: Bounded, itemsize: int, out: Bytes) -> int:
 
 
 @kernel
-def search(shares: Doubles, fractions: Doubles, out: Integers) -> None:
-    """How many of the rising shares are at most each fraction. All searches take each halving together."""
-    out[:] = 0
-    length = shares.size
-    while length > 1:
-        half = length // 2
-        for at in range(out.size):
-            out[at] += half * (shares[np.uint64(out[at] + half - 1)] <= fractions[at])
-        length -= half
+def keep_new(drawn: Integers, weights: Doubles, out: Integers) -> int:
+    """Writes the indices that still have a weight, and takes it from them. Returns how many."""
+    found = 0
+    for index in drawn:
+        if weights[index]:
+            out[found], weights[index] = index, 0
+            found += 1
+    return found

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,29 +10,30 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument, Unsupported
 from tensorgen.values.profiles import Profile
-from tensorgen.values.recipes import Choice, Linspace, Normal, Randperm, Uniform
-from tensorgen.values.steps import STEP
+from tensorgen.values.recipes import Linspace, Normal, Randperm, Uniform
 from tensorgen_server.bits.pcg import Pcg
-from tensorgen_server.bits.twisters import SpareTwister, Twister
+from tensorgen_server.bits.twisters import SpareTwister
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Integers
 from tensorgen_server.cursors.mapped import MappedCursor
 from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.interface import Cursor, Job
+from tensorgen_server.operations.choice import NO_REPLACEMENT
 from tensorgen_server.operations.common.bounds import check_in_range, check_ordered
 from tensorgen_server.operations.linspace import NO_ENDPOINT
 from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import span_of
-from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.numpy import kernels, sources
-from tensorgen_server.profiles.numpy.guards import check_known_answer
+from tensorgen_server.profiles.numpy.choice import choice_cursor
+from tensorgen_server.profiles.numpy.distributions import distribution_cursor
+from tensorgen_server.profiles.numpy.permutation import permutation_cursor
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
     pcg, low, high = Pcg(recipe.seed, job.state), float(recipe.low), float(recipe.high)
     if not recipe.dtype.is_float:
-        return sequential_cursor(job, sources.BoundedIntegers(recipe, pcg, is_masked=False))
+        return sequential_cursor(job, sources.BoundedIntegers(recipe.low, recipe.high, recipe.dtype, pcg))
     check_ordered(low, high)
     if recipe.dtype is DType.FLOAT32 and (low, high) != (0, 1):
         field, value = ("low", low) if low else ("high", high)
@@ -45,35 +44,19 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
 def _legacy_uniform(recipe: Uniform, job: Job) -> Cursor:
     twister, low, high = SpareTwister.of(recipe.seed, job.state), float(recipe.low), float(recipe.high)
     if not recipe.dtype.is_float:
-        return sequential_cursor(job, sources.BoundedIntegers(recipe, twister, is_masked=True))
+        return sequential_cursor(job, sources.BoundedIntegers(recipe.low, recipe.high, recipe.dtype, twister))
     return sequential_cursor(job, sources.LegacyFloats(twister, low, span_of("high", low, high, recipe.dtype)))
 
 
 def _normal(recipe: Normal, job: Job) -> Cursor:
     check_no_overflow(recipe.mean, recipe.std, None, None, recipe.dtype)
-    check_known_answer(recipe)
     if recipe.profile is Profile.NUMPY_LEGACY:
         return sequential_cursor(job, sources.Polar(recipe, SpareTwister.of(recipe.seed, job.state)))
     return sequential_cursor(job, sources.Ziggurat(recipe, Pcg(recipe.seed, job.state)))
 
 
-def _choice(recipe: Choice, job: Job) -> Cursor:
-    return sequential_cursor(job, sources.Choices(recipe, sources.PcgFloats(Pcg(recipe.seed, job.state))))
-
-
-def _legacy_choice(recipe: Choice, job: Job) -> Cursor:
-    fractions = sources.LegacyFloats(SpareTwister.of(recipe.seed, job.state))
-    return sequential_cursor(job, sources.Choices(recipe, fractions))
-
-
-def _ample_words(swaps: int) -> int:
-    """Nearly always enough to finish at one go: a whole shuffle takes under 1.5 words for a swap, on average."""
-    return min(3 * swaps // 2 + 16, STEP)
-
-
-def _permutation(bits_of: Callable[[int, bytes | None], Pcg | Twister], recipe: Randperm, job: Job) -> Cursor:
-    rule = Rule(range(recipe.n - 1, 0, -1), kernels.partners, ample_words_for=_ample_words)
-    return fisher_yates_cursor(job, rule, lambda: bits_of(recipe.seed, job.state), lambda used: used.state())
+def _randperm(recipe: Randperm, job: Job) -> Cursor:
+    return permutation_cursor(recipe.n, recipe, job)
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:
@@ -97,6 +80,13 @@ def _linspace(recipe: Linspace, job: Job) -> Cursor:
 
 
 _LINSPACE = Operation(_linspace, (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64, *INTEGERS), (NO_ENDPOINT,))
+_CHOICE = Operation(choice_cursor, (DType.INT64,), (NO_REPLACEMENT,))
+_DISTRIBUTIONS = {
+    **dict.fromkeys(
+        ("exponential", "gumbel", "laplace", "gamma", "beta"), Operation(distribution_cursor, (DType.FLOAT64,))
+    ),
+    "poisson": Operation(distribution_cursor, (DType.INT64,)),
+}
 
 _INTEGERS = *INTEGERS, DType.UINT16, DType.UINT32
 
@@ -105,9 +95,11 @@ NUMPY = Framework(
     operations={
         "linspace": _LINSPACE,
         "uniform": Operation(_uniform, (DType.FLOAT32, DType.FLOAT64, *_INTEGERS)),
-        "randperm": Operation(functools.partial(_permutation, Pcg), (DType.INT64,)),
+        "randperm": Operation(_randperm, (DType.INT64,)),
         "normal": Operation(_normal, (DType.FLOAT32, DType.FLOAT64)),
-        "choice": Operation(_choice, (DType.INT64,)),
+        "choice": _CHOICE,
+        **_DISTRIBUTIONS,
+        **dict.fromkeys(("exponential", "gamma"), Operation(distribution_cursor, (DType.FLOAT32, DType.FLOAT64))),
     },
     quirks="The default dtype is float64. float32 uniform is `random(dtype=float32)`, on 0..1 only. `high` can appear "
     "among floats. Linspace is computed in float64, and integers take its floor.",
@@ -118,9 +110,10 @@ NUMPY_LEGACY = Framework(
     operations={
         "linspace": _LINSPACE,
         "uniform": Operation(_legacy_uniform, (DType.FLOAT64, *_INTEGERS)),
-        "randperm": Operation(functools.partial(_permutation, SpareTwister.of), (DType.INT64,)),
+        "randperm": Operation(_randperm, (DType.INT64,)),
         "normal": Operation(_normal, (DType.FLOAT64,)),
-        "choice": Operation(_legacy_choice, (DType.INT64,)),
+        "choice": _CHOICE,
+        **_DISTRIBUTIONS,
     },
     quirks="The default dtype is float64. Seeds are below 2**32. `high` can appear among floats, and their reversed "
     "bounds are accepted.",

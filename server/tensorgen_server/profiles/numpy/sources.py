@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import copy
-import math
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
-from tensorgen.values.arguments import Array
+from tensorgen.values.arguments import Array, Number
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import DType
-from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.recipes import Choice, Normal, Uniform
-from tensorgen.values.steps import parts
+from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import Normal, RandomRecipe
 from tensorgen_server.bits.pcg import Pcg
 from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sources import Source
+from tensorgen_server.interface import Job
 from tensorgen_server.operations.common.bounds import integer_bounds
 from tensorgen_server.profiles.common.twister import EvenSource
 from tensorgen_server.profiles.numpy import kernels
+
+
+def bits_of(recipe: RandomRecipe, job: Job) -> Pcg | SpareTwister:
+    """Returns the generator of either profile, at the job's position."""
+    return Pcg(recipe.seed, job.state) if recipe.profile is Profile.NUMPY else SpareTwister.of(recipe.seed, job.state)
 
 
 class PcgFloats(Source[Pcg]):
@@ -74,9 +74,10 @@ class Ziggurat(Source[Pcg]):
 class Polar(Source[SpareTwister]):
     """`RandomState.normal`, which makes pairs and keeps a half that is left."""
 
+    pairs_of = staticmethod(kernels.polar_pairs)
+
     def __init__(self, recipe: Normal, twister: SpareTwister) -> None:
         self.bits, self.dtype, self._mean, self._std = twister, recipe.dtype.dtype, recipe.mean, recipe.std
-        self._fractions = LegacyFloats(twister)
 
     def produce(self, out: Array) -> None:
         values, done = np.empty(out.size + 1), 0
@@ -84,8 +85,8 @@ class Polar(Source[SpareTwister]):
             values[0], done = self.bits.spare, 1
         while done < out.size:
             fractions = np.empty(2 * ceil_div(out.size - done, 2))
-            self._fractions.produce(fractions)
-            done += kernels.polar_pairs(fractions, values[done:])
+            LegacyFloats(self.bits).produce(fractions)
+            done += self.pairs_of(fractions, values[done:])
         out[:], self.bits.spare = values[:-1], float(values[-1]) if done > out.size else None
         kernels.stretch(out, self._mean, self._std)
 
@@ -96,10 +97,10 @@ class BoundedIntegers(Source[Pcg | Twister]):
     A dtype of 8 or 16 bits cuts a word into draws, lowest first, and the call drops those that it leaves.
     """
 
-    def __init__(self, recipe: Uniform, bits: Pcg | Twister, is_masked: bool) -> None:
-        self.bits, self.dtype = bits, recipe.dtype.dtype
-        least, span = integer_bounds(recipe.low, recipe.high, recipe.dtype)
-        width = min(8 * recipe.dtype.itemsize, 32 if span <= 2**32 else 64)
+    def __init__(self, low: Number, high: Number, dtype: DType, bits: Pcg | Twister) -> None:
+        self.bits, self.dtype, is_masked = bits, dtype.dtype, isinstance(bits, Twister)
+        least, span = integer_bounds(low, high, dtype)
+        width = min(8 * dtype.itemsize, 32 if span <= 2**32 else 64)
         mask = 2 ** (span - 1).bit_length() - 1 if is_masked or span == 2**width else 0
         self._rule = kernels.Bounded(least, signed(span - 1), width, signed(mask), signed(2**width % span))
         self._unused: Array = np.empty(0, np.uint8)
@@ -115,43 +116,3 @@ class BoundedIntegers(Source[Pcg | Twister]):
                 self._unused = words.view(np.uint8)
             draws, self._unused = self._unused[: out.size * size], self._unused[out.size * size :]
             out = out[kernels.integers(draws, rule, out.itemsize, out.view(np.uint8)) :]
-
-
-class Choices(Source[Any]):
-    """`choice(len(p), p=p)` of either generator: a search for each of its fractions among the summed weights."""
-
-    can_jump = True
-    step = block = 2**14
-
-    def __init__(self, recipe: Choice, fractions: Source[Any]) -> None:
-        self._weights, self._fractions, self.memory = recipe.weights, fractions, 8 * len(recipe.weights)
-
-    def prepare(self) -> Iterator[None]:
-        shares = self._shares = np.empty(len(self._weights))
-        for part in parts(shares.size):
-            shares[part] = self._weights[part]
-            running = shares[max(part.start - 1, 0) : part.stop]
-            with np.errstate(over="ignore"):
-                np.cumsum(running, out=running)
-            yield
-        if math.isinf(total := shares[-1]):
-            raise InvalidArgument.about("weights", self._weights, "numbers whose sum fits float64, as NumPy adds them")
-        for part in parts(shares.size):
-            shares[part] /= total
-            yield
-
-    def produce(self, out: Array) -> None:
-        fractions = np.empty(out.size)
-        self._fractions.produce(fractions)
-        kernels.search(self._shares, fractions, out)
-
-    def skip(self, count: int) -> None:
-        self._fractions.skip(count)
-
-    def fork(self) -> Choices:
-        twin = copy.copy(self)
-        twin._fractions = self._fractions.fork()
-        return twin
-
-    def state(self) -> bytes:
-        return self._fractions.state()

@@ -42,24 +42,26 @@ def _uniform_from(twister: Twister, recipe: Uniform, job: Job) -> Cursor:
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
-    return _uniform_from(Twister.mt64_sequence(recipe.seed, job.state), recipe, job)
+    return _uniform_from(Twister.mt64_sequence(recipe.seed_bits, job.state), recipe, job)
 
 
 def _operator_uniform(recipe: Uniform, job: Job) -> Cursor:
-    return _uniform_from(Twister.mt64_direct(recipe.seed), recipe, job)
+    return _uniform_from(Twister.mt64_direct(recipe.seed_bits), recipe, job)
 
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
     rule = Rule(range(1, recipe.n), kernels.partners, lambda swaps: (swaps + 1) // 2)
-    return fisher_yates_cursor(job, rule, lambda: Twister.mt64_sequence(recipe.seed, job.state), Twister.state)
+    return fisher_yates_cursor(
+        job, recipe.n, rule, lambda: Twister.mt64_sequence(recipe.seed_bits, job.state), Twister.state
+    )
 
 
 def _accuracy_randperm(recipe: Randperm, job: Job) -> Cursor:
     """The state is the seed of the next call: the first word that this one leaves unused."""
     if job.state and len(job.state) != 4:
         raise bad_state(job.state)
-    seed, rule = int.from_bytes(job.state, "little") if job.state else recipe.seed, shuffle_rule(recipe.n)
-    return fisher_yates_cursor(job, rule, lambda: Twister.mt32(seed), lambda used: used.draw(1).tobytes())
+    seed, rule = int.from_bytes(job.state, "little") if job.state else recipe.seed_bits, shuffle_rule(recipe.n)
+    return fisher_yates_cursor(job, recipe.n, rule, lambda: Twister.mt32(seed), lambda used: used.draw(1).tobytes())
 
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:

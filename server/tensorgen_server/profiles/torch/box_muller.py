@@ -8,32 +8,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorgen.values.dtypes import FLOATS, DType
-from tensorgen_server.compiler.floats import HORNER_REGISTERS, narrow, polynomial
+from tensorgen_server.compiler.floats import HORNER_DOUBLES, narrow, polynomial
 from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
 from tensorgen_server.compiler.loops import Column, vector_loop
-from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Doubles, Words
 from tensorgen_server.compiler.vector import Vector
-from tensorgen_server.operations.normal.logarithm import negative_log
+from tensorgen_server.operations.common.elementary import negative_log
 from tensorgen_server.profiles.common.uniform import fraction_of
 
 GROUP = 16
 """On the CPU, each of a group's first 8 fractions pairs with the one 8 places on."""
 
 _HALF_GROUP, _PAIRS = GROUP // 2, 512
-_LANES = lanes_of(HORNER_REGISTERS, 8)
 
 # Taylor series in the square of an angle of at most pi/4.
 _COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(9)]
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)]
 
 
-@vector_loop(lanes=_LANES)
+@vector_loop(lanes=HORNER_DOUBLES)
 def _squared_radii(radial: Column) -> None:
     radial.store((2 * negative_log(radial.load())).max(0))
 
 
-@vector_loop(lanes=_LANES // 2)  # with two polynomials side by side
+@vector_loop(lanes=HORNER_DOUBLES // 2)  # with two polynomials side by side
 def _turned(radial: Column, turns: Column) -> None:
     turn = turns.load()
     quarter = turn.exact_times_plus(4, 0.5).to(np.int32)
@@ -51,9 +49,9 @@ def _box_muller(count: int, radial: Doubles, turns: Doubles) -> None:
 
     The arrays have room for whole vectors.
     """
-    radial[count : whole_vectors(count, _LANES)] = turns[count : whole_vectors(count, _LANES)] = 1
-    _squared_radii(whole_vectors(count, _LANES), radial)
-    _turned(whole_vectors(count, _LANES), radial, turns)
+    radial[count : whole_vectors(count, HORNER_DOUBLES)] = turns[count : whole_vectors(count, HORNER_DOUBLES)] = 1
+    _squared_radii(whole_vectors(count, HORNER_DOUBLES), radial)
+    _turned(whole_vectors(count, HORNER_DOUBLES), radial, turns)
 
 
 def _scaled(dtype: DType, standard: Column, bell: Sequence[Vector]) -> Vector:
@@ -104,7 +102,7 @@ def _lone_fractions(words: Column, radial: Column, turns: Column) -> None:
 @kernel
 def lone_pair(words: Words) -> tuple[float, float]:
     """The two standard values that the CPU makes of four words, for a tensor of less than a group."""
-    radial, turns = scratch(_LANES, np.float64), scratch(_LANES, np.float64)
+    radial, turns = scratch(HORNER_DOUBLES, np.float64), scratch(HORNER_DOUBLES, np.float64)
     _lone_fractions(1, words, radial, turns)
     _box_muller(words.size // 4, radial, turns)
     return radial[0], turns[0]

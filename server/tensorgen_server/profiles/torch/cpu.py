@@ -10,25 +10,28 @@ import numpy as np
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.errors import InvalidArgument
-from tensorgen.values.recipes import Linspace, Randperm, Uniform
+from tensorgen.values.recipes import Bernoulli, Exponential, Linspace, Randperm, Uniform
 from tensorgen_server.bits.twisters import SpareTwister, Twister
 from tensorgen_server.compiler.types import signed
 from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.interface import Cursor, Job
-from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds
+from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, check_spread, integer_bounds
 from tensorgen_server.operations.normal import TRUNCATION
 from tensorgen_server.profiles.common.casts import span_of, to_float, working_dtype
 from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
 from tensorgen_server.profiles.common.twister import EvenSource, TwisterSource
 from tensorgen_server.profiles.common.two_sided import two_sided_cursor
-from tensorgen_server.profiles.common.uniform import Bounds, converter
+from tensorgen_server.profiles.common.uniform import UNIT_BOUNDS, Bounds, converter
 from tensorgen_server.profiles.declaration import Framework, Operation
 from tensorgen_server.profiles.torch import box_muller, cephes, kernels
+from tensorgen_server.profiles.torch.exponential import exponential_source
+from tensorgen_server.profiles.torch.multinomial import multinomial_cursor
 from tensorgen_server.profiles.torch.normal import normal_cursor
 
 _WIDE_SHUFFLE = (2**32 - 1) // 20
 _WIDE_SPAN = 2**28
 """From this many values on, an integer takes two words."""
+_EXPONENTIAL_REACH = 37
 
 
 def check_uniform_bounds(recipe: Uniform) -> None:
@@ -82,7 +85,23 @@ def shuffle_rule(n: int) -> Rule:
 
 def _randperm(recipe: Randperm, job: Job) -> Cursor:
     rule = shuffle_rule(recipe.n)
-    return fisher_yates_cursor(job, rule, lambda: SpareTwister.of(recipe.seed, job.state), SpareTwister.state)
+    return fisher_yates_cursor(job, recipe.n, rule, lambda: SpareTwister.of(recipe.seed, job.state), SpareTwister.state)
+
+
+def _bernoulli(recipe: Bernoulli, job: Job) -> Cursor:
+    def convert(words: Array, out: Array) -> None:
+        fractions = np.empty(out.size)
+        converter(kernels.doubles, UNIT_BOUNDS, DType.FLOAT64)(words, fractions)
+        out[:] = fractions < recipe.p
+
+    return sequential_cursor(job, TwisterSource(SpareTwister.of(recipe.seed, job.state), 2, convert))
+
+
+def _exponential(recipe: Exponential, job: Job) -> Cursor:
+    check_spread(0, recipe.scale, _EXPONENTIAL_REACH, recipe.dtype)
+    return sequential_cursor(
+        job, exponential_source(SpareTwister.of(recipe.seed, job.state), recipe.scale, recipe.dtype)
+    )
 
 
 def linspace_cursor(recipe: Linspace, job: Job, integers_in: DType = DType.FLOAT64) -> Cursor:
@@ -99,10 +118,17 @@ _COMMON = {
 
 TORCH_EXACT = Framework(
     version="torch 2.13.0, AVX2",
-    operations=_COMMON | {"normal": Operation(functools.partial(normal_cursor, cephes.groups), FLOATS, (TRUNCATION,))},
+    operations=_COMMON
+    | {
+        "normal": Operation(functools.partial(normal_cursor, cephes.groups), FLOATS, (TRUNCATION,)),
+        "bernoulli": Operation(_bernoulli, (DType.BOOL, *FLOATS, *INTEGERS)),
+        "choice": Operation(multinomial_cursor, (DType.INT64,)),
+        "exponential": Operation(_exponential, FLOATS),
+    },
     quirks="Only the low 32 bits of the seed count. A uniform value that rounds to `high` becomes `low`, and one may "
     "lie below `low`. Integers and shuffles have a modulo bias. Linspace casts its ends first. A normal's bounds must "
-    "hold more than 0.3 of its mass. float64 normal is not bit-exact.",
+    "hold more than 0.3 of its mass. float64 normal is not bit-exact. A choice of one element takes another method "
+    "than a longer one. A float16 exponential can be 0.",
 )
 
 TORCH = Framework(

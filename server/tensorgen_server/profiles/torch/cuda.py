@@ -84,11 +84,11 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
             for first in (np.flatnonzero(stretch[1:] == stretch[:-1]) + part.start).tolist():
                 if first == 0 or keys[first - 1] != keys[first]:
                     end = int(np.searchsorted(keys, keys[first], "right"))
-                    _shuffle_ties(items[first:end], first, recipe.seed, launch.next_counter)
+                    _shuffle_ties(items[first:end], first, recipe.seed_bits, launch.next_counter)
             yield
         return items, state_at(launch.next_counter + ceil_div(n, 4))
 
-    return shuffle_cursor(job, build, SORT_BYTES)
+    return shuffle_cursor(job, recipe.n, build, SORT_BYTES)
 
 
 def _shuffle_ties(items: Words, thread: int, seed: int, counter: int) -> None:

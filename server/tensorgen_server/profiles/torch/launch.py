@@ -94,7 +94,9 @@ class Launch:
         counter = int.from_bytes(state or b"", "little") // 4
         blocks = min(ceil_div(size, _BLOCK_THREADS), gpu.sm_count * (gpu.threads_per_sm // _BLOCK_THREADS))
         self.threads, self.height = _BLOCK_THREADS * max(blocks, 1), 4 // words_each
-        self._layout = _Layout(signed(recipe.seed), counter, self.threads, (2**32 - 1) // self.threads, self.height)
+        self._layout = _Layout(
+            signed(recipe.seed_bits), counter, self.threads, (2**32 - 1) // self.threads, self.height
+        )
         self.next_counter = counter + ceil_div(size, self.threads * self.height)
 
     def words_at(self, indices: Integers, width: int) -> Words:

@@ -122,7 +122,7 @@ class _Decoder:
         if isinstance(recipe, RandomRecipe):
             if message.HasField("generator"):
                 request = request.at(decode.state(message.generator))
-            if (needs_seed or request.state) and not message.HasField("seed"):
+            if (needs_seed or request.state) and isinstance(recipe.seed, int) and not message.HasField("seed"):
                 raise InvalidArgument.about("seed", None, "the seed that its header gave, since it continues a call")
         return request
 

@@ -67,10 +67,11 @@ class File(NamedTuple):
     def headers(self) -> dict[str, str]:
         """Returns the headers that say which tensor this is."""
         recipe = self.request.recipe
+        source = {"seed": getattr(recipe, "short_seed", None), "stream": getattr(recipe, "stream", None)}
         return {
             "Content-Type": media_type(self.format),
             "tensorgen-dtype": recipe.dtype.value,
             "tensorgen-shape": ",".join(map(str, self.request.selection.shape)),
             "tensorgen-profile": recipe.profile.value,
-            **{f"tensorgen-{name}": str(getattr(recipe, name)) for name in ("seed", "stream") if hasattr(recipe, name)},
+            **{f"tensorgen-{name}": str(value) for name, value in source.items() if value is not None},
         }

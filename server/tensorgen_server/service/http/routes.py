@@ -61,7 +61,7 @@ class Routes:
             return await call.answer_body(format, given)
         file = File.of(recipe_from(operation, given), format, given)
         if isinstance(file.request.recipe, RandomRecipe) and "seed" not in given:
-            return call.reply(_redirect(request, file.request.recipe.seed))
+            return call.reply(_redirect(request, file.request.recipe.seed_bits))
         return await call.answer(file)
 
 

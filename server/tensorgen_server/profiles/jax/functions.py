@@ -1,4 +1,4 @@
-"""The inverse error function of Giles (2010) in float32, with every rounding where XLA has it on the CPU."""
+"""The logarithm, the error function and its inverse (Giles, 2010) in float32, rounded as by XLA on the CPU."""
 
 from __future__ import annotations
 
@@ -27,9 +27,19 @@ _NEAR_ONE = (  # Cephes's numerator and denominator
     (57.112963590585538103336, 216.42788614495947685003),
     (20.039553499201281259648, 60.118660497603843919306),
 )
+_ERF_NUMERATOR = 0.00022905065, 0.003408291, 0.050955694, 0.18520832, 1.1283791
+_ERF_DENOMINATOR = -1.1791603e-07, 2.3547966e-05, 0.0010179626, 0.01407047, 0.11098505, 0.49746925, 1
+_ERF_IS_ONE = 3.7439211627767994
 
 
-def _log(value: Vector) -> Vector:
+def erf(x: Vector) -> Vector:
+    """As JAX computes it for a scalar. For an array it reaches 1 a little later."""
+    ratio = x * fused_polynomial(x * x, _ERF_NUMERATOR) / fused_polynomial(x * x, _ERF_DENOMINATOR)
+    return (abs(x) >= _ERF_IS_ONE).pick((x < 0).pick(x.like(-1), 1), ratio)
+
+
+def log(value: Vector) -> Vector:
+    """For a positive normal value."""
     x, exponent = reduced(value)
     square = x * x
     thirds = [fused_polynomial(x, LOG[first : first + 3]) for first in (0, 3, 6)]
@@ -37,17 +47,17 @@ def _log(value: Vector) -> Vector:
     return exponent.fma(LN2_UPPER, square.fma(-0.5, x) + y)
 
 
-def _log1p(x: Vector) -> Vector:
+def log1p(x: Vector) -> Vector:
     """For -1 < x <= 0."""
     square = x * x
     numerator, denominator = (fused_polynomial(x, terms) for terms in zip(*_NEAR_ONE, strict=True))
     near = x + square.fma(-0.5, (x * square) * (numerator / denominator))
-    return (x > 1 - math.sqrt(2)).pick(near, _log(x + 1))
+    return (x > 1 - math.sqrt(2)).pick(near, log(x + 1))
 
 
 def erf_inverse(x: Vector) -> Vector:
     """For -1 < x < 1."""
-    w = -_log1p(-(x * x))
+    w = -log1p(-(x * x))
     is_central = w < 5
     terms = [is_central.pick(w.like(central), outer) for central, outer in _QUANTILE]
     return fused_polynomial(is_central.pick(w - 2.5, w.sqrt() - 3), terms) * x

@@ -1,0 +1,97 @@
+"""Recipes for gamma values, and for beta values, which are made from two of those."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from tensorgen.values.arguments import ScalarLike, ShapeLike, StreamLike, as_shape
+from tensorgen.values.dtypes import DType
+from tensorgen.values.eager import runs_eagerly
+from tensorgen.values.profiles import Gpu, Profile
+from tensorgen.values.recipes.base import RandomRecipe, as_positive
+from tensorgen.values.seeds import Seed, SeedLike
+
+MAX_SHAPE = 1e15
+
+
+@runs_eagerly("__init__")
+@dataclass(frozen=True, init=False)
+class Gamma(RandomRecipe):
+    """Gamma values, whose mean is `alpha * scale`.
+
+    Args:
+        alpha: The shape parameter, above 0 and at most 1e15.
+        scale: The scale, which is 1 / rate.
+    """
+
+    operation: ClassVar[str] = "gamma"
+    shape: tuple[int, ...]
+    alpha: float
+    scale: float
+    seed: Seed
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        alpha: ScalarLike,
+        scale: ScalarLike = 1,
+        *,
+        seed: SeedLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | str | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        self.__dict__.update(
+            shape=as_shape(shape), alpha=as_positive("alpha", alpha, MAX_SHAPE), scale=as_positive("scale", scale)
+        )
+        self._check_float_dtype()
+
+
+@runs_eagerly("__init__")
+@dataclass(frozen=True, init=False)
+class Beta(RandomRecipe):
+    """Beta values from 0 to 1, whose mean is `alpha / (alpha + beta)`.
+
+    Args:
+        alpha: The first shape parameter, above 0 and at most 1e15.
+        beta: The second, in the same range.
+    """
+
+    operation: ClassVar[str] = "beta"
+    shape: tuple[int, ...]
+    alpha: float
+    beta: float
+    seed: Seed
+    stream: int
+    dtype: DType
+    profile: Profile
+    gpu: Gpu | None
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        alpha: ScalarLike,
+        beta: ScalarLike,
+        *,
+        seed: SeedLike | None = None,
+        stream: StreamLike = 0,
+        dtype: object = None,
+        profile: str = "native",
+        gpu: Gpu | str | None = None,
+    ) -> None:
+        self._set_types(dtype, profile, gpu)
+        self._set_seed(seed, stream)
+        self.__dict__.update(
+            shape=as_shape(shape),
+            alpha=as_positive("alpha", alpha, MAX_SHAPE),
+            beta=as_positive("beta", beta, MAX_SHAPE),
+        )
+        self._check_float_dtype()

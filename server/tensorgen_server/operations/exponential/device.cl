@@ -1,0 +1,3 @@
+// Exponential: z is -log(u).
+
+LOCATION_SCALE_KERNELS(exponential, standard_exponential)

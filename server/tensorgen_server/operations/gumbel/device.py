@@ -1,0 +1,14 @@
+"""Launches gumbel on CUDA and OpenCL."""
+
+from __future__ import annotations
+
+from tensorgen.values.dtypes import DType
+from tensorgen_server.operations.common.device import KernelCall, location_scale_call
+from tensorgen_server.operations.common.keys import Key
+from tensorgen_server.operations.gumbel.plan import GumbelLine
+
+DEFINITIONS = ""
+
+
+def call_of(line: GumbelLine, _: Key, dtype: DType) -> KernelCall:
+    return location_scale_call("gumbel", line, dtype)

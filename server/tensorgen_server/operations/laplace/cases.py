@@ -1,0 +1,14 @@
+"""Laplace in the conformance suite."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from tensorgen.values.dtypes import DType
+from tensorgen.values.recipes import Laplace, Recipe
+
+
+def recipes(size: int, dtype: DType) -> Iterator[Recipe]:
+    yield Laplace(size, 0.5, 3, seed=7, dtype=dtype)
+    yield Laplace(size, scale=math.ldexp(50, dtype.tiny_exponent), seed=8, dtype=dtype)

@@ -1,0 +1,85 @@
+"""Known answers for the values that rest on the platform's maths library, or on code that a later NumPy may change.
+
+Such values are served only where the known ones come out, so that a recipe never has other bytes on another replica.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorgen.values.errors import Unsupported
+from tensorgen.values.profiles import Profile
+from tensorgen.values.recipes import RECIPES, Choice, Recipe
+from tensorgen.values.selection import select
+from tensorgen_server.interface import Job
+from tensorgen_server.profiles.catalog import FRAMEWORKS
+
+SEED, SIZE = 1, 2**16
+
+PROBES: dict[str, list[dict[str, Any]]] = {
+    "normal": [{}],
+    "exponential": [{}],
+    "gumbel": [{"loc": 0.3, "scale": 0.7}],
+    "laplace": [{"loc": 0.3, "scale": 0.7}],
+    "gamma": [{"alpha": 0.3}, {"alpha": 2.5}],
+    "beta": [{"alpha": 0.2, "beta": 0.3}, {"alpha": 0.7, "beta": 5}],
+    "tiny beta": [{"alpha": 1e-3, "beta": 2e-3}, {"alpha": 1e-200, "beta": 2e-200}],
+    "poisson": [{"rate": 3.5}, {"rate": 20}, {"rate": 1e14}],
+    "unweighted choice": [{"n": 2 * SIZE, "replace": False}, {"n": 100 * SIZE, "replace": False}],
+}
+"""For each case, arguments that between them take every branch. The case's last word is its operation."""
+
+ANSWERS: dict[str, str] = json.loads(Path(__file__).with_name("guards.json").read_text())
+"""The SHA-256 of the frameworks' own values, by "PROFILE DTYPE CASE"."""
+
+_TINY_BETA = 0.1
+"""From here on no power of a fraction underflows. NumPy's versions differ in what they do when one does."""
+
+
+def _case_of(recipe: Any) -> str:
+    if recipe.operation == "beta" and min(recipe.alpha, recipe.beta) < _TINY_BETA:
+        return "tiny beta"
+    if isinstance(recipe, Choice) and recipe.weights is None and not recipe.replace:
+        return "unweighted choice"
+    return str(recipe.operation)
+
+
+def _values(recipe: Recipe) -> bytes:
+    job = Job(recipe, select(recipe.shape), 0, None, None)
+    cursor = FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
+    out, done = np.empty(recipe.size, recipe.dtype.dtype), 0
+    while done < out.size:
+        done += cursor.fill(out[done:])
+    return out.tobytes()
+
+
+@functools.cache
+def problem_with(name: str) -> str | None:
+    """Returns why the values of a key of `ANSWERS` cannot be served here, if they cannot."""
+    profile, dtype, case = name.split(" ", 2)
+    kind: Any = RECIPES[case.split()[-1]]
+    values = (_values(kind(SIZE, **probe, seed=SEED, dtype=dtype, profile=profile)) for probe in PROBES[case])
+    if hashlib.sha256(b"".join(values)).hexdigest() == ANSWERS[name]:
+        return None
+    cause = (
+        "the maths library here" if profile == Profile.PYTHON else f"NumPy {np.__version__}, or the maths library here,"
+    )
+    return f"{dtype} {case} in profile {profile} is left out: {cause} gives other values than the recorded ones"
+
+
+def problems() -> list[str]:
+    """Returns all of them, for the log at start-up."""
+    return [problem for name in ANSWERS if (problem := problem_with(name))]
+
+
+def check_known_answer(recipe: Recipe) -> None:
+    """Refuses what would have other bytes here than elsewhere."""
+    name = f"{recipe.profile} {recipe.dtype} {_case_of(recipe)}"
+    if name in ANSWERS and (problem := problem_with(name)):
+        raise Unsupported(problem, field="profile")

@@ -1,0 +1,33 @@
+"""CPython's ways from random words to a shuffle's partners and to normal values."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorgen_server.compiler.jit import kernel
+from tensorgen_server.compiler.types import Doubles, Words
+
+
+@kernel
+def partners(words: Words, position: int, _: int, out: Words) -> int:
+    """Downwards from n-1: as many upper bits of a word as `position + 1` has, unless they lie beyond the position."""
+    shift, here = 0, position
+    for word in words:
+        if not here:
+            break
+        while (here + 1) << shift < 2**31:
+            shift += 1
+        out[np.uint64(position - here)] = word >> shift
+        here -= (word >> shift) <= here
+    return position - here
+
+
+@kernel
+def gauss_pairs(fractions: Doubles, out: Doubles) -> int:
+    """Writes two values from each two fractions, with the platform's maths library as in CPython. Returns how many."""
+    for at in range(0, fractions.size, 2):
+        angle, radius = fractions[at] * math.tau, math.sqrt(-2.0 * math.log(1.0 - fractions[at + 1]))
+        out[at], out[at + 1] = math.cos(angle) * radius, math.sin(angle) * radius
+    return fractions.size

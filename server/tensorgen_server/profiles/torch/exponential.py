@@ -1,0 +1,75 @@
+"""Torch's `exponential_`, with the log1p of glibc 2.36 written out, so that no replica's maths library changes it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorgen.values.arguments import Array
+from tensorgen.values.dtypes import DType
+from tensorgen_server.bits.twisters import Twister
+from tensorgen_server.compiler.jit import kernel, scratch, unchecked
+from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.types import Bytes, Words
+from tensorgen_server.compiler.vector import Vector
+from tensorgen_server.operations.common.location_scale import store_doubles
+from tensorgen_server.operations.common.walk import TILE
+from tensorgen_server.profiles.common.twister import TwisterSource
+from tensorgen_server.profiles.common.uniform import fraction_of
+
+_LN2_UPPER, _LN2_LOWER = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_SERIES = (
+    6.666666666666735130e-01,
+    3.999999999940941908e-01,
+    2.857142874366239149e-01,
+    2.222219843214978396e-01,
+    1.818357216161805012e-01,
+    1.531383769920937332e-01,
+    1.479819860511658591e-01,
+)
+
+
+def _log_of_rest(u: Vector) -> Vector:
+    """Returns log1p(-u), by the method of fdlibm, for a multiple of 2**-53 below 1. So 1 - u is exact."""
+    bits = (1 - u).view(np.int64)
+    upper = (bits >> 32) & 0xFFFFF
+    is_small = (u.view(np.int64) >> 32) <= 0x3FD2BEC3
+    is_halved = is_small | (upper >= 0x6A09E)
+    power = ((bits >> 52) + is_halved.to(np.int64) - 1023).to(np.int32).to(np.float64)
+    f = ((bits & (2**52 - 1)) | is_halved.pick(bits.like(1022 << 52), 1023 << 52)).view(np.float64) - 1
+    power, f = is_small.pick(power.like(0), power), is_small.pick(-u, f)
+    half_square, s = 0.5 * f * f, f / (2 + f)
+    z = s * s
+    z2 = z * z
+    z4 = z2 * z2
+    a, b, c, d, e, g, h = _SERIES
+    series = z * a + z2 * (b + z * c) + z4 * (d + z * e) + z4 * z2 * (g + z * h)
+    usual = half_square - (s * (half_square + series) + power * _LN2_LOWER)
+    is_near_a_power = ~is_small & (upper.equals(0) | (upper > 0xFFFFC))
+    short = half_square * (1 - 0.66666666666666666 * f) - power * _LN2_LOWER
+    log = power * _LN2_UPPER - (is_near_a_power.pick(short, usual) - f)
+    return (u < 2.0**-29).pick(-u - u * u * 0.5, log)
+
+
+@vector_loop(lanes=16)
+def _standard(words: Column, values: Column) -> None:
+    upper, lower = words.load_fields(2)
+    values.store(-_log_of_rest(fraction_of(upper & 0x1FFFFF, lower, 32)))
+
+
+@kernel
+def exponentials(words: Words, scale: float, dtype: int, itemsize: int, out: Bytes) -> None:
+    """Writes an element for each two words. Torch computes every dtype in float64."""
+    values, size = scratch(TILE, np.float64), words.size // 2
+    for done in range(0, size, TILE):
+        count = min(TILE, size - done)
+        _standard(count, words[2 * done :], values)
+        store_doubles(count, dtype, values, (0.0, scale, 0.0), out[done * itemsize :])
+
+
+def exponential_source(twister: Twister, scale: float, dtype: DType) -> TwisterSource:
+    """Returns the elements of `exponential_(1 / scale)`."""
+
+    def convert(words: Array, out: Array) -> None:
+        unchecked(exponentials)(words, scale, dtype.code, dtype.itemsize, out.view(np.uint8))
+
+    return TwisterSource(twister, 2, convert)
