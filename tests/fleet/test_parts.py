@@ -20,6 +20,7 @@ from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import CHUNK_BYTES, Request
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tests.support.calls import USUAL
 from tests.support.fleet import occupied, served
 from tests.support.processes import metric, wait_until
 
@@ -101,12 +102,14 @@ def test_a_generator_goes_on_after_a_fetch_in_parts(three, local, profile):
 )
 def test_a_framework_is_split_exactly_where_a_late_part_costs_nothing_more(local, profile, operation):
     size, card = 2**23, Gpu(132, 2048) if profile is Profile.TORCH_CUDA else None
-    arguments = {"linspace": (0, 1, size), "uniform": (size, 0, 1), "choice": (size, [1, 2])}.get(operation, (size,))
+    arguments = {"linspace": (0, 1, size), "uniform": (size, 0, 1)}.get(operation, (size,))
     declared, states = FRAMEWORKS[profile].operations[operation], [None, b""][: 1 + CONVENTIONS[profile].has_sequence]
     bounds = [{}, {"low": -1}][: 1 + (operation == "normal" and bool(declared.options))]
     wide = [dtype for dtype in declared.dtypes if dtype.itemsize >= 4]
     for dtype, state, options in itertools.product(wide, states, bounds):
-        recipe = RECIPES[operation](*arguments, profile=profile, gpu=card, dtype=dtype, **options)
+        recipe = RECIPES[operation](
+            *arguments, profile=profile, gpu=card, dtype=dtype, **USUAL.get(operation, {}), **options
+        )
         request = Request.of(recipe, state=None if operation == "linspace" else state)
         with contextlib.closing(local._engine.host.open(job_of(request, size // 2))) as cursor:
             assert Transfer.of(request).can_split == (cursor.skip == 0 and cursor.memory < size), request

@@ -1,4 +1,4 @@
-"""Random cases beside the frameworks themselves. Only NumPy's run without the `frameworks` extra."""
+"""Random cases beside the frameworks themselves. Only NumPy's and Python's run without the `frameworks` extra."""
 
 from hashlib import sha256
 
@@ -13,7 +13,7 @@ from tensorgen.values.dtypes import FLOATS, INTEGERS
 from tensorgen.values.versions import version_of
 from tests.support import calls as script
 from tests.support.calls import bounds, make, sizes
-from tests.support.frameworks import draw, draw_jax, jax_normal_matches, require_jax_normal, seeded
+from tests.support.frameworks import draw, draw_jax, jax_matches, require_jax_normal, seeded
 from tests.support.strategies import assert_same, seeds
 
 dtypes = st.sampled_from(FLOATS + INTEGERS)
@@ -31,7 +31,7 @@ def ends(dtype):
     return st.floats(max(dtype.min / 2, -1e12), min(dtype.max / 2, 1e12)).map(lambda x: round(x, 6))
 
 
-@pytest.mark.parametrize("profile", ["numpy", "numpy-legacy", pytest.param("torch-exact", marks=frameworks)])
+@pytest.mark.parametrize("profile", ["numpy", "numpy-legacy", "python", pytest.param("torch-exact", marks=frameworks)])
 @given(seed=seeds, data=st.data())
 def test_a_script(client, profile, seed, data):
     seed %= 2**32 if profile == "numpy-legacy" else 2**64
@@ -140,10 +140,10 @@ def test_jax(client, seed, size, pair, dtype):
 
 
 @frameworks
-@settings(max_examples=120)
+@settings(max_examples=200)
 @given(key=seeds, call=script.calls("jax-key", sizes=st.sampled_from([0, 5, 40_001])))
 def test_a_jax_key(client, key, call):
-    assume(call["op"] != "normal" or jax_normal_matches(call["dtype"]))
+    assume(jax_matches(**call))
     assert_same(make(client, **call, seed=key, profile="jax-key"), draw_jax(divmod(key, 2**32), **call))
 
 

@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorgen import Choice, Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Uniform
+from tensorgen import Diagonal, Gpu, Linspace, Normal, Profile, Randperm, Uniform
 from tensorgen.values.profiles import CONVENTIONS
+from tensorgen.values.recipes import RECIPES
 from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import CpuDevice
 from tensorgen_server.backends.jobs import job_of
 from tensorgen_server.operations.uniform import DIAG
 from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tests.support.calls import USUAL
 from tests.support.strategies import assert_same, selections, shapes
 
 OPERATIONS = [(profile, name) for profile, framework in FRAMEWORKS.items() for name in framework.operations]
@@ -32,8 +34,8 @@ def recipe_of(profile, name, dtype, shape):
     if name == "normal":
         low = -1 if FRAMEWORKS[profile].operations[name].options and size % 2 else None
         return Normal(shape, low=low, seed=7, **common)
-    if name == "choice":
-        return Choice(shape, [1, 0, 2, 3], seed=7, **common)
+    if name != "uniform":
+        return RECIPES[name](shape, **USUAL.get(name, {}), seed=7, **common)
     diag = Diagonal(size // 5, 4, 9) if DIAG in FRAMEWORKS[profile].operations[name].options else None
     return Uniform(shape, 0, 1 if dtype.is_float else 100, diag=diag, seed=7, **common)
 
@@ -78,7 +80,9 @@ def test_several_chunks_stream_and_any_selection_leaves_the_same_state(client, l
             states = set()
             for select in (None, 5, np.s_[::-50_000], np.s_[7::99_999]):
                 rng = client.generator(7, profile=profile, gpu=gpu_of(profile))
-                own = {key: value for key, value in vars(recipe).items() if key in ("weights", "low", "high")}
+                own = {
+                    key: value for key, value in vars(recipe).items() if key in ("low", "high", *USUAL.get(name, ()))
+                }
                 getattr(rng, name)(600_011, dtype=dtype, select=select, **own)
                 states.add(rng.state_dict()["position"])
             assert len(states) == 1

@@ -24,7 +24,7 @@ def sha256(array):
     return hashlib.sha256(array.reshape(-1).view("u1").data).hexdigest()
 
 
-LONE_CALLS = load(*(profile.value for profile in FRAMEWORKS if profile != "paddle-accuracy"))
+LONE_CALLS = load(*(profile.value for profile in FRAMEWORKS if profile != "paddle-accuracy"), "more-jax-key")
 
 
 @pytest.mark.parametrize("vector", LONE_CALLS + load("torch-threshold", marks=pytest.mark.slow))
@@ -37,7 +37,7 @@ def test_a_call(client, vector):
         assert sha256(got) == vector["sha256"], (got.flat[:4], vector["head"])
 
 
-@pytest.mark.parametrize("vector", load("sequences", "scripts"))
+@pytest.mark.parametrize("vector", load("sequences", "scripts", "more-scripts"))
 def test_a_sequence_that_is_saved_and_restored_between_calls(client, local, vector):
     options = {"profile": vector["profile"], "gpu": tensorgen.Gpu(**vector["gpu"]) if "gpu" in vector else None}
     rng = client.generator(vector["seed"], **options)

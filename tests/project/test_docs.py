@@ -99,7 +99,11 @@ def settings_table():
 
 
 def versions_table():
-    known = ("torch", live_frameworks.TORCH), ("JAX", live_frameworks.JAX)
+    known = (
+        ("torch", live_frameworks.TORCH),
+        ("JAX", live_frameworks.JAX),
+        ("JAX, in `jax-0.12.1`", live_frameworks.JAX_0_12_1),
+    )
     rows = [f"| {name} | {each.call} | {each.versions} |" for name, differences in known for each in differences]
     return "\n".join(["| Framework | Call | Versions that match |", "| --- | --- | --- |", *rows])
 

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+import random
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from tests.support.frameworks import draw, seeded
 from tests.support.strategies import assert_same
 
 frameworks = pytest.mark.frameworks
-PROFILES = ["numpy", "numpy-legacy", pytest.param("torch-exact", marks=frameworks)]
+PROFILES = ["numpy", "numpy-legacy", "python", pytest.param("torch-exact", marks=frameworks)]
 
 
 def torch_generator(seed):
@@ -34,6 +35,7 @@ def torch_generator(seed):
         ("numpy-legacy", lambda: np.random.RandomState([1, 2, 3])),
         ("numpy-legacy", lambda: np.random.RandomState(np.random.MT19937(5))),
         ("numpy-legacy", lambda: np.random.RandomState(np.random.MT19937(5).jumped())),
+        ("python", lambda: random.Random("any text")),
         pytest.param("torch-exact", lambda: torch_generator(2**63 + 9), marks=frameworks),
     ],
 )
@@ -63,7 +65,7 @@ def test_every_part_of_a_twisters_block(local, used):
 @pytest.mark.parametrize("size", [None, 3])
 def test_a_seeded_generator_is_copied_to_any_live_one(local, profile, size):
     rng, live, twin = local.generator(7, profile=profile), seeded(profile, 1), seeded(profile, 7)
-    call = {"op": "normal", "shape": [3], "dtype": "float64" if profile == "numpy-legacy" else "float32"}
+    call = {"op": "normal", "shape": [3], "dtype": "float64" if profile in ("numpy-legacy", "python") else "float32"}
     draw(live, **call)  # which leaves it a spare
     if size:
         assert_same(make(rng, **call), draw(twin, **call))
@@ -77,6 +79,16 @@ def test_taking_over_leaves_the_live_one_and_can_be_saved(client, local):
     first = rng.normal(5)
     restored.load_state_dict(json.loads(json.dumps(rng.state_dict())))
     assert_same(np.concatenate([first, restored.normal(5)]), live.normal(size=10))
+
+
+def test_pythons_module_is_handed_over_with_its_spare_normal_value(client):
+    twin = random.Random(4)
+    random.seed(4)
+    assert random.gauss(0, 1) == twin.gauss(0, 1)
+    rng = client.generator(like=random)
+    assert rng.normal(2).tolist() == [twin.gauss(0, 1), twin.gauss(0, 1)]
+    rng.copy_to(random)
+    assert (random.gauss(0, 1), random.random()) == (twin.gauss(0, 1), twin.random())
 
 
 def test_numpys_global_generator_from_the_async_client(server):
@@ -121,6 +133,7 @@ def set_by_hand():
         ({"like": np.random.RandomState(np.random.SFC64(1))}, Unsupported, "on SFC64.*one on MT19937"),
         ({"like": np.random.PCG64(1)}, Unsupported, "bare bit generator"),
         ({"like": set_by_hand()}, Unsupported, "draw a number from it first"),
+        ({"like": random.SystemRandom()}, Unsupported, "SystemRandom on a source of its own"),
         ({"like": 5}, InvalidArgument, "like=5: expected a torch.Generator"),
         ({"like": np.random.default_rng(1), "seed": 1}, InvalidArgument, "None beside like="),
         ({"like": np.random.default_rng(1), "profile": "torch"}, InvalidArgument, "expected numpy, for this Generator"),

@@ -82,20 +82,20 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
     return shuffle_cursor(job, recipe.n, lambda: _permutation(recipe.n, key_of(recipe)), SORT_BYTES)
 
 
-def _operations(functions: kernels.Functions, gumbel_dtypes: tuple[DType, ...]) -> dict[str, Operation]:
+def _operations(functions: kernels.Functions, log_dtypes: tuple[DType, ...]) -> dict[str, Operation]:
     return {
         "uniform": Operation(_uniform, (*FLOATS, *INTEGERS, DType.UINT16, DType.UINT32)),
         "randperm": Operation(_randperm, (DType.INT32, DType.INT64)),
         "normal": Operation(partial(normal, functions), NARROW_FLOATS, (TRUNCATION,)),
         "bernoulli": Operation(bernoulli, (DType.BOOL,)),
-        "exponential": Operation(partial(exponential, functions), NARROW_FLOATS),
-        "gumbel": Operation(partial(gumbel, functions), gumbel_dtypes),
+        "exponential": Operation(partial(exponential, functions), log_dtypes),
+        "gumbel": Operation(partial(gumbel, functions), log_dtypes),
     }
 
 
 JAX = Framework(
     version="jax 0.10.2, CPU",
-    # This version's float16 Gumbel is not its own float16 logarithm taken twice, and no formula was found for it.
+    # Before 0.12, float16 exponential and Gumbel values change with the version of jaxlib.
     operations=_operations(kernels.FIRST_FUNCTIONS, (DType.BFLOAT16, DType.FLOAT32)),
     quirks="64-bit dtypes act as with x64 on; in the others only the low 32 bits of an integer seed count. Shuffles "
     "default to int32. `high` can appear among floats, and their reversed bounds give `low`. Subnormal results are "

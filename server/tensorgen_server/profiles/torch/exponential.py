@@ -1,4 +1,4 @@
-"""Torch's `exponential_`, with the log1p of glibc 2.36 written out, so that no replica's maths library changes it."""
+"""Torch's `exponential_`, with log1p rounded as by glibc on x86-64 with FMA, whatever a replica's own library does."""
 
 from __future__ import annotations
 
@@ -42,10 +42,10 @@ def _log_of_rest(u: Vector) -> Vector:
     z2 = z * z
     z4 = z2 * z2
     a, b, c, d, e, g, h = _SERIES
-    series = z * a + z2 * (b + z * c) + z4 * (d + z * e) + z4 * z2 * (g + z * h)
+    series = (z4 * z2).fma(z.fma(h, g), z4.fma(z.fma(e, d), z.fma(a, z2 * z.fma(c, b))))
     usual = half_square - (s * (half_square + series) + power * _LN2_LOWER)
     is_near_a_power = ~is_small & (upper.equals(0) | (upper > 0xFFFFC))
-    short = half_square * (1 - 0.66666666666666666 * f) - power * _LN2_LOWER
+    short = half_square * f.fma(-2 / 3, 1) - power * _LN2_LOWER
     log = power * _LN2_UPPER - (is_near_a_power.pick(short, usual) - f)
     return (u < 2.0**-29).pick(-u - u * u * 0.5, log)
 
