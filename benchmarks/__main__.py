@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.sections import run_section
 
-_IN_PROCESS = ("embedded", "one_thread", "profiles", "slices", "training", "shards")
+_IN_PROCESS = ("embedded", "one_thread", "distributions", "profiles", "slices", "training", "shards")
 _USUAL = ("loopback", *_IN_PROCESS, "models", "scaling", "soak", "pressure")
 _SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
 _CHARTED = "one_thread"

@@ -20,6 +20,7 @@ _KINDS = {
     "Number": "number",
     "tuple[int, ...]": "whole_numbers",
     "Numbers": "numbers",
+    "Numbers | int": "numbers",
     "Numbers | Schedule": "schedule",
     "DType": "text",
     "Diagonal": "diagonal",

@@ -76,6 +76,17 @@ def normal(out: Any, threads: int = 1) -> Peers:
     return peers
 
 
+def distribution(name: str, out: Any, *parameters: float) -> Peers:
+    """For an operation and the values of its parameters, in float32 or float64. Poisson is for int32."""
+    if name == "poisson":
+        rate = (ctypes.c_double(*parameters),)
+        return _engines("viRngPoisson", 0, out, rate, 1)
+    prefix, real = _REALS[out.dtype.name]
+    # MKL takes a displacement before the scale, and both after beta's two parameters.
+    arguments = {"exponential": (0, *parameters), "gamma": (parameters[0], 0, 1), "beta": (*parameters, 0, 1)}
+    return _engines(f"{prefix}Rng{name.title()}", 0, out, tuple(map(real, arguments.get(name, parameters))), 1)
+
+
 def bernoulli(out: Any, p: float) -> Peers:
     """For int32."""
     return _engines("viRngBernoulli", 0, out, (ctypes.c_double(p),), 1)

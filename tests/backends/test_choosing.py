@@ -160,6 +160,8 @@ def test_a_device_is_sent_an_addition_only_if_it_opts_in(local, addition, recipe
     [
         ("shard_shuffle", tensorgen.ShardShuffle([9])),
         ("full", tensorgen.Full(9, 1)),
+        ("gumbel", tensorgen.Gumbel(9)),
+        ("gamma", tensorgen.Gamma(9, 2)),
         ("replace=False", tensorgen.Choice(1, [1], replace=False)),
         ("schedule", tensorgen.Mixture(9, [1], {0: [1], 3: [2]})),
         ("shuffle=False", tensorgen.Mixture(9, [1], [1], shuffle=False)),

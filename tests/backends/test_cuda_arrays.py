@@ -35,6 +35,11 @@ def test_every_operation_fills_a_torch_tensor(local, torch, dtype):
         Randperm(min(100_001, dtype.largest_shuffle), seed=1, dtype=dtype),
         Uniform(1_300_000, 0, 9, seed=1, dtype=dtype, profile="torch" if dtype.is_float else "numpy"),
         *[Normal(100_001, seed=1, dtype=dtype) for _ in range(dtype.is_float)],
+        *[
+            kind(100_001, seed=1, dtype=dtype)
+            for kind in (tensorgen.Exponential, tensorgen.Gumbel, tensorgen.Laplace)
+            if dtype.is_float
+        ],
         *[tensorgen.ShardShuffle([60, 0, 41], 4, seed=1, dtype=dtype) for _ in range(not dtype.is_float)],
     ]
     for recipe in recipes:

@@ -49,6 +49,12 @@ CASES = {
         9, [5, 5], {0: [1, 0], 4: [1, 3]}, seed=1
     ),
     "mixture?num=9&sizes=5,5&weights=2,1&counts&seed=1": lambda c: np.array([6, 3]),
+    "exponential?shape=2,3&scale=0.5&seed=1": lambda c: c.exponential((2, 3), 0.5, seed=1),
+    "gumbel?shape=9&loc=-1&seed=1": lambda c: c.gumbel(9, -1, seed=1),
+    "laplace?shape=9&scale=2&seed=1&dtype=fp16": lambda c: c.laplace(9, scale=2, seed=1, dtype="float16"),
+    "gamma?shape=9&alpha=1e-3&scale=4&seed=1": lambda c: c.gamma(9, 1e-3, 4, seed=1),
+    "beta?shape=9&alpha=0.2&beta=5&seed=1&profile=numpy": lambda c: np.random.default_rng(1).beta(0.2, 5, 9),
+    "poisson?shape=9&rate=1e15&seed=1": lambda c: c.poisson(9, 1e15, seed=1),
     "full?shape=2,3&value=-0.1&dtype=fp16": lambda c: np.full((2, 3), -0.1, np.float16),
     "choice?shape=3&weights=1,2,3&replace=false&seed=1": lambda c: c.choice(3, [1, 2, 3], replace=False, seed=1),
     "shard_shuffle?sizes=1T,0,5&window=2&seed=1&select=-4:": lambda c: c.shard_shuffle(

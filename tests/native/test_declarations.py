@@ -29,7 +29,9 @@ def test_a_declaration_agrees_with_its_recipe_and_its_kernels(local, name):
     message = pb.FetchRequest.DESCRIPTOR.fields_by_name[name].message_type
     assert REQUESTS[recipe.rpc].DESCRIPTOR in (message, pb.FetchRequest.DESCRIPTOR)
     assert f"OPERATION_{name.upper()}" in dict(pb.Operation.items())
-    own = {field.name.removesuffix("_integer") for field in message.fields if field.number < 20} - {"starts"}
+    own = {field.name.removesuffix("_integer") for field in message.fields if field.number < 20} - (
+        {"starts"} if name != "choice" else {"n"}
+    )
     assert own == {parameter.name for parameter in parameters_of(recipe)}
     keywords = {"device", "select", "out"}
     method = dict(inspect.signature(getattr(local, name)).parameters)

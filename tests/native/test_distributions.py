@@ -12,10 +12,9 @@ from tensorgen.values.dtypes import FLOATS
 from tensorgen.values.recipes.poisson import greatest_count
 from tensorgen.values.selection import select
 from tensorgen_server.backends.cpu import NativeKernel
-from tensorgen_server.compiler.jit import kernel
-from tensorgen_server.compiler.loops import vector_loop
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import elementary
+from tests.compiler.test_floats import apply
 from tests.support import specification
 from tests.support.plans import plan_of
 from tests.support.strategies import assert_same
@@ -61,7 +60,7 @@ def cases():
         yield Exponential(SIZE, 0.3, seed=1, dtype=dtype), stats.expon(0, 0.3)
         yield Gumbel(SIZE, -2, 3, seed=1, dtype=dtype), stats.gumbel_r(-2, 3)
         yield Laplace(SIZE, 2, 0.5, seed=1, dtype=dtype), stats.laplace(2, 0.5)
-    for alpha in (1e-3, 0.05, 0.5, 0.999, 1, 1.5, 30, 1e5):
+    for alpha in (1e-3, 0.05, 0.5, 0.999, 1, 1.001, 30, 1e5):
         yield Gamma(SIZE, alpha, 2, seed=1, dtype="float64"), stats.gamma(alpha, 0, 2)
     for alpha in (1e9, 1e15):
         yield Gamma(SIZE, alpha, seed=1, dtype="float64"), Corrected(alpha, is_count=False)
@@ -105,7 +104,7 @@ def with_cube(rule, field, **changes):
         (Exponential(SIZE, seed=1), stats.expon(), lambda line: type(line)(0.0, 1.0, 2.0**-16)),
         (Gumbel(SIZE, seed=1), stats.gumbel_r(), lambda line: type(line)(0.0, 1.0, -2.35)),
         (Laplace(SIZE, seed=1), stats.laplace(), lambda line: type(line)(0.01, 1.0, line.least)),
-        (Gamma(SIZE, 1, seed=1), stats.gamma(1), lambda rule: with_cube(rule, "cube", slope=0.4)),
+        (Gamma(SIZE, 2, seed=1), stats.gamma(2), lambda rule: with_cube(rule, "cube", centre=1.67)),
         (Gamma(SIZE, 0.5, seed=1), stats.gamma(0.5), lambda rule: with_cube(rule, "cube", decay=2.02)),
         (
             Beta(SIZE, 2, 0.5, seed=1, dtype="float64"),
@@ -123,22 +122,13 @@ def test_a_broken_version_is_rejected(recipe, distribution, break_it):
     assert fit_of(recipe, computed_with(recipe, break_it(parameters)), distribution) < 1e-6
 
 
-@vector_loop(lanes=8)
-def _elementary(words, longs, xs, singles, doubles, powers):
-    singles.store(elementary.standard_exponential(words.load()))
-    doubles.store(elementary.standard_exponential(longs.load()))
-    powers.store(elementary.exp(xs.load()))
-
-
-def test_log_and_exp_are_accurate_to_their_ends(monkeypatch):
-    monkeypatch.setattr("tensorgen_server.compiler.jit.KERNELS", [])
-    compute = kernel(lambda a, b, c, d, e, f: _elementary(a.size, a, b, c, d, e, f))
+def test_log_and_exp_are_accurate_to_their_ends():
     rng = np.random.default_rng(0)
     longs = rng.integers(2**64, size=2000, dtype=np.uint64) >> rng.integers(65, size=2000, dtype=np.uint64)
     longs = np.concatenate([longs, ~longs])
     words, xs = (longs >> np.uint64(32)).astype(np.uint32), -np.r_[0, 745.2, 1e300, 745 * rng.random(3997) ** 4]
-    results = np.empty(4000, np.float32), np.empty(4000), np.empty(4000)
-    compute(words, longs, xs, *results)
+    results = [apply(elementary.standard_exponential, f"f{bits.itemsize}", bits) for bits in (words, longs)]
+    results.append(apply(elementary.exp, np.float64, xs))
     with mpmath.workdps(50):
         for got, bits, tolerance in zip(results, (words, longs), (3e-7, 6e-16), strict=False):
             exact = [float(-mpmath.log((mpmath.mpf(b) + 0.5) / 2 ** (8 * bits.itemsize))) for b in bits.tolist()]

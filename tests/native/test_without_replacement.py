@@ -92,6 +92,6 @@ def test_more_draws_than_positive_weights_are_refused():
         Choice((2, 2), [1, 0, 2, 3], replace=False)
 
 
-def test_a_frameworks_profile_refuses_it(either):
+def test_a_profile_that_lacks_it_refuses_it(either):
     with pytest.raises(Unsupported, match="replace=False"):
-        either.choice(2, [1, 2], replace=False, seed=1, profile="numpy")
+        either.choice(2, [1, 2], replace=False, seed=1, profile="python")

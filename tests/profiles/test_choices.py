@@ -24,16 +24,16 @@ def test_numpy_without_replacement_in_many_rounds(either, profile, weights, coun
 @pytest.mark.parametrize(("n", "count"), [(1, 1), (10_000, 10_000), (10**6, 20_000), (10**6, 20_001), (10**6, 0)])
 def test_numpy_without_weights_on_both_sides_of_its_thresholds(client, profile, n, count):
     expected = seeded(profile, 1).choice(n, count, replace=False)
-    recipe = from_json(Choice(count, n=n, replace=False, seed=1, profile=profile).to_json())
+    recipe = from_json(Choice(count, n, replace=False, seed=1, profile=profile).to_json())
     assert_same(client.fetch(recipe), expected)
     assert_same(client.fetch(recipe, select=np.s_[::-3]), expected[::-3].copy())
 
 
 def test_a_few_of_a_huge_number_are_cheap_and_many_are_refused(client):
     expected = np.random.default_rng(1).choice(2**62, 9, replace=False)
-    assert_same(client.choice(9, n=2**62, replace=False, seed=1, profile="numpy"), expected)
+    assert_same(client.choice(9, 2**62, replace=False, seed=1, profile="numpy"), expected)
     with pytest.raises(ResourceExhausted):
-        client.choice(10**9, n=2**62, replace=False, profile="numpy", select=0)
+        client.choice(10**9, 2**62, replace=False, profile="numpy", select=0)
 
 
 def test_python_with_many_weights_and_with_none(client):
@@ -63,12 +63,10 @@ def test_the_two_dtypes_differ_and_survive_json(local):
 @pytest.mark.parametrize(
     ("profile", "arguments", "kind", "message"),
     [
-        ("native", {}, InvalidArgument, "weights=None"),
-        ("native", {"n": 9, "replace": False}, Unsupported, r"randperm\(n"),
+        ("native", {"weights": 9}, InvalidArgument, "a flat list"),
         ("native", {"weights": [1], "weights_dtype": "float32"}, InvalidArgument, "outside profile torch-exact"),
-        ("numpy", {"n": 9, "weights": [1]}, InvalidArgument, "beside weights"),
-        ("numpy", {"n": 0}, InvalidArgument, "n=0"),
-        ("numpy", {"n": 2, "replace": False}, InvalidArgument, "at most n=2"),
+        ("numpy", {"weights": 0}, InvalidArgument, "weights=0"),
+        ("numpy", {"weights": 2, "replace": False}, InvalidArgument, "at most 2 without"),
         ("python", {"weights": [1, 1, 1], "replace": False}, Unsupported, "numpy-legacy"),
         ("python", {"weights": [1e308, 1e308]}, InvalidArgument, "sum fits float64"),
         ("torch-exact", {"weights": [1, 1, 1], "replace": False}, Unsupported, "replace"),

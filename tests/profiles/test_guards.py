@@ -29,8 +29,8 @@ def test_they_reach_past_the_ziggurats(method, last_layer, dtype):
     [
         ("numpy float64 normal", {}, {"dtype": "float32"}),
         ("numpy float32 gamma", {"alpha": 2, "dtype": "float32"}, {"alpha": 2}),
-        ("numpy-legacy float64 tiny beta", {"alpha": 2, "beta": 0.01}, {"alpha": 0.2, "beta": 0.2}),
-        ("numpy int64 unweighted choice", {"n": 9, "replace": False}, {"n": 9}),
+        ("numpy-legacy float64 tiny beta", {"alpha": 1, "beta": 0.01}, {"alpha": 0.2, "beta": 0.2}),
+        ("numpy int64 unweighted choice", {"weights": 9, "replace": False}, {"weights": 9}),
         ("python float64 normal", {}, {"profile": "numpy-legacy"}),
     ],
 )

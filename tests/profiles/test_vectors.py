@@ -9,6 +9,7 @@ import tensorgen
 from tensorgen_server.backends.known_answers import read_vector
 from tensorgen_server.compiler.jit import KERNELS
 from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tensorgen_server.profiles.guards import problem_with
 from tests.support.processes import ROOT
 
 
@@ -43,6 +44,8 @@ def test_a_sequence_that_is_saved_and_restored_between_calls(client, local, vect
     rng = client.generator(vector["seed"], **options)
     for call in vector["calls"]:
         arguments = {key: value for key, value in call.items() if key not in ("op", "sha256", "head", "source")}
+        if call["op"] == "beta" and vector["profile"] == "numpy" and problem_with("numpy float64 tiny beta"):
+            pytest.skip("this NumPy has another beta")
         twin = local.generator(**options)
         twin.load_state_dict(json.loads(json.dumps(rng.state_dict())))
         assert sha256(getattr(rng, call["op"])(**arguments)) == call["sha256"]

@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.system, pytest.mark.timeout(1200)]
 
 REPLAY = ROOT / "tests/support/replay.py"
 ARM_WHEELS = "manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"
-ARM_KINDS = "native:normal", "native:uniform", "torch-exact:normal"  # whose floats another processor could round apart
+ARM_KINDS = "native:normal", "native:uniform", "native:gamma", "torch-exact:normal"
+"""Whose floats another processor could round differently."""
 
 
 def python_in(folder, version, *options):

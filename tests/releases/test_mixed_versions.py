@@ -75,6 +75,10 @@ def test_the_released_server_refuses_what_is_newer(release):
             for recipe in (
                 tensorgen.ShardShuffle([size]),
                 tensorgen.Full(size, 1),
+                tensorgen.Exponential(size),
+                tensorgen.Poisson(size, 3),
+                tensorgen.Uniform(size, seed=[1, 2], profile="numpy"),
+                tensorgen.Choice(size, 9, profile="numpy"),
                 tensorgen.Choice(size, np.ones(size), replace=False),
                 tensorgen.Mixture(size, [5, 5], {0: [1, 1], 3: [1, 2]}),
                 tensorgen.Mixture(size, [5, 5], [1, 1], shuffle=False),

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tensorgen import DType, Profile
 from tensorgen_server.profiles.catalog import FRAMEWORKS
+from tensorgen_server.profiles.guards import problem_with
 
 sizes = st.integers(0, 40) | st.integers(0, 3000) | st.sampled_from([16, 624, 16384 + 5, 70_000, 140_001])
 reals = st.floats(-1000, 1000).map(lambda x: round(x, 6) + 0)  # a recipe takes -0.0 as 0.0
@@ -43,7 +44,7 @@ def _choice(draw, profile, size):
     if way == "weighted once":
         return {"shape": [min(size, sum(map(bool, counts)))], "weights": weights, "replace": False}
     n = size + draw(st.sampled_from([1, 100, 60 * size + 10_001 if size < 9000 else 2]))
-    return {"weights": weights} if way == "weighted" else {"n": n, "replace": way == "unweighted"}
+    return {"weights": weights} if way == "weighted" else {"weights": n, "replace": way == "unweighted"}
 
 
 @st.composite
@@ -58,7 +59,9 @@ def calls(draw, profile, sizes=sizes):
     if op == "choice":
         return call | _choice(draw, profile, size)
     if op in _OWN:
-        return call | draw(st.fixed_dictionaries(_OWN[op]))
+        own = draw(st.fixed_dictionaries(_OWN[op]))
+        is_left_out = op == "beta" and profile == "numpy" and problem_with("numpy float64 tiny beta")  # by an old NumPy
+        return call | ({name: max(value, 0.1) for name, value in own.items()} if is_left_out else own)
     if op == "normal":
         mean, std = draw(_bells)
         if is_torch and dtype is DType.FLOAT64:

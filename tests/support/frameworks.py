@@ -49,7 +49,11 @@ def _numpy(rng, op, dtype, shape=None, n=None, low=0, high=1, mean=0, std=1, wei
     if op == "randperm":
         return rng.permutation(n)
     if op == "choice":
-        return rng.choice(n or len(weights), shape, replace, weights)
+        return (
+            rng.choice(weights, shape, replace)
+            if isinstance(weights, int)
+            else rng.choice(len(weights), shape, replace, weights)
+        )
     if op not in ("normal", "uniform"):
         if dtype == "float32":
             standard = (

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from tensorgen_server.compiler.jit import KERNELS
+from tensorgen_server.engine import cache
 from tensorgen_server.engine.limits import Reservation
 from tensorgen_server.operations import planning
 from tensorgen_server.service import calls
@@ -103,7 +104,8 @@ class Meter(Reservation):
             for name, module in list(sys.modules.items()):
                 if name.startswith("tensorgen_server.") and hasattr(module, "unchecked"):
                     stack.enter_context(mock.patch.object(module, "unchecked", lambda kernel: kernel))
-            # The cache has a bound of its own, and would hide the work of planning.
+            # Each cache has a bound of its own, and would hide the work of planning.
+            stack.enter_context(mock.patch.object(cache, "_MAX_ENTRIES", 0))
             stack.enter_context(mock.patch.object(planning, "_cache", _NoCache()))
             stack.enter_context(mock.patch.object(calls, "Runner", return_value=self))
             stack.enter_context(mock.patch.object(calls, "Reservation", return_value=self))

@@ -123,7 +123,8 @@ def distribution_cases(top, far):
                 yield {"op": op, **common, "scale": 3 * 2.0**tiny, "select": select, "self_test": True}
             yield {"op": op, **common, **moved, "self_test": True}
             yield {"op": op, **common, "shape": [top], "stream": 5, "select": far}
-        yield {"op": "gamma", **common, "alpha": 1, "scale": 0.3, "self_test": dtype == "float32"}
+        yield {"op": "gamma", **common, "alpha": 1, "scale": 2}
+        yield {"op": "gamma", **common, "alpha": 1.1, "scale": 0.3, "self_test": dtype == "float32"}
         yield {"op": "gamma", **common, "alpha": 0.01}
         yield {"op": "beta", **common, "alpha": 0.2, "beta": 3, "self_test": dtype == "float32"}
     common = {"dtype": "float64", "seed": 2, "stream": 5, "shape": [top], "select": far}

@@ -354,6 +354,9 @@ def gamma_parts(bits, i, alpha, m, first=0):
 
 
 def gamma(bits, alpha, scale, dtype):
+    if alpha == 1:
+        return location_scale(bits, "exponential", 0, scale, dtype)
+
     def element(i):
         value, decayed = gamma_parts(bits, i, alpha, alpha)
         result = value * exp(-decayed) * scale

@@ -79,6 +79,7 @@ DRAWS = {
     "init.xavier_normal_(w)": lambda c: c.normal(SHAPE, std=0.2**0.5, **OWN),
     "init.trunc_normal_(w, 1, 2, 0, 1.5)": lambda c: c.normal(SHAPE, 1, 2, low=0, high=1.5, **OWN),
     "w.uniform_(); w.normal_(generator=torch.Generator())": lambda c: c.normal(SHAPE, **OWN),
+    "w.exponential_(4)": lambda c: c.exponential(SHAPE, 0.25, **OWN),
     "w.t().normal_()": lambda c: c.normal((4, 6), **OWN).T,
     "w[:2].normal_(); w[2:].normal_()": lambda c: np.vstack([c.normal((2, 4), **OWN), c.normal((4, 4), **SECOND)]),
     "x = w.normal_().clone(); w.normal_().sub_(x)": lambda c: c.normal(SHAPE, **SECOND) - c.normal(SHAPE, **OWN),

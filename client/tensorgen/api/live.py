@@ -83,7 +83,7 @@ def _read_torch(live: Any) -> tuple[int, bytes]:
     if has_float_spare:
         raise Unsupported("the generator holds a spare float32 normal value, which no profile keeps", field="like")
     used = TWISTER_WORDS + 1 - left
-    return seed, twister_position(np.frombuffer(words, "<u8").tolist(), used, spare if has_spare else None)
+    return seed, twister_position(np.frombuffer(words, "<u8"), used, spare if has_spare else None)
 
 
 def _write_torch(live: Any, seed: int, position: bytes) -> None:

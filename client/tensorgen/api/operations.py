@@ -224,10 +224,9 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
     def choice(
         self,
         shape: ShapeLike,
-        weights: ArrayLike | None = None,
+        weights: ArrayLike,
         *,
         replace: bool = True,
-        n: ScalarLike | None = None,
         weights_dtype: object = None,
         **options: Unpack[Options],
     ) -> ResultT:
@@ -235,9 +234,9 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
 
         Args:
             shape: The shape of the result.
-            weights: One for each index. They need not sum to 1.
+            weights: One for each index. They need not sum to 1. In the numpy profiles, it may be just the number of
+                indices, for NumPy's `choice` without `p`.
             replace: Whether an index may be drawn again. If not, a shorter native draw is a prefix of a longer one.
-            n: In the numpy profiles, in place of `weights`: the number of indices, for NumPy's `choice` without `p`.
             weights_dtype: In torch-exact: float32 or float64, in which torch sums the weights. Default: their own
                 float dtype, or else float32.
 
@@ -247,7 +246,7 @@ class RandomOperations(abc.ABC, Generic[ResultT]):
         Example:
             >>> client.choice(2, [5, 1, 3], replace=False, seed=7)
         """
-        return self._call(partial(Choice, shape, weights, replace=replace, n=n, weights_dtype=weights_dtype), **options)
+        return self._call(partial(Choice, shape, weights, replace=replace, weights_dtype=weights_dtype), **options)
 
     def mixture(
         self,

@@ -28,10 +28,15 @@ _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.UINT16, DType.INT
 
 
 def list_bytes(request: Request) -> int:
-    """Returns the size of a request's indices, weights and sizes. The rest of it is small."""
+    """Returns about the size of a request's indices, weights, sizes and seed words. The rest of it is small."""
     recipe, indices = request.recipe, request.selection.indices
-    weights = getattr(recipe, "weights", None) or ()
-    count = len(weights.weights if isinstance(weights, Schedule) else weights) + len(getattr(recipe, "sizes", ()))
+    weights = getattr(recipe, "weights", ())
+    lists = (
+        weights.weights if isinstance(weights, Schedule) else weights,
+        getattr(recipe, "sizes", ()),
+        getattr(recipe, "seed", 0),
+    )
+    count = sum([len(each) for each in lists if not isinstance(each, int)])
     return 8 * (count if indices is None else count + indices.size)
 
 

@@ -907,8 +907,8 @@ class ChoiceRequest(google.protobuf.message.Message):
     UNIMPLEMENTED outside native and the numpy profiles.
     """
     n: builtins.int
-    """The number of indices, for NumPy's choice without `p`. Default: not used. INVALID_ARGUMENT under 1 or beside
-    `weights`, and UNIMPLEMENTED outside the numpy profiles.
+    """The number of indices, for NumPy's choice without `p`. Default: not used. INVALID_ARGUMENT under 1, beside
+    `weights`, and outside the numpy profiles.
     """
     weights_dtype: global___Dtype.ValueType
     """The dtype of the weights in torch, which sums them in it. Default float32. UNIMPLEMENTED unless float32 or float64,

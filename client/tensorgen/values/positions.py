@@ -52,16 +52,19 @@ def pcg_position(state: Any, *, has_increment: bool) -> bytes:
     return PCG_STATE.pack(number, has_half, has_half and state["uinteger"]) + (increment if has_increment else b"")
 
 
-def twister_position(words: list[int], used: int, spare: float | None) -> bytes:
+def twister_position(words: Any, used: int, spare: float | None) -> bytes:
     """The frameworks make 624 words ahead. A position has the 624 before the next, so the recurrence runs backwards."""
-    line = [0] * (TWISTER_WORDS - used) + words
-    for at in reversed(range(TWISTER_WORDS - used)):
-        twisted = line[at + TWISTER_WORDS] ^ line[at + _MIDDLE]
-        joined = ((twisted ^ _TWIST) << 1) | 1 if twisted & _UPPER else twisted << 1
-        line[at], line[at + 1] = joined & _UPPER, (line[at + 1] & _UPPER) | (joined & _LOWER)
+    line = np.zeros(2 * TWISTER_WORDS - used, "<u4")
+    line[TWISTER_WORDS - used :] = words
+    for stop in range(TWISTER_WORDS - used, 0, 1 - _MIDDLE):  # as many at a time as depend only on known words
+        start = max(stop + 1 - _MIDDLE, 0)
+        twisted = line[start + TWISTER_WORDS : stop + TWISTER_WORDS] ^ line[start + _MIDDLE : stop + _MIDDLE]
+        joined = np.where(twisted & _UPPER, ((twisted ^ _TWIST) << 1) | 1, twisted << 1)
+        line[start:stop] = joined & _UPPER
+        line[start + 1 : stop + 1] = (line[start + 1 : stop + 1] & _UPPER) | (joined & _LOWER)
     if not used and line[TWISTER_WORDS] != words[0]:
         raise Unsupported("this twister's next word was set by hand: draw a number from it first", field="like")
-    return np.array(line[:TWISTER_WORDS], "<u4").tobytes() + (b"" if spare is None else SPARE_NORMAL.pack(spare))
+    return line[:TWISTER_WORDS].tobytes() + (b"" if spare is None else SPARE_NORMAL.pack(spare))
 
 
 def twister_of(position: bytes) -> tuple[Any, float, bool]:
@@ -75,7 +78,7 @@ def twister_of(position: bytes) -> tuple[Any, float, bool]:
 def legacy_position(legacy: Any) -> bytes:
     """Returns the position of a RandomState."""
     _, words, used, has_spare, spare = legacy.get_state()
-    return twister_position(words.tolist(), used, spare if has_spare else None)
+    return twister_position(words, used, spare if has_spare else None)
 
 
 def set_legacy(legacy: Any, position: bytes) -> None:

@@ -68,7 +68,7 @@ class Request(NamedTuple):
             return False
         if isinstance(recipe, Normal) and self.state is not None and (recipe.low, recipe.high) != (None, None):
             return False  # where the generator goes on depends on every element
-        if isinstance(recipe, Choice) and (recipe.weights is None or not recipe.replace):
+        if isinstance(recipe, Choice) and (isinstance(recipe.weights, int) or not recipe.replace):
             return False
         return recipe.operation in conventions.jumping and self.selection.is_rising
 

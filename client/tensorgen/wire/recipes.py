@@ -75,7 +75,21 @@ def _write_numbers(message: Any, field: str, numbers: Numbers) -> None:
 
 
 def _read_numbers(message: Any, field: str, cut_out: Lists) -> object:
-    return cut_out[field] if field in cut_out else getattr(message, field)[:] or None
+    return cut_out[field] if field in cut_out else getattr(message, field)[:]
+
+
+def _write_numbers_or_count(message: Any, field: str, weights: Numbers | int) -> None:
+    if isinstance(weights, int):
+        message.n = weights
+    else:
+        _write_numbers(message, field, weights)
+
+
+def _read_numbers_or_count(message: Any, field: str, cut_out: Lists) -> object:
+    weights = _read_numbers(message, field, cut_out)
+    if message.HasField("n") and weights:
+        raise InvalidArgument.about("n", message.n, "none beside weights")
+    return optional(message, "n", weights)
 
 
 def _write_schedule(message: Any, field: str, weights: Numbers | Schedule) -> None:
@@ -86,7 +100,7 @@ def _write_schedule(message: Any, field: str, weights: Numbers | Schedule) -> No
 
 
 def _read_schedule(message: Any, field: str, cut_out: Lists) -> object:
-    weights = _read_numbers(message, field, cut_out) or []
+    weights = _read_numbers(message, field, cut_out)
     return from_flat(message.starts[:], weights) if message.starts else weights
 
 
@@ -120,6 +134,7 @@ _CODECS = {
     "Number": _Codec(_write_number, _read_number),
     "tuple[int, ...]": _Codec(_write_shape, _read_shape),
     "Numbers": _Codec(_write_numbers, _read_numbers),
+    "Numbers | int": _Codec(_write_numbers_or_count, _read_numbers_or_count),
     "Numbers | Schedule": _Codec(_write_schedule, _read_schedule),
     "DType": _Codec(_write_dtype, _read_dtype),
     "Diagonal": _Codec(_write_diagonal, _read_diagonal),
@@ -141,10 +156,10 @@ def write_fields(kind: type, value: Any, message: Any) -> None:
 
 
 def read_fields(kind: type, message: Any, cut_out: Lists) -> dict[str, Any]:
-    """Returns the arguments of a recipe that are its own. An absent one without a default is 0, or an empty list."""
+    """Returns the arguments of a recipe that are its own. An absent number without a default is 0."""
     arguments = {}
     for name, default, codec in _fields_of(kind):
         value = codec.read(message, name, cut_out)
         if value is not None or default is REQUIRED:
-            arguments[name] = getattr(message, name) if value is None else value
+            arguments[name] = 0 if value is None else value
     return arguments

@@ -31,7 +31,7 @@ PROBES: dict[str, list[dict[str, Any]]] = {
     "beta": [{"alpha": 0.2, "beta": 0.3}, {"alpha": 0.7, "beta": 5}],
     "tiny beta": [{"alpha": 1e-3, "beta": 2e-3}, {"alpha": 1e-200, "beta": 2e-200}],
     "poisson": [{"rate": 3.5}, {"rate": 20}, {"rate": 1e14}],
-    "unweighted choice": [{"n": 2 * SIZE, "replace": False}, {"n": 100 * SIZE, "replace": False}],
+    "unweighted choice": [{"weights": 2 * SIZE, "replace": False}, {"weights": 100 * SIZE, "replace": False}],
 }
 """For each case, arguments that between them take every branch. The case's last word is its operation."""
 
@@ -39,13 +39,17 @@ ANSWERS: dict[str, str] = json.loads(Path(__file__).with_name("guards.json").rea
 """The SHA-256 of the frameworks' own values, by "PROFILE DTYPE CASE"."""
 
 _TINY_BETA = 0.1
-"""From here on no power of a fraction underflows. NumPy's versions differ in what they do when one does."""
+"""With no parameter over 1, NumPy takes powers that can underflow below this. Its versions then differ."""
 
 
 def _case_of(recipe: Any) -> str:
-    if recipe.operation == "beta" and min(recipe.alpha, recipe.beta) < _TINY_BETA:
+    if (
+        recipe.operation == "beta"
+        and min(recipe.alpha, recipe.beta) < _TINY_BETA
+        and max(recipe.alpha, recipe.beta) <= 1
+    ):
         return "tiny beta"
-    if isinstance(recipe, Choice) and recipe.weights is None and not recipe.replace:
+    if isinstance(recipe, Choice) and isinstance(recipe.weights, int) and not recipe.replace:
         return "unweighted choice"
     return str(recipe.operation)
 

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import torch
 
 from tensorgen.values.errors import Unsupported
-from tensorgen.values.recipes import Bernoulli, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes import Bernoulli, Exponential, Normal, Randperm, Recipe, Uniform
+from tensorgen.values.recipes.base import as_positive
 
 Draw: TypeAlias = Callable[..., Recipe]
 """Makes a recipe from a shape, and the keywords `dtype`, `seed` and `stream`."""
@@ -28,6 +29,8 @@ def draw_of(operator: str, given: Mapping[str, Any], low: float | None, high: fl
         return partial(Uniform, low=get("from", 0), high=get("to", 1))
     if operator == "bernoulli_":
         return partial(Bernoulli, p=get("p", 0.5))
+    if operator == "exponential_":
+        return partial(Exponential, scale=1 / as_positive("lambd", get("lambd", 1)))
     if operator in ("randint", "randint_like") or (operator == "random_" and get("to") is not None):
         bounds = get("low", get("from", 0)), get("high", get("to"))
         return lambda shape, dtype, **source: Uniform(shape, *bounds, dtype="int64", **source)

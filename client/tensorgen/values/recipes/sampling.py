@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -122,10 +123,11 @@ class ShardShuffle(IndexRecipe):
 class Choice(IndexRecipe):
     """Weighted indices, with or without replacement.
 
+    In the numpy profiles, `weights` may be just the number of indices, for NumPy's `choice` without `p`.
+
     Args:
         weights: One for each index. They need not sum to 1.
         replace: Whether to let an index be drawn more than once.
-        n: In the numpy profiles, in place of `weights`: the number of indices, for NumPy's `choice` without `p`.
         weights_dtype: In torch-exact: float32 or float64, in which torch sums the weights. Default: their own float
             dtype, or else float32.
     """
@@ -133,23 +135,21 @@ class Choice(IndexRecipe):
     operation: ClassVar[str] = "choice"
     rpc: ClassVar[str] = "Choice"
     shape: tuple[int, ...]
-    weights: Numbers | None
+    weights: Numbers | int
     seed: Seed
     stream: int
     dtype: DType
     profile: Profile
     gpu: Gpu | None
     replace: bool = field(default=True, metadata=documents.OMIT_DEFAULT)
-    n: int | None = None
     weights_dtype: DType | None = None
 
     def __init__(
         self,
         shape: ShapeLike,
-        weights: ArrayLike | None = None,
+        weights: ArrayLike,
         *,
         replace: bool = True,
-        n: ScalarLike | None = None,
         weights_dtype: object = None,
         seed: SeedLike | None = None,
         stream: StreamLike = 0,
@@ -159,13 +159,11 @@ class Choice(IndexRecipe):
     ) -> None:
         self._set_types(dtype, profile, gpu)
         self._set_seed(seed, stream)
-        self.__dict__.update(shape=as_shape(shape), weights=None, replace=as_flag("replace", replace))
-        if n is None:
-            self._set_weights(weights)
-        elif weights is None:
-            self._set_count(n)
+        self.__dict__.update(shape=as_shape(shape), replace=as_flag("replace", replace))
+        if isinstance(weights, numbers.Integral) and self.profile in (Profile.NUMPY, Profile.NUMPY_LEGACY):
+            self._set_count(weights)
         else:
-            raise InvalidArgument.about("n", n, "None beside weights")
+            self._set_weights(weights)
         if self.profile is Profile.TORCH_EXACT:
             self.__dict__.update(weights_dtype=_torch_dtype(weights, weights_dtype))
         elif weights_dtype is not None:
@@ -178,15 +176,12 @@ class Choice(IndexRecipe):
         if not self.replace:
             check_enough_weights("shape", self.size, weights)
 
-    def _set_count(self, n: object) -> None:
-        if self.profile not in (Profile.NUMPY, Profile.NUMPY_LEGACY):
-            instead = "uniform(shape, 0, n, dtype='int64')" if self.replace else "randperm(n, select=slice(k))"
-            raise Unsupported.about("n", n, f"weights outside the numpy profiles; for equal ones use {instead}")
-        count = as_whole("n", n, 1)
-        self.__dict__.update(n=count)
+    def _set_count(self, given: object) -> None:
+        count = as_whole("weights", given, 1)
+        self.__dict__.update(weights=count)
         self._set_items(count)
         if not self.replace and self.size > count:
-            raise InvalidArgument.about("shape", f"{self.size:,} draws", f"at most n={count:,} without replacement")
+            raise InvalidArgument.about("shape", f"{self.size:,} draws", f"at most {count:,} without replacement")
 
 
 def _torch_dtype(weights: object, given: object) -> DType:

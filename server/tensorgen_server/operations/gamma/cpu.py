@@ -17,6 +17,8 @@ from tensorgen_server.operations.common.location_scale import store_doubles
 from tensorgen_server.operations.common.rejection import with_retries
 from tensorgen_server.operations.common.walk import TILE, tile_indices
 from tensorgen_server.operations.declaration import CpuKernel
+from tensorgen_server.operations.exponential.cpu import KERNELS as EXPONENTIAL_KERNELS
+from tensorgen_server.operations.exponential.plan import ExponentialLine
 from tensorgen_server.operations.gamma.plan import STANDARD_NORMAL, Cube, ScaledCube
 from tensorgen_server.operations.normal.cpu import double_factors
 
@@ -66,4 +68,7 @@ def gamma(walk: Integers, position: int, key: Key, rule: ScaledCube, dtype: int,
         store_doubles(count, dtype, values, (0.0, rule.scale, 0.0), out[done * itemsize :])
 
 
-KERNELS = {ScaledCube: CpuKernel(gamma, grain=2**14, is_quick=False)}
+KERNELS = {
+    ScaledCube: CpuKernel(gamma, grain=2**14, is_quick=False),
+    ExponentialLine: EXPONENTIAL_KERNELS[ExponentialLine],
+}

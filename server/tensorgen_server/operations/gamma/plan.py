@@ -1,4 +1,4 @@
-"""Reduces a gamma recipe to the constants of the method of Marsaglia and Tsang (2000)."""
+"""Reduces a gamma recipe to the constants of the method of Marsaglia and Tsang (2000), or to an exponential."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Gamma
 from tensorgen_server.operations.common.bounds import check_spread
 from tensorgen_server.operations.common.constants import Constants
+from tensorgen_server.operations.exponential import plan as exponential
 from tensorgen_server.operations.normal.plan import Bell
 
 STANDARD_NORMAL = Bell(0.0, 1.0, -math.inf, math.inf)
@@ -42,6 +43,8 @@ def inputs(recipe: Gamma) -> tuple[Hashable, ...]:
 
 
 def reduce(alpha: float, scale: float, dtype: DType) -> Constants:
+    if alpha == 1:
+        return exponential.reduce(scale, dtype)
     check_no_overflow(alpha, scale, dtype)
     return Constants(ScaledCube(cube_of(alpha, alpha), scale))
 

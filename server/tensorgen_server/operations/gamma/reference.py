@@ -17,6 +17,8 @@ from tensorgen_server.operations.common.reference import (
     negative_log,
     standard_exponential,
 )
+from tensorgen_server.operations.exponential import reference as exponential
+from tensorgen_server.operations.exponential.plan import ExponentialLine
 from tensorgen_server.operations.gamma.plan import STANDARD_NORMAL, Cube, ScaledCube
 from tensorgen_server.operations.normal.reference import standard_doubles
 
@@ -35,6 +37,8 @@ def cubes(indices: U64, key: Key, cube: Cube, first: int = 0) -> tuple[Array, Ar
     return values, margins * cube.decay
 
 
-def elements(indices: U64, key: Key, rule: ScaledCube, dtype: DType) -> Array:
+def elements(indices: U64, key: Key, rule: ScaledCube | ExponentialLine, dtype: DType) -> Array:
+    if isinstance(rule, ExponentialLine):
+        return exponential.elements(indices, key, rule, dtype)
     values, logs = cubes(indices, key, rule.cube)
     return narrow(values * exp(-logs) * rule.scale, dtype)

@@ -24,9 +24,9 @@ from tensorgen_server.profiles.numpy.permutation import permutation_cursor
 def choice_cursor(recipe: Choice, job: Job) -> Cursor:
     """Returns the cursor, in either profile."""
     bits, n, weights = sources.bits_of(recipe, job), recipe.items, recipe.weights
-    if weights is not None and recipe.replace:
+    if isinstance(weights, Numbers) and recipe.replace:
         return sequential_cursor(job, Choices(weights, _fractions(bits)))
-    if weights is not None:
+    if isinstance(weights, Numbers):
         return _held(job, lambda: _in_rounds(weights, recipe.size, _fractions(bits.copy())), 16 * n)
     if recipe.replace:
         return sequential_cursor(job, sources.BoundedIntegers(0, n, recipe.dtype, bits))

@@ -63,7 +63,7 @@ class _Raced(Source[SpareTwister]):
 def multinomial_cursor(recipe: Choice, job: Job) -> Cursor:
     """Checks what torch checks, and returns the cursor."""
     weights, dtype, twister = recipe.weights, recipe.weights_dtype, SpareTwister.of(recipe.seed, job.state)
-    assert weights is not None
+    assert isinstance(weights, Numbers)
     assert dtype is not None
     if len(weights) > _MAX_WEIGHTS:
         raise InvalidArgument.about("weights", f"{len(weights):,} numbers", f"at most {_MAX_WEIGHTS:,}, as in torch")
