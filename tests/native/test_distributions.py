@@ -104,7 +104,7 @@ def with_cube(rule, field, **changes):
         (Exponential(SIZE, seed=1), stats.expon(), lambda line: type(line)(0.0, 1.0, 2.0**-16)),
         (Gumbel(SIZE, seed=1), stats.gumbel_r(), lambda line: type(line)(0.0, 1.0, -2.35)),
         (Laplace(SIZE, seed=1), stats.laplace(), lambda line: type(line)(0.01, 1.0, line.least)),
-        (Gamma(SIZE, 2, seed=1), stats.gamma(2), lambda rule: with_cube(rule, "cube", centre=1.67)),
+        (Gamma(SIZE, 2, seed=1), stats.gamma(2), lambda rule: with_cube(rule, "cube", slope=0.253)),
         (Gamma(SIZE, 0.5, seed=1), stats.gamma(0.5), lambda rule: with_cube(rule, "cube", decay=2.02)),
         (
             Beta(SIZE, 2, 0.5, seed=1, dtype="float64"),
