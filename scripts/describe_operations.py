@@ -42,12 +42,13 @@ def _argument(parameter: Parameter, docstring: str) -> dict[str, Any]:
         text += " For example, '0:7,2,1;1e9:2,3,5'."
     if annotation != "bool" and default not in (None, REQUIRED):
         text += f" Default: {default}."
+    # A distribution's parameters are flags, so that one cannot be taken for a length of the shape.
     return {
         "name": name,
         "kind": kind,
         "help": text,
         "metavar": "W,W,..." if name == "weights" else _METAVARS.get(kind),
-        "is_positional": default is REQUIRED and kind not in _METAVARS,
+        "is_positional": default is REQUIRED and kind not in _METAVARS and annotation != "float",
         "is_required": default is REQUIRED,
     }
 

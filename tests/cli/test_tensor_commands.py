@@ -115,9 +115,9 @@ from tests.support.strategies import NUMERIC, assert_same
         (["exponential", "2x3", "--scale=0.5", "--seed=1"], Exponential((2, 3), 0.5, seed=1), None),
         (["gumbel", "9", "--loc", "-1", "--seed=1"], Gumbel(9, -1, seed=1), None),
         (["laplace", "9", "--scale=2", "--seed=1"], Laplace(9, scale=2, seed=1), None),
-        (["gamma", "2", "3", "1e-3", "--scale=4", "--seed=1"], Gamma((2, 3), 1e-3, 4, seed=1), None),
-        (["beta", "2x3", "0.2", "5", "--seed=1"], Beta((2, 3), 0.2, 5, seed=1), None),
-        (["poisson", "9", "1.5M", "--seed=1"], Poisson(9, 1.5e6, seed=1), None),
+        (["gamma", "2", "3", "--alpha", "1e-3", "--scale=4", "--seed=1"], Gamma((2, 3), 1e-3, 4, seed=1), None),
+        (["beta", "2x3", "--alpha=0.2", "--beta=5", "--seed=1"], Beta((2, 3), 0.2, 5, seed=1), None),
+        (["poisson", "9", "--rate=1.5M", "--seed=1"], Poisson(9, 1.5e6, seed=1), None),
         (["full", "2x3", "-1.5"], Full((2, 3), -1.5), None),
         (["linspace", "-1e3", "-1", "7", "--no-endpoint"], Linspace(-1000, -1, 7, endpoint=False), None),
         (

@@ -21,7 +21,10 @@ def test_numpy_without_replacement_in_many_rounds(either, profile, weights, coun
 
 
 @pytest.mark.parametrize("profile", ["numpy", "numpy-legacy"])
-@pytest.mark.parametrize(("n", "count"), [(1, 1), (10_000, 10_000), (10**6, 20_000), (10**6, 20_001), (10**6, 0)])
+@pytest.mark.parametrize(
+    ("n", "count"),
+    [(1, 1), (10_000, 10_000), (10**6, 20_000), (10**6, 20_001), (10**6, 0), (10**7, 200_000), (200_000, 200_000)],
+)
 def test_numpy_without_weights_on_both_sides_of_its_thresholds(client, profile, n, count):
     expected = seeded(profile, 1).choice(n, count, replace=False)
     recipe = from_json(Choice(count, n, replace=False, seed=1, profile=profile).to_json())

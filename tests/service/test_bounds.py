@@ -145,6 +145,11 @@ def check(meter):
     assert meter.most_unadmitted <= SLOT_BYTES
 
 
+def unreplaced(count, **population):
+    request = pb.ChoiceRequest(shape=[count], replace=False, profile="PROFILE_NUMPY", seed=1, **population)
+    return Shown(("Choice", request.SerializeToString()))
+
+
 def batch(*items):
     return Shown(("Batch", pb.BatchRequest(items=items).SerializeToString()))
 
@@ -172,6 +177,9 @@ EMPTY_AXES = Shown(("Uniform", pb.UniformRequest(selection={"axes": [{}] * 2**18
 @example(call=batch({"shard_shuffle": {"sizes": [9] * 10**6, "inverse": True}}))
 @example(call=batch({"shard_shuffle": {"sizes": [2**30], "window": 2**40}}))
 @example(call=EMPTY_AXES)
+@example(call=unreplaced(2**21, n=2**40))
+@example(call=unreplaced(2**21, n=2**24))
+@example(call=unreplaced(2**18, weights=range(1, 2**20)))
 @example(call=Shown(("Batch", b"\x0a\x00" * 2**22)))
 @example(call=Shown(("Uniform", pb.UniformRequest(shape=[1] * 2**20).SerializeToString())))
 @example(call=Shown(("Uniform", pb.UniformRequest(seed=1).SerializeToString() * 2**18)))

@@ -18,7 +18,9 @@ FUNCTION u32 narrow(const Launch* launch, u32 bits) {
 
 FUNCTION float fraction32(u32 bits) { return exact_times_plus((float)bits, 0x1p-32f, 0x1p-33f); }
 
-FUNCTION double fraction64(u64 bits) { return (double)(u32)(bits >> 32) * 0x1p-32 + ((double)(u32)bits + 0.5) * 0x1p-64; }
+FUNCTION double fraction64(u64 bits) {
+  return (double)(u32)(bits >> 32) * 0x1p-32 + ((double)(u32)bits + 0.5) * 0x1p-64;
+}
 
 // In one precision: -log(value * 2**-shift), which near 1 uses `less_one`; and the standard exponential of some bits.
 #define LOGARITHM(BITS, real, integer, FRACTION_BITS, to_bits, from_bits)                                 \
@@ -42,7 +44,9 @@ LOGARITHM(64, double, i64, 52, double_bits, bits_double)
 enum { LINE_LOC, LINE_SCALE, LINE_LEAST };
 
 // Only positive values have a least one, so their bits are compared. CUDA would take a subnormal float for 0.
-FUNCTION u64 at_least(const Launch* launch, u64 bits) { return bits > launch->p[LINE_LEAST] ? bits : launch->p[LINE_LEAST]; }
+FUNCTION u64 at_least(const Launch* launch, u64 bits) {
+  return bits > launch->p[LINE_LEAST] ? bits : launch->p[LINE_LEAST];
+}
 
 // The kernels of an operation whose standard values are `standard32(bits)` and `standard64(bits)`.
 #define LOCATION_SCALE_KERNELS(name, standard)                                                          \

@@ -1,7 +1,7 @@
 """The shuffle that torch, Paddle, NumPy and Python share, each with its own rule for partners.
 
 A rule turns words into the partners of successive positions, and returns how many it found. Knowing the partners ahead
-lets `_swap` fetch their cache lines early, which is most of a large shuffle's time.
+lets `swap` fetch their cache lines early, which is most of a large shuffle's time.
 """
 
 from __future__ import annotations
@@ -55,14 +55,14 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | 
     left, partners = rule.positions, np.empty(min(n, STEP) + 1, np.uint32)
     while left:
         found = unchecked(rule.partners)(bits.draw(words_for(min(len(left), STEP))), left.start, n, partners)
-        unchecked(_swap)(items, left.start, left.step, partners[:found])
+        unchecked(swap)(items, left.start, left.step, partners[:found])
         if left := left[found:]:
             yield
     return items, state(bits) if state else b""
 
 
 @kernel
-def _swap(items: Words, position: int, direction: int, partners: Words) -> None:
+def swap(items: Words, position: int, direction: int, partners: Words) -> None:
     """Swaps position, position + direction, and so on, with their partners."""
     ahead = partners[_AHEAD if items.size > _CACHED else partners.size :]
     for step in range(partners.size):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.profiles.common.choices import Choices
 from tensorgen_server.profiles.numpy import kernels, sources
 from tensorgen_server.profiles.numpy.permutation import permutation_cursor
+from tensorgen_server.profiles.numpy.sample import sample_cursor
 
 
 def choice_cursor(recipe: Choice, job: Job) -> Cursor:
@@ -27,29 +27,19 @@ def choice_cursor(recipe: Choice, job: Job) -> Cursor:
     if isinstance(weights, Numbers) and recipe.replace:
         return sequential_cursor(job, Choices(weights, _fractions(bits)))
     if isinstance(weights, Numbers):
-        return _held(job, lambda: _in_rounds(weights, recipe.size, _fractions(bits.copy())), 16 * n)
+        holding = Holding(lambda: _in_rounds(weights, recipe.size, _fractions(bits.copy())))
+        cursor = HeldCursor(holding, recipe.size, 8, job.selection, job.offset)
+        cursor.memory += 16 * n
+        return cursor
     if recipe.replace:
         return sequential_cursor(job, sources.BoundedIntegers(0, n, recipe.dtype, bits))
     if isinstance(bits, Pcg):
-        # NumPy shuffles the end of all the indices if they are few, and else keeps a hash table of the drawn ones.
-        memory = 8 * n if n // 50 < recipe.size else 20 * recipe.size
-        return _held(job, lambda: _sample(n, recipe.size, bits.copy()), memory)
+        return sample_cursor(n, bits, job)
     return permutation_cursor(n, recipe, job)
 
 
 def _fractions(bits: Pcg | SpareTwister) -> Source[Any]:
     return sources.PcgFloats(bits) if isinstance(bits, Pcg) else sources.LegacyFloats(bits)
-
-
-def _held(job: Job, build: Callable[[], Steps[Built]], memory: int) -> Cursor:
-    cursor = HeldCursor(Holding(build), job.recipe.size, 8, job.selection, job.offset)
-    cursor.memory += memory
-    return cursor
-
-
-def _sample(n: int, count: int, pcg: Pcg) -> Steps[Built]:
-    yield
-    return pcg.generator.choice(n, count, replace=False), pcg.state()
 
 
 def _in_rounds(weights: Numbers, count: int, fractions: Source[Any]) -> Steps[Built]:
