@@ -185,7 +185,7 @@ def test_sigterm_drains_them_all(local):
         for first, call in zip(firsts, calls, strict=True):
             assert first + joined(call) == local.uniform(2**25, seed=1).tobytes()
         assert server.process.wait(60) == 0
-    assert not [line for line in server.lines if '"level": "info"' not in line]
+    assert not server.complaints()
 
 
 def test_health_covers_all_and_none_outlives_a_killed_supervisor(tmp_path):

@@ -139,14 +139,14 @@ def test_a_drain_finishes_downloads_and_says_so(local, processes):
             assert (late.status, late.headers["Connection"]) == (200, "close")
             assert response.read() == local.uniform(2**25, seed=1).tobytes()
         assert server.process.wait(60) == 0
-    assert not [line for line in server.lines if '"level": "info"' not in line]
+    assert not server.complaints()
 
 
 def test_the_grace_period_ends_a_download():
     with ServerProcess(HTTP, "--grace=200ms") as server, opened(server.http_address, ENDLESS_URL):
         server.process.terminate()
         assert server.process.wait(60) == 0
-    assert not [line for line in server.lines if '"level": "info"' not in line]
+    assert not server.complaints()
 
 
 @pytest.mark.slow

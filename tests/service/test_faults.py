@@ -187,7 +187,7 @@ def test_after_storms_of_cancellations_and_deadlines_everything_comes_back():
         assert not ended["INTERNAL"] + ended["UNKNOWN"]
         assert server.memory("VmHWM") - before < 400 * MIB
         assert tensorgen.Client(server.address).randperm(25_000_000, profile="torch", select=0).size == 1
-        assert not [line for line in server.lines if '"level": "info"' not in line]
+        assert not server.complaints()
 
 
 @pytest.mark.slow

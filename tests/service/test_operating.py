@@ -1,6 +1,7 @@
 """What an operator types, and what the server tells them."""
 
 import contextlib
+import json
 import socket
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_misspelt_variable_gets_the_nearest_name():
         "tensorgen_token_file is ignored: did you mean TENSORGEN_TOKEN_FILE?",
     ]
     with ServerProcess(env=env) as server:
-        assert [line["message"] for line in server.logged('"warning"')] == expected
+        assert [json.loads(line)["message"] for line in server.complaints()] == expected
     assert run(*TENSORGEN, "uniform", 1, env=env).stderr.splitlines() == [
         f"tensorgen: warning: {each}" for each in expected
     ]

@@ -81,6 +81,13 @@ class ServerProcess(contextlib.AbstractContextManager):
     def logged(self, text):
         return [json.loads(line) for line in self.lines if text in line]
 
+    def complaints(self):
+        """Every line above the level info, but for those about what an old NumPy leaves out."""
+        from tensorgen_server.profiles import guards  # only now, since older releases import this module too
+
+        lines = [line for line in self.lines if '"level": "info"' not in line]
+        return [line for line in lines if not any(problem in line for problem in guards.problems())]
+
     def memory(self, kind="VmRSS"):
         """Resident bytes now, or with VmHWM at the peak."""
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -184,8 +184,8 @@ class Calls:
         yield from call.describe(order)
 
     async def _send(self, call: Call, message: bytes) -> None:
+        call.sent += len(message)  # first, since a client that has the message may cancel before the write returns
         await self._wait_on_client(call, call.send(message), len(message))
-        call.sent += len(message)
 
     async def _wait_on_client(self, call: Call, waiting: Awaitable[_T], unread: int | None = None) -> _T:
         self.allow_eviction(call, unread)
