@@ -69,7 +69,9 @@ def guard_answers():
             if op not in FRAMEWORKS[profile].operations or (op == "choice" and profile != "numpy"):
                 continue
             for dtype in FRAMEWORKS[profile].operations[op].dtypes:
-                arrays = (draw(seeded(profile, SEED), op, dtype=dtype.value, shape=[SIZE], **probe) for probe in probes)
+                arrays = (
+                    draw(seeded(profile, SEED), op, dtype=dtype.value, **{"shape": [SIZE]} | probe) for probe in probes
+                )
                 answers[f"{profile} {dtype} {case}"] = hashlib.sha256(b"".join(a.tobytes() for a in arrays)).hexdigest()
     return answers
 

@@ -24,7 +24,7 @@ SCALARS = {
     Field.TYPE_FIXED32: st.integers(0, 2**32 - 1),
     Field.TYPE_INT32: st.sampled_from([-1, 0, 1, 256, 2048, 2**31 - 1]),
     Field.TYPE_UINT32: st.integers(0, 2),
-    Field.TYPE_ENUM: st.integers(-1, 11),
+    Field.TYPE_ENUM: st.integers(-1, 16),
     Field.TYPE_BOOL: st.booleans(),
     Field.TYPE_DOUBLE: st.floats()
     | st.integers(-300, 300).map(float)
@@ -46,6 +46,9 @@ OFTEN = {
     "start",
     "stop",
     "std",
+    "alpha",
+    "beta",
+    "rate",
     "weights",
     "sizes",
     "items",
@@ -54,7 +57,7 @@ OFTEN = {
 }
 
 
-LISTS = {"shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes", "starts"}
+LISTS = {"shape", "items", "axes", "values", "seeds", "streams", "weights", "sizes", "starts", "seed_words"}
 DIGITS = st.integers(0, 9)
 
 

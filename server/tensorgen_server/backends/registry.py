@@ -75,6 +75,7 @@ class Registry:
         """Compiles and tests the host's kernels, and loads every backend."""
         if compile_in_child:
             warm_up.compile_in_child()
+        self._open_all()  # first, so that the host's kernels fit in the memory that a driver's compiler has freed
         warm_up.compile_kernels()
         try:
             self_test(self.host)
@@ -82,7 +83,6 @@ class Registry:
             raise Unavailable(f"the cpu device failed its self-test: {error}") from None
         for problem in guards.problems():
             _log.warning("%s", problem)
-        self._open_all()
 
     def _load_all(self) -> None:
         """Loads every backend, and opens no device."""

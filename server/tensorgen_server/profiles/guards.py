@@ -31,7 +31,7 @@ PROBES: dict[str, list[dict[str, Any]]] = {
     "beta": [{"alpha": 0.2, "beta": 0.3}, {"alpha": 0.7, "beta": 5}],
     "tiny beta": [{"alpha": 1e-3, "beta": 2e-3}, {"alpha": 1e-200, "beta": 2e-200}],
     "poisson": [{"rate": 3.5}, {"rate": 20}, {"rate": 1e14}],
-    "unweighted choice": [{"weights": 2 * SIZE, "replace": False}, {"weights": 100 * SIZE, "replace": False}],
+    "unweighted choice": [{"shape": [1000], "weights": n, "replace": False} for n in (20_000, 60_000, 2**40)],
 }
 """For each case, arguments that between them take every branch. The case's last word is its operation."""
 
@@ -54,13 +54,13 @@ def _case_of(recipe: Any) -> str:
     return str(recipe.operation)
 
 
-def _values(recipe: Recipe) -> bytes:
+def _values(recipe: Recipe) -> memoryview:
     job = Job(recipe, select(recipe.shape), 0, None, None)
     cursor = FRAMEWORKS[recipe.profile].operations[recipe.operation].open(recipe, job)
     out, done = np.empty(recipe.size, recipe.dtype.dtype), 0
     while done < out.size:
         done += cursor.fill(out[done:])
-    return out.tobytes()
+    return out.data
 
 
 @functools.cache
@@ -68,8 +68,10 @@ def problem_with(name: str) -> str | None:
     """Returns why the values of a key of `ANSWERS` cannot be served here, if they cannot."""
     profile, dtype, case = name.split(" ", 2)
     kind: Any = RECIPES[case.split()[-1]]
-    values = (_values(kind(SIZE, **probe, seed=SEED, dtype=dtype, profile=profile)) for probe in PROBES[case])
-    if hashlib.sha256(b"".join(values)).hexdigest() == ANSWERS[name]:
+    digest = hashlib.sha256()
+    for probe in PROBES[case]:
+        digest.update(_values(kind(**{"shape": SIZE} | probe, seed=SEED, dtype=dtype, profile=profile)))
+    if digest.hexdigest() == ANSWERS[name]:
         return None
     cause = (
         "the maths library here" if profile == Profile.PYTHON else f"NumPy {np.__version__}, or the maths library here,"
