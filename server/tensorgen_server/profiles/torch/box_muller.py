@@ -14,7 +14,7 @@ from tensorgen_server.compiler.loops import Column, vector_loop
 from tensorgen_server.compiler.types import Bytes, Doubles, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.elementary import negative_log
-from tensorgen_server.profiles.common.uniform import fraction_of
+from tensorgen_server.profiles.torch.kernels import long_fraction
 
 GROUP = 16
 """On the CPU, each of a group's first 8 fractions pairs with the one 8 places on."""
@@ -60,15 +60,15 @@ def _scaled(dtype: DType, standard: Column, bell: Sequence[Vector]) -> Vector:
     return narrow(standard.load() * std + mean, dtype)
 
 
-def _long_fraction(pair: Vector) -> Vector:
+def _pair_fraction(pair: Vector) -> Vector:
     """Torch's float64 on [0, 1), from two words: the first in the lower half of a uint64 lane."""
-    return fraction_of(pair.to(np.uint32) & 0x1FFFFF, (pair >> 32).to(np.uint32), 32)
+    return long_fraction(pair.to(np.uint32), (pair >> 32).to(np.uint32))
 
 
 @vector_loop(lanes=16, variants=(1, 2))
 def _group_fractions(words_each: int, words: Column, radial: Column, turns: Column) -> None:
     u, v = (
-        (bits & 0xFFFFFF).to(np.float64) * 2.0**-24 if words_each == 1 else _long_fraction(bits)
+        (bits & 0xFFFFFF).to(np.float64) * 2.0**-24 if words_each == 1 else _pair_fraction(bits)
         for bits in words.load_fields(2, np.int32 if words_each == 1 else np.uint64, run=_HALF_GROUP)
     )
     radial.store(1 - u)
@@ -94,7 +94,7 @@ def groups(words: Words, bell: tuple[float, float], dtype: int, itemsize: int, o
 
 @vector_loop(lanes=8)
 def _lone_fractions(words: Column, radial: Column, turns: Column) -> None:
-    v, u = map(_long_fraction, words.load_fields(2, np.uint64))
+    v, u = map(_pair_fraction, words.load_fields(2, np.uint64))
     radial.store(1 - u)
     turns.store(v)
 

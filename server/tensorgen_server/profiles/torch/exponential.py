@@ -14,7 +14,7 @@ from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.location_scale import store_doubles
 from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.profiles.common.twister import TwisterSource
-from tensorgen_server.profiles.common.uniform import fraction_of
+from tensorgen_server.profiles.torch.kernels import long_fraction
 
 _LN2_UPPER, _LN2_LOWER = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _SERIES = (
@@ -52,8 +52,7 @@ def _log_of_rest(u: Vector) -> Vector:
 
 @vector_loop(lanes=16)
 def _standard(words: Column, values: Column) -> None:
-    upper, lower = words.load_fields(2)
-    values.store(-_log_of_rest(fraction_of(upper & 0x1FFFFF, lower, 32)))
+    values.store(-_log_of_rest(long_fraction(*words.load_fields(2))))
 
 
 @kernel

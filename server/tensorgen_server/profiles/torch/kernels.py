@@ -45,10 +45,14 @@ def narrow_floats(window: Bytes, bounds: Bounds, dtype: int, itemsize: int, out:
     copy_bytes(WINDOW_BYTES, line, window)
 
 
+def long_fraction(first: Vector, second: Vector) -> Vector:
+    """Returns the CPU's float64 on [0, 1), from two successive words."""
+    return fraction_of(first & 0x1FFFFF, second, 32)
+
+
 @vector_loop(lanes=8)
 def _doubles(words: Column, bounds: Sequence[Vector], out: Column) -> None:
-    upper, lower = words.load_fields(2)
-    _store_excluding_high(fraction_of(upper & 0x1FFFFF, lower, 32), bounds, DType.FLOAT64, out)
+    _store_excluding_high(long_fraction(*words.load_fields(2)), bounds, DType.FLOAT64, out)
 
 
 @kernel
