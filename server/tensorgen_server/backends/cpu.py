@@ -14,14 +14,14 @@ from tensorgen_server.backends.threads import PARTS_PER_THREAD, SharedCursor, Te
 from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.cores import usable_cores
-from tensorgen_server.cursors.mapped import MappedCursor
+from tensorgen_server.cursors.mapped import WalkingCursor
 from tensorgen_server.cursors.sequential import RisingCursor
 from tensorgen_server.interface import Cursor, Device, IndexedCursor, Job, Key, Overlay
 from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
-_SCATTERED_GRAIN = 2**14
+_SCATTERED_GRAIN = 2**16
 """The fewest elements worth a thread of their own, where they are not in long runs."""
 _LONG_RUN = 16
 
@@ -36,7 +36,7 @@ _DECLARED = dict(native_kernels(OPERATIONS.values())) | {
     for name, operation in framework.operations.items()
 }
 
-SMALL = _SCATTERED_GRAIN
+SMALL = 2**14
 """A native result of up to this many elements is one short step for one thread, whatever it selects."""
 
 SMALL_BYTES = 2**19
@@ -79,7 +79,7 @@ class _NativeCursor(IndexedCursor):
 
 def _is_scattered(selection: Selection) -> bool:
     count, stride = selection.steps[-1] if selection.indices is None else (selection.width, 1)
-    return stride != 1 or count < _LONG_RUN
+    return abs(stride) != 1 or count < _LONG_RUN
 
 
 def is_one_step(selection: Selection, dtype: DType, parameters: object) -> bool:
@@ -113,7 +113,7 @@ class CpuDevice(Device):
             return cursor
         if isinstance(cursor, RisingCursor) and self._team.size > 1:
             cursor.threads = self._team
-        if not isinstance(cursor, _NativeCursor | MappedCursor):
+        if not isinstance(cursor, _NativeCursor | WalkingCursor):
             return cursor
         is_scattered = _is_scattered(job.selection)
         if plan and _KERNELS[type(plan.parameters)].is_quick and not is_scattered:

@@ -1,4 +1,4 @@
-"""The cursor for elements that are a function of their flat index."""
+"""The cursors for elements that are a function of their flat index."""
 
 from __future__ import annotations
 
@@ -19,24 +19,33 @@ _MAPPED_BLOCK = 2 * BLOCK
 """The Python between this cursor's kernels costs more than the cache saves, above all where threads share the GIL."""
 
 
-class MappedCursor(IndexedCursor):
-    """Calls `function(indices, out)` a block at a time. It may write over the indices."""
+class WalkingCursor(IndexedCursor):
+    """Calls `function(walk, position, out)` a block at a time."""
 
     grain = 2**16
     """The fewest successive elements worth a thread of their own."""
 
-    def __init__(self, job: Job, function: Callable[[Integers, Array], None], state: bytes = b"") -> None:
+    def __init__(self, job: Job, function: Callable[[Integers, int, Array], None], state: bytes = b"") -> None:
         super().__init__(job)
         self._function = function
         self._state = state
 
     def compute(self, position: int, out: Array) -> None:
         walk, start = walk_of(self.job.selection, position, out.size)
-        room = np.empty(min(out.size, _MAPPED_BLOCK), np.int64)
         for done in range(0, out.size, _MAPPED_BLOCK):
-            part, indices = out[done : done + _MAPPED_BLOCK], room[: out.size - done]
-            unchecked(write_indices)(walk, start + done, indices)
-            self._function(indices, part)
+            self._function(walk, start + done, out[done : done + _MAPPED_BLOCK])
 
     def next_state(self) -> bytes:
         return self._state
+
+
+class MappedCursor(WalkingCursor):
+    """Calls `function(indices, out)` a block at a time. The function may overwrite the indices."""
+
+    def __init__(self, job: Job, function: Callable[[Integers, Array], None], state: bytes = b"") -> None:
+        def compute(walk: Integers, position: int, out: Array) -> None:
+            indices = np.empty(out.size, np.int64)
+            unchecked(write_indices)(walk, position, indices)
+            function(indices, out)
+
+        super().__init__(job, compute, state)

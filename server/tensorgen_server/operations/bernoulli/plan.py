@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from fractions import Fraction
 from typing import NamedTuple
 
 from tensorgen.values.dtypes import DType
@@ -30,4 +29,4 @@ def inputs(recipe: Bernoulli) -> tuple[Hashable, ...]:
 
 def reduce(p: float, dtype: DType) -> Constants:
     head, tail = divmod(int(math.ldexp(p, 80)), 2**64)
-    return Constants(Chance(head=head, tail=signed(tail), one=pattern_of(Fraction(1), dtype) if dtype.is_float else 1))
+    return Constants(Chance(head=head, tail=signed(tail), one=pattern_of(1, dtype) if dtype.is_float else 1))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from fractions import Fraction
 
+from tensorgen.values.arguments import Number
 from tensorgen.values.dtypes import DType
 
 
@@ -22,24 +21,28 @@ def last_place(numerator: int, denominator: int, dtype: DType) -> int:
     return max(floor_log2(numerator, denominator) - dtype.precision + 1, dtype.tiny_exponent)
 
 
-def round_to(value: Fraction, dtype: DType, rounding: Callable[[Fraction], int] = round) -> Fraction:
-    """The nearest value of the dtype; or with `math.ceil` or `math.floor`, the nearest on that side."""
-    gap = Fraction(2) ** last_place(abs(value.numerator), value.denominator, dtype)
-    return rounding(value / gap) * gap
+def round_to(value: Number, dtype: DType, upwards: bool = False) -> float:
+    """Returns the nearest value of a float dtype or, with `upwards`, the smallest that is not below `value`."""
+    return math.ldexp(*_in_gaps(value, dtype, upwards))
 
 
-def pattern_of(value: Fraction, dtype: DType) -> int:
-    """The bits of the nearest value of a float dtype."""
-    place = last_place(abs(value.numerator), value.denominator, dtype)
-    magnitude = round(abs(value) / Fraction(2) ** place) + binade_base(place, dtype)
-    return magnitude | ((value < 0) << (8 * dtype.itemsize - 1))
+def pattern_of(value: Number, dtype: DType) -> int:
+    """Returns the bits of the nearest value of a float dtype."""
+    gaps, place = _in_gaps(abs(value), dtype, upwards=False)
+    return (gaps + binade_base(place, dtype)) | ((value < 0) << (8 * dtype.itemsize - 1))
+
+
+def _in_gaps(value: Number, dtype: DType, upwards: bool) -> tuple[int, int]:
+    """Rounds a number to a count of the gaps around it. Returns the count, and the exponent of the gap."""
+    numerator, denominator = value.as_integer_ratio()
+    place = last_place(abs(numerator), denominator, dtype)
+    numerator <<= max(-place, 0)
+    denominator <<= max(place, 0)
+    gaps, rest = divmod(numerator, denominator)
+    rounds_up = rest > 0 if upwards else (2 * rest, gaps % 2) > (denominator, 0)
+    return gaps + 1 if rounds_up else gaps, place
 
 
 def binade_base(place: int, dtype: DType) -> int:
     """What to add to a count of gaps of 2**place to get a positive value's bits."""
     return (place - dtype.tiny_exponent) << (dtype.precision - 1)
-
-
-def ceil_to(value: Fraction, dtype: DType) -> Fraction:
-    """The least value of the dtype that is not below this one."""
-    return round_to(value, dtype, math.ceil)

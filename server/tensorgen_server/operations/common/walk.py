@@ -1,4 +1,4 @@
-"""Walks a selection as runs of successive flat indices, a tile at a time.
+"""Walks a selection as runs of evenly spaced flat indices, a tile at a time.
 
 A walk is a selection as the one array that kernels take. For a list of elements it is 0 and then the indices. For a
 list of rows it is minus their width, and then each one's first index. Otherwise it is the number of loops, the first
@@ -14,10 +14,8 @@ import numpy as np
 from tensorgen.values.arguments import MAX_ELEMENTS
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.selection import Selection
-from tensorgen_server.compiler.jit import helper, kernel, scratch, whole_vectors
-from tensorgen_server.compiler.loops import Column, vector_loop
+from tensorgen_server.compiler.jit import helper, kernel, scratch
 from tensorgen_server.compiler.types import Bytes, Integers
-from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.constants import Overlay
 
 TILE = 1024
@@ -62,6 +60,13 @@ def contiguous_start(walk: Integers) -> int:
 
 
 @helper
+def run_shape(walk: Integers) -> tuple[int, int]:
+    """Returns the length of a complete run, and the distance from each of its indices to the next."""
+    loops = walk[_LOOPS]
+    return (walk[_COUNT], walk[_STRIDE]) if loops > 0 else (max(-loops, 1), 1)
+
+
+@helper
 def _runs_of_rows(walk: Integers, position: int, count: int, starts: Integers, lengths: Integers) -> int:
     width, runs = -walk[_LOOPS], 0
     row, place = divmod(position, width)
@@ -73,7 +78,7 @@ def _runs_of_rows(walk: Integers, position: int, count: int, starts: Integers, l
 
 @helper
 def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengths: Integers) -> int:
-    """Writes the runs that make up `count` positions, and returns how many there are."""
+    """Writes the first index and the length of each run among `count` positions, and returns the number of runs."""
     loops = walk[_LOOPS]
     if loops == 0:
         for run in range(count):
@@ -90,13 +95,8 @@ def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengt
     place, runs = places[0], 0
     while True:
         taken = min(count, width - place)
-        if stride == 1:
-            starts[runs], lengths[runs] = index, taken
-            runs += 1
-        else:
-            for step in range(taken):
-                starts[runs + step], lengths[runs + step] = index + step * stride, 1
-            runs += taken
+        starts[runs], lengths[runs] = index, taken
+        runs += 1
         count -= taken
         if count == 0:
             return runs
@@ -111,41 +111,27 @@ def find_runs(walk: Integers, position: int, count: int, starts: Integers, lengt
             places[loop] = 0
 
 
-@vector_loop(lanes=8)
-def _count_up(out: Column, first: Vector) -> None:
-    out.store(out.ramp(first))
-
-
-@helper
-def count_up(out: Integers, first: int, count: int) -> None:
-    """Writes `count` successive numbers, and up to 7 more: whole vectors are quicker than an exact end."""
-    _count_up(whole_vectors(count, 8), out, first)
-
-
 @helper
 def tile_indices(walk: Integers, position: int, count: int, out: Integers) -> None:
-    """The flat index of each position of a tile."""
+    """Writes the flat index of each position of a tile."""
     starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
-    runs, at = find_runs(walk, position, count, starts, lengths), 0
+    runs = find_runs(walk, position, count, starts, lengths)
     if runs == count:
         for run in range(runs):
             out[run] = starts[run]
         return
+    _, step = run_shape(walk)
     for run in range(runs):
-        if lengths[run] == 1:
-            out[at] = starts[run]
-        else:
-            _count_up(lengths[run], out[at:], starts[run])
-        at += lengths[run]
+        index = starts[run]
+        for place in range(lengths[run]):
+            out[place] = index
+            index += step
+        out = out[lengths[run] :]
 
 
 @kernel
 def write_indices(walk: Integers, position: int, out: Integers) -> None:
-    """The flat index of each position."""
-    start = contiguous_start(walk)
-    if start >= 0:
-        _count_up(out.size, out, start + position)
-        return
+    """Writes the flat index of each position."""
     for done in range(0, out.size, TILE):
         tile_indices(walk, position + done, min(TILE, out.size - done), out[done:])
 
@@ -154,11 +140,16 @@ def write_indices(walk: Integers, position: int, out: Integers) -> None:
 def overlay(walk: Integers, position: int, diagonal: Overlay, itemsize: int, out: Bytes) -> None:
     """Sets the positions that lie on a diagonal."""
     starts, lengths = scratch(TILE, np.int64), scratch(TILE, np.int64)
+    _, step = run_shape(walk)
     size, at = out.size // itemsize, 0
     for done in range(0, size, TILE):
         for run in range(find_runs(walk, position + done, min(TILE, size - done), starts, lengths)):
-            inside = min(lengths[run], diagonal.last - starts[run] + 1)
-            for step in range(-starts[run] % diagonal.stride, inside, diagonal.stride):
-                for byte in range(itemsize):
-                    out[(at + step) * itemsize + byte] = diagonal.pattern >> (8 * byte)
+            place = 0
+            while place < lengths[run]:
+                index = starts[run] + place * step
+                gap = -index % diagonal.stride
+                if gap == 0 and index <= diagonal.last:
+                    for byte in range(itemsize):
+                        out[(at + place) * itemsize + byte] = diagonal.pattern >> (8 * byte)
+                place += min(gap, TILE) if gap and step == 1 else 1
             at += lengths[run]

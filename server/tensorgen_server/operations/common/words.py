@@ -13,12 +13,15 @@ from tensorgen_server.compiler.target import PHILOX_LANES
 from tensorgen_server.compiler.types import Integers, LongWords, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
-from tensorgen_server.operations.common.walk import EVERY_INDEX, TILE, count_up, find_runs
+from tensorgen_server.operations.common.walk import EVERY_INDEX, TILE, find_runs, run_shape, tile_indices
 
 _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * PHILOX_LANES
 WORDS = 4 * _BLOCKS
 """Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
+
+_MIN_RUN = 6
+"""In shorter runs it is faster to compute a block for each element than to share blocks."""
 
 
 def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vector, Vector]:
@@ -35,9 +38,31 @@ def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
 
 
 @vector_loop(lanes=PHILOX_LANES)
-def _successive_blocks(first: Vector, key: Sequence[Vector], words: Column) -> None:
+def _successive_blocks(first: Vector, step: Vector, key: Sequence[Vector], words: Column) -> None:
     """For counters that share their upper half, which makes a part of the first three rounds the same for all."""
-    words.store(*block_halves(words.ramp(first), first >> 32, key))
+    words.store(*block_halves(words.ramp(first, step), first >> 32, key))
+
+
+@vector_loop(lanes=8)
+def _count(first: Vector, step: Vector, out: Column) -> None:
+    out.store(out.ramp(first, step))
+
+
+@vector_loop(lanes=16, variants=(1, 2, 3))
+def _pick(shift: int, indices: Column, blocks: Column, out: Column) -> None:
+    """Takes each element's bits from a block of its own."""
+    width = 8 * _BLOCK_BYTES >> shift
+    offset = indices.load(np.uint64) * width
+    lower, upper = blocks.load_fields(2, np.uint64)
+    out.store(((offset & 64).equals(0).pick(lower, upper) >> (offset & 63)).to(f"u{width // 8}"))
+
+
+@vector_loop(lanes=64, variants=(1, 2, 3))
+def _mirror(shift: int, words: Column) -> None:
+    """Reverses the order of the elements in each block. It counts bytes."""
+    flipped = _BLOCK_BYTES - (_BLOCK_BYTES >> shift)
+    data = words.load(np.uint8)
+    words.store(data.permute([lane ^ flipped for lane in range(data.lanes)]))
 
 
 @vector_loop(lanes=32)
@@ -57,34 +82,58 @@ def first_words(key: Key, count: int, words: Words) -> None:
     blocks = scratch(WORDS, np.uint32)
     for done in range(0, count, TILE):
         taken = min(TILE, count - done)
-        _successive_blocks(whole_vectors(taken, 4 * PHILOX_LANES) // 4, done // 4, key, blocks)
+        _successive_blocks(whole_vectors(taken, 4 * PHILOX_LANES) // 4, done // 4, 1, key, blocks)
         _copy(taken, blocks, words[done:])
+
+
+@helper
+def _scattered_bits(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> None:
+    indices, counters, blocks = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(WORDS, np.uint32)
+    tile_indices(walk, position, count, indices)
+    for at in range(count):
+        counters[at] = indices[at] >> shift
+    encrypt(counters, count, key, blocks if shift else words)
+    if shift:
+        _pick(whole_vectors(count, 16), shift, indices, blocks, words)
+
+
+@helper
+def _bits_of_runs(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> int:
+    """Computes each block once, for runs that rise or fall by 1. A falling run's blocks fall too, and are mirrored."""
+    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
+    runs = find_runs(walk, position, count, starts, lengths)
+    _, step = run_shape(walk)
+    each, last_place = _BLOCK_BYTES >> shift, (1 << shift) - 1
+    first, blocks = starts[0] >> shift, 0
+    for run in range(runs):
+        place = (starts[run] if step > 0 else ~starts[run]) & last_place
+        needed = ((place + lengths[run] - 1) >> shift) + 1
+        _count(whole_vectors(needed, 8), starts[run] >> shift, step, counters[blocks:])
+        starts[run] = _BLOCK_BYTES * blocks + place * each  # from here on, the run's first byte
+        blocks += needed
+    computed = words if runs == 1 else scratch(WORDS, np.uint32)
+    if runs == 1 and first >> 32 == counters[blocks - 1] >> 32:
+        _successive_blocks(whole_vectors(blocks, PHILOX_LANES), first, step, key, computed)
+    else:
+        encrypt(counters, blocks, key, computed)
+    if step < 0 and shift:
+        _mirror(whole_vectors(blocks * _BLOCK_BYTES, 64), shift, computed)
+    if runs == 1:
+        return int(starts[0])
+    source, target, at = computed.view(np.uint8), words.view(np.uint8), 0
+    for run in range(runs):
+        _copy(whole_vectors(lengths[run] * each, 32), source[starts[run] :], target[at:])
+        at += lengths[run] * each
+    return 0
 
 
 @helper
 def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> int:
     """Writes the bits of every position, where a block serves 2**shift. Returns at which byte of `words` they start."""
-    starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
-    runs = find_runs(walk, position, count, starts, lengths)
-    each, blocks = _BLOCK_BYTES >> shift, 0
-    for run in range(runs):
-        first = starts[run] >> shift
-        needed = ((starts[run] + lengths[run] - 1) >> shift) - first + 1
-        if runs == 1 and first >> 32 == (first + needed) >> 32:
-            _successive_blocks(whole_vectors(needed, PHILOX_LANES), first, key, words)
-            return int(starts[0] - (first << shift)) * each
-        if needed == 1:
-            counters[blocks] = first
-        else:
-            count_up(counters[blocks:], first, needed)
-        starts[run] = _BLOCK_BYTES * blocks + (starts[run] - (first << shift)) * each  # from here on, its first byte
-        blocks += needed
-    scattered, at = scratch(WORDS, np.uint32), 0
-    encrypt(counters, blocks, key, scattered)
-    source, target = scattered.view(np.uint8), words.view(np.uint8)
-    for run in range(runs):
-        _copy(whole_vectors(lengths[run] * each, 32), source[starts[run] :], target[at:])
-        at += lengths[run] * each
+    length, step = run_shape(walk)
+    if abs(step) == 1 and length >= _MIN_RUN:
+        return _bits_of_runs(walk, position, count, key, shift, words)
+    _scattered_bits(walk, position, count, key, shift, words)
     return 0
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from fractions import Fraction
 from typing import NamedTuple
 
 from tensorgen.values.arguments import Number
@@ -29,12 +28,12 @@ def inputs(recipe: Full) -> tuple[Hashable, ...]:
 def reduce(value: Number, is_negative: bool, dtype: DType) -> Constants:
     if not dtype.is_float:
         return Constants(Filling(whole_in_range("value", value, dtype)))
-    infinity = pattern_of(Fraction(dtype.max), dtype) + 1
+    infinity = pattern_of(dtype.max, dtype) + 1
     if math.isnan(value):
         return Constants(Filling(infinity | 1 << (dtype.precision - 2)))
     if math.isinf(value):
         magnitude = infinity
     else:
         check_in_range("value", value, dtype)
-        magnitude = pattern_of(Fraction(abs(value)), dtype)
+        magnitude = pattern_of(abs(value), dtype)
     return Constants(Filling(signed(magnitude | is_negative << (8 * dtype.itemsize - 1))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
-from tensorgen_server.operations.common.walk import TILE, find_runs
+from tensorgen_server.operations.common.walk import TILE, find_runs, run_shape
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.linspace.plan import Segment, Segments
+
+_Fixed: TypeAlias = tuple[np.uint64, np.uint64, np.uint64]
+"""A whole part and two words of fraction."""
 
 _FIRST = Segment._fields.index("first")
 
@@ -60,15 +64,28 @@ def _segment(row: Integers) -> Segment:
 
 
 @helper
-def _value_at(line: Segment, index: int) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """The line's whole part and two words of fraction."""
-    steps, one, zero = np.uint64(index - line.first), np.uint64(1), np.uint64(0)
-    low = steps * np.uint64(line.slope_low) + np.uint64(line.low)
-    carry = multiply_high(steps, line.slope_low) + (one if low < np.uint64(line.low) else zero)
-    partial = steps * np.uint64(line.slope_high) + np.uint64(line.high)
+def _fixed(whole: int, high: int, low: int) -> _Fixed:
+    return np.uint64(whole), np.uint64(high), np.uint64(low)
+
+
+@helper
+def _advanced(start: _Fixed, slope: _Fixed, count: int) -> _Fixed:
+    """Returns `start + count * slope`, for a count that is not negative."""
+    steps = np.uint64(count)
+    low = steps * slope[2] + start[2]
+    carry = multiply_high(steps, slope[2]) + np.uint64(low < start[2])
+    partial = steps * slope[1] + start[1]
     high = partial + carry
-    whole = steps * np.uint64(line.slope_whole) + np.uint64(line.whole) + multiply_high(steps, line.slope_high)
-    return whole + (one if partial < np.uint64(line.high) else zero) + (one if high < carry else zero), high, low
+    whole = steps * slope[0] + start[0] + multiply_high(steps, slope[1])
+    return whole + np.uint64(partial < start[1]) + np.uint64(high < carry), high, low
+
+
+@helper
+def _times(slope: _Fixed, factor: int) -> _Fixed:
+    zero = np.uint64(0)
+    if factor < 0:
+        slope = _advanced((~slope[0], ~slope[1], ~slope[2]), (zero, zero, np.uint64(1)), 1)
+    return _advanced((zero, zero, zero), slope, abs(factor))
 
 
 @helper
@@ -81,23 +98,26 @@ def _find_segment(table: Integers, index: int) -> int:
 
 
 @kernel
-def linspace(walk: Integers, position: int, _: Key, segments: Segments, __: int, itemsize: int, out: Bytes) -> None:
+def linspace(walk: Integers, position: int, key: Key, segments: Segments, code: int, itemsize: int, out: Bytes) -> None:
     starts, lengths, table = scratch(TILE, np.int64), scratch(TILE, np.int64), segments.table
     size, at, segment = out.size // itemsize, 0, 0
+    _, step = run_shape(walk)
     for done in range(0, size, TILE):
         for run in range(find_runs(walk, position + done, min(TILE, size - done), starts, lengths)):
-            index, end = starts[run], starts[run] + lengths[run]
-            while index < end:
+            index, end = starts[run], at + lengths[run]
+            while at < end:
                 if not table[segment, _FIRST] <= index < table[segment + 1, _FIRST]:
                     segment = _find_segment(table, index)
-                line, count = _segment(table[segment]), min(end, table[segment + 1, _FIRST]) - index
-                slope = np.uint64(line.slope_whole), np.uint64(line.slope_high), np.uint64(line.slope_low)
-                value, target = _value_at(line, index), out[at * itemsize :]
+                line = _segment(table[segment])
+                room = table[segment + 1, _FIRST] - 1 - index if step > 0 else index - line.first
+                count = min(end - at, room // abs(step) + 1)
+                slope = _fixed(line.slope_whole, line.slope_high, line.slope_low)
+                value = _advanced(_fixed(line.whole, line.high, line.low), slope, index - line.first)
                 if table[-1, _FIRST] <= _LONGEST_SHORT:
-                    _short_line(count, itemsize, value, slope, line.ties, target)
+                    _short_line(count, itemsize, value, _times(slope, step), line.ties, out[at * itemsize :])
                 else:
-                    _line(count, itemsize, value, slope, line.ties, target)
-                index, at = index + count, at + count
+                    _line(count, itemsize, value, _times(slope, step), line.ties, out[at * itemsize :])
+                index, at = index + count * step, at + count
 
 
 KERNELS = {Segments: CpuKernel(linspace, grain=2**19)}

@@ -7,12 +7,11 @@ element i is floor((a + i*b) / d) for integers a, b and d, except that exact tie
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorgen.values.arguments import Number
-from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Linspace
@@ -21,8 +20,6 @@ from tensorgen_server.compiler.types import Table
 from tensorgen_server.operations.common.bounds import check_in_range
 from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.exact import binade_base, last_place
-
-_WORD = 2**64 - 1
 
 _QUICK_NUM, _QUICK_BITS = 2**14, 256
 """Up to these, all of a linspace's segments are one step: they lie in some 30 binades at most."""
@@ -48,10 +45,8 @@ class Segment(NamedTuple):
     """1 if exact ties, which go to the even pattern, can occur."""
 
 
-_Row: TypeAlias = tuple[int, int, int, int, int, int, int, int]
-"""A `Segment` as a plain tuple, which is quicker to make."""
-
 _WIDTH = len(Segment._fields)
+_LINE_MASK = 2**192 - 1
 
 
 class Segments(NamedTuple):
@@ -84,17 +79,18 @@ def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) 
     return finish(_table(segments, num)) if is_quick else _table(segments, num)
 
 
-def _table(segments: Iterable[_Row], num: int) -> Steps[Constants]:
-    words: list[int] = []
-    for segment in segments:
-        words += segment
+def _table(segments: Iterable[bytes], num: int) -> Steps[Constants]:
+    rows = bytearray()
+    for row in segments:
+        rows += row
         yield
-    table = np.array([*words, num] + [0] * (_WIDTH - 1), np.uint64).view(np.int64).reshape(-1, _WIDTH)
+    table = np.frombuffer(rows + _row(num, 0, 0, 1, ties=False), ">i8").astype(np.int64).reshape(-1, _WIDTH)
     return Constants(Segments(table), table_bytes=table.nbytes)
 
 
-def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[_Row]:
-    """Rows for each stretch of elements with one sign and one gap."""
+def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[bytes]:
+    """Yields the rows for each stretch of elements with one sign and one gap."""
+    twos = (d & -d).bit_length() - 1
     index = 0
     while index < num:
         value = a + index * b
@@ -102,7 +98,9 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[_Row
         size, growth = (-value, -b) if negative else (value, b)
         place = last_place(size, d, dtype)
         # From here on in gaps: the magnitude is (size + j*growth) / unit, and stays within [bottom, top).
-        size, growth, unit = (size << -place, growth << -place, d) if place < 0 else (size, growth, d << place)
+        # Powers of two cancel, so that the unit of a float64 is little more than the number of steps.
+        shift, unit = twos + place, d >> twos
+        size, growth, unit = (size << -shift, growth << -shift, unit) if shift < 0 else (size, growth, unit << shift)
         top = unit << dtype.precision
         bottom = top >> 1 if place > dtype.tiny_exponent else int(negative)  # zero itself is positive
         count = num - index
@@ -113,7 +111,7 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[_Row
         index += count
 
 
-def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[_Row]:
+def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[bytes]:
     """Rows that give floor((a + j*b) / d) for j < count, however long a, b and d are.
 
     With p/q the best approximation of the slope whose q is at most `count`, q times the line is j*p plus a drift
@@ -121,10 +119,10 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
     be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
     """
     if d <= _SMALL_DENOMINATOR:
-        yield index, *_fixed_point(a, d), *_fixed_point(b, d), ties
+        yield _row(index, a, b, d, ties)
         return
     p, q = _convergent(b, d, count)
-    drift, slope, rise, done = q * a, q * b - p * d, _fixed_point(p, q), 0
+    drift, slope, done = q * a, q * b - p * d, 0
     while done < count:
         level, rest = divmod(drift + done * slope, d)
         if slope == 0:
@@ -133,7 +131,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
             length = 1
         else:
             length = min(count - done, (d - 1 - rest if slope > 0 else rest - 1) // abs(slope) + 1)
-        yield index + done, *_fixed_point(level + done * p, q), *rise, ties and rest == 0
+        yield _row(index + done, level + done * p, p, q, ties and rest == 0)
         done += length
 
 
@@ -149,11 +147,13 @@ def _convergent(numerator: int, denominator: int, limit: int) -> tuple[int, int]
     return p, q
 
 
-def _fixed_point(numerator: int, denominator: int) -> tuple[int, int, int]:
-    """A whole part and 128 bits of fraction, rounded up.
+def _row(index: int, a: int, b: int, d: int, ties: bool) -> bytes:
+    """Returns the `Segment` of the line (a + j*b) / d, as big-endian words.
 
-    Over under 2**63 steps the error stays below 2**-64, while a fraction that is not 0 is at least 2**-63 from a
-    whole number. So the floor is exact, and the first word of fraction is 0 exactly where the true fraction is.
+    The start and the slope are rounded up to 128 bits of fraction. Over under 2**63 steps the error stays below 2**-64,
+    while a fraction that is not 0 is at least 2**-63 from an integer. So the floor is exact, and the first word of
+    fraction is 0 exactly where the true fraction is.
     """
-    value = ceil_div(numerator << 128, denominator)
-    return (value >> 128) & _WORD, (value >> 64) & _WORD, value & _WORD
+    start = -((-a << 128) // d) & _LINE_MASK
+    slope = -((-b << 128) // d) & _LINE_MASK
+    return (((index << 192 | start) << 192 | slope) << 64 | ties).to_bytes(8 * _WIDTH, "big")

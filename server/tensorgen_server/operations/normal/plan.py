@@ -1,6 +1,6 @@
 """Reduces a normal recipe to the share of the distribution that lies below, inside and above its bounds.
 
-The shares are computed in decimal arithmetic, which is the same on every platform, as a maths library is not.
+The shares are computed in decimal and integer arithmetic. Unlike a maths library, these are the same on every platform.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Normal
 from tensorgen_server.operations.common.bounds import check_in_range
 from tensorgen_server.operations.common.constants import Constants
-from tensorgen_server.operations.common.exact import ceil_to, floor_log2, round_to
+from tensorgen_server.operations.common.exact import floor_log2, round_to
 
 FARTHEST = 250
 """How many standard deviations from the mean the nearer bound may be. The quantile's pieces end soon after."""
@@ -30,6 +30,10 @@ REACH = 10
 _CONTEXT = decimal.Context(prec=80, rounding=decimal.ROUND_HALF_EVEN, Emin=-(10**6), Emax=10**6, traps=[])
 _TAU = Decimal("6.2831853071795864769252867665590057683943387987502116419498891846156328125724179972560696506842")
 _HALF = Decimal("0.5")
+_PEAK = _CONTEXT.divide(1, _CONTEXT.sqrt(_TAU))
+_REMOTE = _CONTEXT.power(2, -64)
+_BITS = 280  # of the series' fixed point. At z = 8, cancellation takes 46 and the tail's smallness 51.
+_ONE = Decimal(2**_BITS)
 _ENDLESS = 1000  # a bound this many standard deviations out changes no double
 
 
@@ -64,14 +68,16 @@ def reduce(mean: float, std: float, low: float | None, high: float | None, dtype
     check_no_overflow(mean, std, low, high, dtype)
     if low is None and high is None:
         return Constants(Bell(mean, std, float(dtype.min), float(dtype.max), words=2 if dtype is DType.FLOAT64 else 1))
-    least = float(dtype.min if low is None else ceil_to(Fraction(low), dtype))
-    most = float(dtype.max if high is None else -ceil_to(-Fraction(high), dtype))
+    least = float(dtype.min) if low is None else round_to(low, dtype, upwards=True)
+    most = float(dtype.max) if high is None else 0.0 - round_to(-high, dtype, upwards=True)
     if low is not None and low == high:
-        least = most = float(round_to(Fraction(low), dtype))
+        least = most = round_to(low, dtype)
     elif least > most:
         raise InvalidArgument.about("high", high, f"at least {least}: {dtype} has no value in [{low}, {high}]")
     for field, bound, side in (("low", low, 1), ("high", high, -1)):
-        if bound is not None and side * (Fraction(bound) - Fraction(mean)) > FARTHEST * Fraction(std):
+        if bound is None or side * bound <= side * mean:
+            continue
+        if side * (Fraction(bound) - Fraction(mean)) > FARTHEST * Fraction(std):
             raise InvalidArgument.about(field, bound, f"at most {FARTHEST} times std={std} past mean={mean}")
     whole = Bell(mean, std, least, most)
     if std == 0 or least == most:
@@ -117,31 +123,31 @@ def _truncated(whole: Bell, alpha: Decimal, beta: Decimal) -> Bell:
 
 def _scaling(share: Decimal) -> int:
     """The power of two that brings a remote share near 1, since a double could not hold all that follows."""
-    return -floor_log2(*share.as_integer_ratio()) if share < Decimal(2) ** -64 else 0
+    return -floor_log2(*share.as_integer_ratio()) if share < _REMOTE else 0
 
 
 def _shares(z: Decimal) -> tuple[Decimal, Decimal, Decimal]:
-    """Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to some 60 digits."""
+    """Returns Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to 55 digits or more."""
     size = abs(z)
     if size >= _ENDLESS:
         tail, middle = Decimal(0), _HALF
+    elif size < 8:
+        middle = _PEAK * size * _mean_density(size * size / 2)
+        tail = _HALF - middle
     else:
-        density = (-size * size / 2).exp() / _TAU.sqrt()
-        if size < 8:
-            middle = density * _odd_series(size)
-            tail = _HALF - middle
-        else:
-            tail = density / functools.reduce(lambda rest, k: size + k / rest, range(200, 0, -1), size)
-            middle = _HALF - tail
+        fraction = functools.reduce(lambda rest, k: size + k / rest, range(200, 0, -1), size)
+        tail = _PEAK * (-size * size / 2).exp() / fraction
+        middle = _HALF - tail
     return (tail, -middle, 1 - tail) if z < 0 else (1 - tail, middle, tail)
 
 
-def _odd_series(z: Decimal) -> Decimal:
-    """z + z**3/3 + z**5/(3*5) + ..."""
-    total = term = z
-    for odd in itertools.count(3, 2):
-        term *= z * z / odd
-        if total + term == total:
+def _mean_density(x: Decimal) -> Decimal:
+    """Returns the mean of exp(-x * t**2) for t from 0 to 1: the sum of (-x)**n / (n! * (2n + 1))."""
+    factor = -int(x * _ONE)
+    total = term = 1 << _BITS
+    for n in itertools.count(1):
+        term = (term * factor >> _BITS) // n
+        if not term:
             break
-        total += term
-    return total
+        total += term // (2 * n + 1)
+    return total / _ONE

@@ -15,7 +15,7 @@ from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
-from tensorgen_server.operations.common.walk import TILE, find_runs
+from tensorgen_server.operations.common.walk import TILE, tile_indices
 from tensorgen_server.operations.common.words import first_words
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.randperm import RANDPERM
@@ -57,10 +57,11 @@ def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: An
     out.store(cell[0].to(np.uint64) * sides[1].to(np.uint64) + cell[1].to(np.uint64))
 
 
-@vector_loop(lanes=8)
-def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
+@vector_loop(lanes=16)
+def _cells(indices: Column, width: Vector, reciprocal: Vector, rows: Column, columns: Column) -> None:
+    row, column = indices.load(np.uint64).divided(width, reciprocal)
     rows.store(row.to(np.uint32))
-    columns.store(columns.ramp(column.to(np.uint32)))
+    columns.store(column.to(np.uint32))
 
 
 @vector_loop(lanes=16, variants=map(DType, RANDPERM.dtypes))
@@ -79,16 +80,10 @@ def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, v
 
 
 @helper
-def _feistel_tile(starts: Integers, lengths: Integers, keys: Words, grid: Grid, variant: int, values: Integers) -> None:
+def _feistel_tile(indices: Integers, count: int, keys: Words, grid: Grid, variant: int, values: Integers) -> None:
     rows, columns = scratch(_PADDED_TILE, np.uint32), scratch(_PADDED_TILE, np.uint32)
-    count = 0
-    for run in range(starts.size):
-        row, column = divmod(starts[run], grid.columns)
-        end = count + lengths[run]
-        while count < end:
-            taken = min(end - count, grid.columns - column)
-            _along_row(whole_vectors(taken, 8), rows[count:], columns[count:], row, column)
-            count, row, column = count + taken, row + 1, 0
+    width = np.uint64(grid.columns)
+    _cells(whole_vectors(count, 16), indices, width, ~np.uint64(0) // width, rows, columns)
     _permute(rows, columns, count, keys, grid, variant, values)
     # A cell past n goes round again until it lands inside. The last row's may pass 2**63, and so be negative.
     signs = 0
@@ -135,7 +130,7 @@ def _shuffle(
     walk: Integers, position: int, key: Key, grid: Grid, is_inverse: np.bool_, dtype: int, itemsize: int, out: Bytes
 ) -> None:
     variant = (0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2) + (_BACKWARDS if is_inverse else 0)
-    starts, lengths, values = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
+    indices, values = scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
     keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.uint16), out.size // itemsize
     if grid.n > SMALL_SHUFFLE:
         first_words(key, grid.rounds, keys)
@@ -145,19 +140,15 @@ def _shuffle(
         _fisher_yates(key, grid.n, table)
     for done in range(0, size, TILE):
         count, target = min(TILE, size - done), out[done * itemsize :]
-        runs = find_runs(walk, position + done, count, starts, lengths)
+        tile_indices(walk, position + done, count, indices)
         if grid.n <= SMALL_SHUFFLE:
-            at = 0
-            for run in range(runs):
-                source, place = table[starts[run] :], values[at:]
-                for step in range(lengths[run]):
-                    place[step] = source[step]
-                at += lengths[run]
+            for at in range(count):
+                values[at] = table[np.uint64(indices[at])]
         elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
-            _feistel_tile(starts[:runs], lengths, keys, grid, variant, target[: 8 * TILE].view(np.int64))
+            _feistel_tile(indices, count, keys, grid, variant, target[: 8 * TILE].view(np.int64))
             continue
         else:
-            _feistel_tile(starts[:runs], lengths, keys, grid, variant, values)
+            _feistel_tile(indices, count, keys, grid, variant, values)
         _store(count, dtype, values, target)
 
 

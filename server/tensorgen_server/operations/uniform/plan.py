@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from fractions import Fraction
 from typing import NamedTuple
 
 from tensorgen.values.arguments import Number
@@ -53,7 +52,7 @@ def _grid(low: Number, high: Number, dtype: DType) -> FloatGrid | IntegerRange:
     check_in_range("high", high, dtype)
     check_ordered(low, high)
     if low == high:
-        first = end = _ticks(round_to(Fraction(low), dtype))
+        first = end = _ticks(round_to(low, dtype))
     else:
         first, end = _ticks(low), _ticks(high)
         place = max(first.bit_length() - dtype.precision, dtype.tiny_exponent - _TICK)
@@ -70,14 +69,14 @@ def _grid(low: Number, high: Number, dtype: DType) -> FloatGrid | IntegerRange:
     )
 
 
-def _ticks(value: Number | Fraction) -> int:
+def _ticks(value: Number) -> int:
     numerator, denominator = value.as_integer_ratio()
     return numerator << (1 - _TICK - denominator.bit_length())
 
 
 def _pattern(value: Number, dtype: DType) -> int:
     check_in_range("diag.value", value, dtype)
-    return pattern_of(Fraction(value), dtype) if dtype.is_float else whole_in_range("diag.value", value, dtype)
+    return pattern_of(value, dtype) if dtype.is_float else whole_in_range("diag.value", value, dtype)
 
 
 def overlay_of(diag: Diagonal, size: int, dtype: DType, pattern: int) -> Overlay | None:

@@ -48,7 +48,8 @@ def stretch(values: Doubles, start: float, span: float) -> None:
 @vector_loop(lanes=8)
 def _linspace(indices: Column, end_point: Vector, line: Sequence[Vector], out: Column) -> None:
     index, (start, stop, divisor, factor) = indices.load(), line
-    out.store(index.equals(end_point).pick(stop, index.to(np.float64) / divisor * factor + start))
+    # AVX2 has a short way from unsigned lanes to doubles, and none from signed ones.
+    out.store(index.equals(end_point).pick(stop, index.view(np.uint64).to(np.float64) / divisor * factor + start))
 
 
 @kernel

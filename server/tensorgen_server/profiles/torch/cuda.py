@@ -11,12 +11,12 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
 from tensorgen.values.recipes import Normal, Randperm, Uniform
-from tensorgen.values.steps import Steps, parts
+from tensorgen.values.steps import STEP, Steps, parts
 from tensorgen_server.bits.philox import LOW, philox
 from tensorgen_server.compiler.jit import unchecked
-from tensorgen_server.compiler.types import Integers, Words, signed
+from tensorgen_server.compiler.types import Integers, LongWords, Words, signed
 from tensorgen_server.cursors.held import Built, shuffle_cursor
-from tensorgen_server.cursors.sorting import SORT_BYTES, identity, stable_sort
+from tensorgen_server.cursors.sorting import SORT_BYTES, SPARE_BIT, stable_sort
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import span_of, to_float
@@ -69,26 +69,53 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
     width = 32 if bits <= 32 else 64
     launch = Launch(recipe, job.state, 2, width // 8)
     rule = kernels.Remainders(0, signed(2**width - 1), (2**64 - 1) // (2**width - 1))
+    hidden = max(bits - SPARE_BIT, 0)
+
+    def keys_of(items: Array) -> LongWords:
+        # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
+        keys = np.empty(items.size, np.uint64)
+        unchecked(kernels.integers)(launch.words_at(items, 2), rule, 8, keys.view(np.uint8))
+        keys &= np.uint64(2**bits - 1)
+        return keys
+
+    def settle(places: Integers, items: Words) -> None:
+        """Orders the items at these places by their complete keys, and shuffles those that are still equal."""
+        keys = keys_of(items[places])
+        order = np.argsort(keys, kind="stable")
+        items[places], keys = items[places[order]], keys[order]
+        for key in np.unique(keys[1:][keys[1:] == keys[:-1]]):
+            equal = places[keys == key].tolist()
+            _shuffle_ties(items[equal[0] : equal[-1] + 1], equal[0], recipe.seed_bits, launch.next_counter)
 
     def build() -> Steps[Built]:
-        keys = np.empty(n, np.uint64)
+        """Sorts by the keys' upper bits, with each item packed above them. Few items then share those bits."""
+        packed = np.empty(n, np.uint64)
         for part in parts(n):
-            # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
-            words = launch.words_at(np.arange(part.start, part.stop, dtype=np.int64), 2)
-            unchecked(kernels.integers)(words, rule, 8, keys[part].view(np.uint8))
-            keys[part] &= np.uint64(2**bits - 1)
+            numbers = np.arange(part.start, part.stop, dtype=np.uint64)
+            packed[part] = (keys_of(numbers) >> np.uint64(hidden)) | (numbers << np.uint64(SPARE_BIT))
             yield
-        keys, items = yield from stable_sort(keys, (yield from identity(n)), bits)
-        for part in parts(n):
-            stretch = keys[part.start : part.stop + 1]
-            for first in (np.flatnonzero(stretch[1:] == stretch[:-1]) + part.start).tolist():
-                if first == 0 or keys[first - 1] != keys[first]:
-                    end = int(np.searchsorted(keys, keys[first], "right"))
-                    _shuffle_ties(items[first:end], first, recipe.seed_bits, launch.next_counter)
+        packed, _ = yield from stable_sort(packed, np.empty(0, np.uint32), bits - hidden)
+        items, start = np.empty(n, np.uint32), 0
+        while start < n:
+            stop, tied = _unpack(packed, start, items)
+            if tied.size:
+                settle(tied, items)
+            start = stop
             yield
         return items, state_at(launch.next_counter + ceil_div(n, 4))
 
     return shuffle_cursor(job, recipe.n, build, SORT_BYTES)
+
+
+def _unpack(packed: LongWords, start: int, items: Words) -> tuple[int, Integers]:
+    """Unpacks one step's items, up to a change of key. Returns where it stopped, and the places that share a key."""
+    mask, stop = np.uint64(2**SPARE_BIT - 1), min(start + STEP, packed.size)
+    while stop < packed.size and not (packed[stop] ^ packed[stop - 1]) & mask:
+        stop += 1
+    items[start:stop] = packed[start:stop] >> np.uint64(SPARE_BIT)
+    keys = packed[start:stop] & mask
+    repeats = np.flatnonzero(keys[1:] == keys[:-1]) + start
+    return stop, np.union1d(repeats, repeats + 1) if repeats.size else repeats
 
 
 def _shuffle_ties(items: Words, thread: int, seed: int, counter: int) -> None:
