@@ -86,6 +86,6 @@ def problems() -> list[str]:
 
 def check_known_answer(recipe: Recipe) -> None:
     """Refuses what would have other bytes here than elsewhere."""
-    name = f"{recipe.profile} {recipe.dtype} {_case_of(recipe)}"
+    name = " ".join((recipe.profile, recipe.dtype, _case_of(recipe)))  # to format an enum takes ten times as long
     if name in ANSWERS and (problem := problem_with(name)):
         raise Unsupported(problem, field="profile")

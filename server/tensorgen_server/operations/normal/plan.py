@@ -32,8 +32,6 @@ _TAU = Decimal("6.28318530717958647692528676655900576839433879875021164194988918
 _HALF = Decimal("0.5")
 _PEAK = _CONTEXT.divide(1, _CONTEXT.sqrt(_TAU))
 _REMOTE = _CONTEXT.power(2, -64)
-_BITS = 280  # of the series' fixed point. At z = 8, cancellation takes 46 and the tail's smallness 51.
-_ONE = Decimal(2**_BITS)
 _ENDLESS = 1000  # a bound this many standard deviations out changes no double
 
 
@@ -127,7 +125,7 @@ def _scaling(share: Decimal) -> int:
 
 
 def _shares(z: Decimal) -> tuple[Decimal, Decimal, Decimal]:
-    """Returns Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to 55 digits or more."""
+    """Returns Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to 60 digits or more."""
     size = abs(z)
     if size >= _ENDLESS:
         tail, middle = Decimal(0), _HALF
@@ -143,11 +141,13 @@ def _shares(z: Decimal) -> tuple[Decimal, Decimal, Decimal]:
 
 def _mean_density(x: Decimal) -> Decimal:
     """Returns the mean of exp(-x * t**2) for t from 0 to 1: the sum of (-x)**n / (n! * (2n + 1))."""
-    factor = -int(x * _ONE)
-    total = term = 1 << _BITS
+    bits = 240 + 3 * int(x)  # cancellation in the sum, and then in the tail, each lose x / log(2) bits
+    total = term = 1 << bits
+    one = Decimal(term)
+    factor = -int(x * one)
     for n in itertools.count(1):
-        term = (term * factor >> _BITS) // n
+        term = (term * factor >> bits) // n
         if not term:
             break
         total += term // (2 * n + 1)
-    return total / _ONE
+    return total / one

@@ -12,6 +12,7 @@ from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
 from tensorgen.values.recipes import Normal
 from tensorgen_server.bits.twisters import SHORTEST_JUMP, SpareTwister
+from tensorgen_server.compiler.jit import unchecked
 from tensorgen_server.cursors.sequential import sequential_cursor
 from tensorgen_server.cursors.sources import Source
 from tensorgen_server.interface import Cursor, Job
@@ -44,48 +45,68 @@ def normal_cursor(narrow_groups: _Groups, recipe: Normal, job: Job) -> Cursor:
 
 
 class _Grouped(Source[SpareTwister]):
-    """From 16 elements up: groups of 16 fractions make 8 pairs. If the size is no multiple of 16, torch then makes
-    the last 16 elements again from fresh words."""
+    """From 16 elements up, each group of 16 fractions makes 8 pairs.
+
+    If the size is no multiple of 16, torch then makes the last 16 elements again from new words. So the last complete
+    group and the elements after it form one longer group, the ending. The twister stays at the start of a group until
+    all of that group has been read.
+    """
 
     can_jump = True
 
     def __init__(self, recipe: Normal, twister: SpareTwister, groups: _Groups) -> None:
-        self._recipe, self.bits, self._groups = recipe, twister, groups
-        self.dtype, self._words_each = recipe.dtype.dtype, 2 if recipe.dtype is DType.FLOAT64 else 1
-        size, ragged = recipe.size, recipe.size % GROUP
-        self._tail = size - GROUP if ragged else size
-        self._tail_fraction = size - ragged if recipe.dtype.itemsize == 2 else size  # 16-bit types skip the ragged end
-        self.words = (self._tail_fraction + GROUP * bool(ragged)) * self._words_each
-        """That the whole tensor takes."""
-        self.index = self._fraction = 0
+        self.bits = twister
+        self.dtype = recipe.dtype.dtype
+        self._groups = groups
+        self._arguments = bell_of(recipe), recipe.dtype.code, recipe.dtype.itemsize
+        self._words_each = 2 if recipe.dtype is DType.FLOAT64 else 1
+        self._size = size = recipe.size
+        ragged = size % GROUP
+        self._ending = size - ragged - GROUP if ragged else size
+        unused = 0 if recipe.dtype.itemsize == 2 else ragged  # 16-bit types draw nothing for the ragged end
+        self.words = (size - ragged + unused + GROUP if ragged else size) * self._words_each
+        """The number that the complete tensor takes."""
+        self.index = 0
+        self._drawn = 0
 
     def produce(self, out: Array) -> None:
         while out.size:
-            is_tail = self.index >= self._tail
-            first = self.index - self._tail if is_tail else self.index % GROUP
-            count = out.size if is_tail else min(out.size, self._tail - self.index)
-            if first or count < GROUP or is_tail:  # a part of a group, whose words stay the next until it is done
-                count, group = min(count, GROUP - first), np.empty(GROUP, out.dtype)
-                self._convert(self.bits.copy().draw(GROUP * self._words_each), group)
-                out[:count] = group[first : first + count]
+            count = min(out.size, self._ending - self.index) // GROUP * GROUP
+            if count > 0 and not self.index % GROUP:
+                self._convert(self._draw(count * self._words_each), out[:count])
             else:
-                count -= count % GROUP
-                self._convert(self.bits.draw(count * self._words_each), out[:count])
-                self._fraction += count
-            self.skip(count)
+                count = self._produce_in_group(out)
+            self.index += count
             out = out[count:]
 
+    def _produce_in_group(self, out: Array) -> int:
+        """Writes elements up to the end of the current group, and returns their number."""
+        first, group_words = self._group_start(), GROUP * self._words_each
+        end = self._size if first == self._ending else first + GROUP
+        count = min(out.size, end - self.index)
+        draw = self._draw if self.index + count == end else self.bits.copy().draw
+        words = draw(self.words - self._drawn if first == self._ending else group_words)
+        values = np.empty(2 * GROUP, self.dtype)
+        self._convert(np.concatenate((words[:group_words], words[-group_words:])), values)
+        values[end - first - GROUP : end - first] = values[GROUP:]
+        out[:count] = values[self.index - first :][:count]
+        return count
+
+    def _group_start(self) -> int:
+        return min(self.index - self.index % GROUP, self._ending)
+
+    def _draw(self, count: int) -> Array:
+        self._drawn += count
+        return self.bits.draw(count)
+
     def _convert(self, words: Array, out: Array) -> None:
-        self._groups(words, bell_of(self._recipe), self._recipe.dtype.code, out.itemsize, out.view(np.uint8))
+        unchecked(self._groups)(words, *self._arguments, out.view(np.uint8))
 
     def skip(self, count: int) -> None:
         self.index += count
-        if self.index < self._tail or self._tail == self._recipe.size:
-            fraction = self.index - self.index % GROUP
-        else:
-            fraction = self._tail_fraction + GROUP * (self.index == self._recipe.size)
-        self.bits.discard((fraction - self._fraction) * self._words_each)
-        self._fraction = fraction
+        drawn = self.words if self.index == self._size else self._group_start() * self._words_each
+        self.bits.discard(drawn - self._drawn)
+        self._drawn = drawn
 
 
 class _Truncated(Source[SpareTwister]):
@@ -120,7 +141,7 @@ class _Truncated(Source[SpareTwister]):
     def skip(self, count: int) -> None:
         if not self.can_jump:
             return super().skip(count)
-        if count >= SHORTEST_JUMP:  # it is then quicker to make the later rounds anew
+        if count >= SHORTEST_JUMP:  # it is then quicker to make the later rounds again
             del self._rounds[1:]
         return self._rounds[0].skip(count)
 
