@@ -59,6 +59,14 @@ def test_the_nearest_misses_on_either_side_of_a_small_denominator(local, dtype, 
         assert_same(np.concatenate(got), exact(start, stop, steps + 1, dtype, indices.tolist()))
 
 
+@pytest.mark.parametrize("dtype", [DType.INT64, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64])
+@pytest.mark.parametrize("step", [-1, 3, -3, -7])
+def test_strides_keep_the_ties_of_a_slope_that_no_binary_fraction_holds(local, dtype, step):
+    start = 2 ** min(dtype.precision - 1, 60)
+    got = local.linspace(start, start + 1024, 6145, dtype=dtype, select=np.s_[::step])
+    assert_same(got, exact(start, start + 1024, 6145, dtype, range(6145)[::step]))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_the_exact_rounding_agrees_with_numpys_casts(dtype):
     singles = np.random.default_rng(0).standard_normal(2000, np.float32) * np.float32(2.0) ** np.arange(-30, 10).repeat(

@@ -39,6 +39,18 @@ def test_float64_is_the_quantile_of_its_words_out_to_nine_sigma(monkeypatch):
     assert got.min() < -9.1
 
 
+@pytest.mark.parametrize("low", [-7.99, -2, -1e-200, 0, 0.3, 1.5, 5, 7.99, 8.01])
+@pytest.mark.parametrize("width", [1e-15, 0.1, 4, 30])
+def test_the_shares_are_the_exact_ones_rounded_once(low, width):
+    high = max(low + width, np.nextafter(low, 99))
+    _, bell, _ = plan_of(Normal(1, low=low, high=high, dtype="float64"))
+    with mpmath.workdps(400):
+        below, above = mpmath.ncdf(low), mpmath.ncdf(-high)
+        inside = 1 - below - above
+        expected = [float(share) for share in (below, inside, above, 2 * below - 1)]
+    assert [bell.below, bell.below_width, bell.above, bell.centre] == expected
+
+
 @pytest.mark.parametrize("low", [3, 9, 15, 22, 30, 44, 60, 90, 120, 180, 250])
 def test_a_far_tail_is_accurate(monkeypatch, low):
     bits = [0, 2**60, 2**63, 2**64 - 2**50, 2**64 - 2**20, 2**64 - 1]

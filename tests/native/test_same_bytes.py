@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorgen import Diagonal, InvalidArgument, Linspace, Normal, Randperm, Uniform
+from tensorgen import Bernoulli, Diagonal, InvalidArgument, Linspace, Normal, Randperm, Uniform
 from tensorgen.values.requests import Request
 from tensorgen_server import LocalClient
 from tensorgen_server.backends import cpu
@@ -83,6 +83,34 @@ def test_selections_across_the_edges_of_32_bits(client, edge, start):
         ),
     ):
         assert_same(client.fetch(recipe, select=slice(*part)), specification.elements(vector | common))
+
+
+def of_each_width(shape):
+    """Recipes whose elements take 2, 4, 8 and 16 bytes of a Philox block."""
+    return [
+        Bernoulli(shape, 0.3, seed=1),
+        Uniform(shape, seed=1, diag=Diagonal(2**36, 6)),
+        Uniform(shape, seed=1, dtype="float64"),
+        Uniform(shape, 0, 2**40, seed=1, dtype="int64"),
+    ]
+
+
+@pytest.mark.parametrize("step", [-1, 2, -3])
+@pytest.mark.parametrize("edge", [2**32, 2**33, 2**34, 2**35, 2**63 - 5000])
+def test_strided_selections_across_the_edges_of_32_bits(local, edge, step):
+    top = 2**63 - 1
+    for recipe in (*of_each_width(top), Randperm(top, seed=1), Linspace(-1, 3, top), Linspace(0, 5, 2**43)):
+        for shift in range(9):
+            key = slice(edge + shift - 1100 * step, edge + 1100 * step, step)
+            assert_same(local.fetch(recipe, select=key), local.fetch(recipe, select=key, device="numpy"))
+
+
+@pytest.mark.parametrize("step", [1, -1, 2])
+@pytest.mark.parametrize("width", [2, 5, 6, 7, 33, 1023, 1500])
+def test_rows_of_any_width_in_either_direction(local, width, step):
+    for recipe in of_each_width((2**40, 3001)):
+        key = np.s_[-(3000 // width) - 2 :, 1500 : 1500 + width * step : step]
+        assert_same(local.fetch(recipe, select=key), local.fetch(recipe, select=key, device="numpy"))
 
 
 @given(recipe=native_recipes().filter(lambda recipe: hasattr(recipe, "seed")), others=st.lists(seeds, max_size=3))

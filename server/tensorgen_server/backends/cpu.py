@@ -21,7 +21,7 @@ from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.operations.common import walk
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
-_SCATTERED_GRAIN = 2**16
+_SCATTERED_GRAIN = 2**15
 """The fewest elements worth a thread of their own, where they are not in long runs."""
 _LONG_RUN = 16
 
