@@ -17,7 +17,7 @@ from tests.support.processes import ROOT, TENSORGEN, ServerProcess, run, scrape
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TRAINING = ROOT / "docs/training.md"  # which tests/training runs
-BLOCK = re.compile(r"(<!-- needs a GPU -->\n)?```python\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:<!-- needs (a GPU|torch) -->\n)?```python\n(.*?)```", re.DOTALL)
 WITH_TRANSFORMERS = re.compile(r"<!-- needs transformers -->\n```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -25,19 +25,21 @@ def text_of(page):
     return WITH_TRANSFORMERS.sub("", page.read_text())
 
 
-@pytest.mark.parametrize(
-    ("page", "needs_gpu"),
-    sorted(
-        {(page, bool(marker)) for page in PAGES for marker, _ in BLOCK.findall(text_of(page))} - {(TRAINING, False)}
-    ),
-    ids=lambda value: getattr(value, "name", "gpu" * bool(value)),
-)
-def test_python_blocks_run(server, local, page, needs_gpu):
-    if needs_gpu:
+def scripts():
+    """The blocks of a page that need the same thing run as one script."""
+    found = {(page, needs) for page in PAGES for needs, _ in BLOCK.findall(text_of(page))} - {(TRAINING, "")}
+    for page, needs in sorted(found):
+        marks = [pytest.mark.frameworks] if needs == "torch" else []
+        yield pytest.param(page, needs, id=f"{page.name} {needs}".strip(), marks=marks)
+
+
+@pytest.mark.parametrize(("page", "needs"), list(scripts()))
+def test_python_blocks_run(server, local, page, needs):
+    if needs == "a GPU":
         require(local, "cuda")
     names = {}
     for marker, code in BLOCK.findall(text_of(page)):
-        if bool(marker) == needs_gpu:
+        if marker == needs:
             exec(compile(code.replace("localhost:50051", server.address), page.name, "exec"), names)
 
 
