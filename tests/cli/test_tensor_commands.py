@@ -92,6 +92,7 @@ from tests.support.strategies import NUMERIC, assert_same
             (["normal", "3", "--stream-name", name], Normal(3, seed=1, stream=name), None)
             for name in ("0", "0.1", "-1")
         ],
+        (["normal", "3", "--stream", "-1.bias"], Normal(3, seed=1, stream="-1.bias"), None),
         (
             ["uniform", "9", "--profile", "torch-cuda", "--gpu", "H100"],
             Uniform(9, seed=1, profile="torch-cuda", gpu=Gpu(132, 2048)),
@@ -153,6 +154,18 @@ def test_a_value_that_is_not_finite_is_shown_as_text(tensorgen, word, shown):
 def test_a_seed_may_be_hexadecimal_and_a_shape_never_is(tensorgen):
     facts = json.loads(tensorgen("uniform", "0x10", "--seed", "0x2a", "--json")[1])
     assert (facts["shape"], facts["seed"]) == ([0, 10], "42")
+
+
+@pytest.mark.parametrize(("text", "seed"), [("[0x10]", [16]), ("[1, 0x2a]", [1, 42])])
+def test_so_may_the_numbers_in_a_list_of_seeds(tensorgen, text, seed):
+    facts = json.loads(tensorgen("uniform", "3", "--profile=numpy", "--seed", text, "--json")[1])
+    assert facts["values"] == np.random.default_rng(seed).random(3).tolist()
+
+
+@pytest.mark.parametrize("flag", ["-o", "--output"])
+def test_a_name_may_start_like_a_negative_number(tensorgen, flag):
+    assert tensorgen("uniform", "3", "--name", "-1", flag, "-1.safetensors")[0] == 0
+    assert list(safetensors.numpy.load_file("-1.safetensors")) == ["-1"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ _SCALED = re.compile(r"([-+]?[\d_.]{1,99})([kKMGBT]|[KMGT]i)")
 _SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "B": 10**9, "T": 10**12} | {
     f"{letter}i": 1024**power for power, letter in enumerate("KMGT", 1)
 }
+_BETWEEN_NUMBERS = re.compile(r"\s*,\s*|\s+")
+_BETWEEN_LENGTHS = re.compile(r"\s*[,xX*\N{MULTIPLICATION SIGN}]\s*|\s+")
 _BETWEEN_STAGES = re.compile(r";|(?<=[])]),")
 _HEXADECIMAL = re.compile(r"[-+]?0x[0-9a-f_]{1,200}", re.IGNORECASE)
 
@@ -60,10 +62,10 @@ def processes(text: str) -> int:
     return int(text)
 
 
-def whole_numbers(text: str) -> tuple[int, ...]:
+def whole_numbers(text: str, separator: re.Pattern[str] = _BETWEEN_LENGTHS) -> tuple[int, ...]:
     """`3,4`, `3x4`, `3 4`, `(3, 4)`, `[3]` or `()`."""
     inner = text.strip(BRACKETS).removesuffix(",")
-    parts = re.split(r"\s*[,x*\N{MULTIPLICATION SIGN}]\s*|\s+", inner, flags=re.IGNORECASE) if inner else []
+    parts = separator.split(inner) if inner else []
     if not text.strip() or any(re.match(r"0\d", part) for part in parts):  # 1,000 is not the shape (1, 0)
         raise ArgumentTypeError(f"{text.strip()!r} is not a list such as 3,4 or 3x4; for thousands write 1_000 or 1e3")
     return tuple(map(whole, parts))
@@ -71,7 +73,7 @@ def whole_numbers(text: str) -> tuple[int, ...]:
 
 def numbers(text: str) -> tuple[int | float, ...]:
     """`0.7,0.3`, `1e6 2e6` or `[1, 2]`."""
-    parts = re.split(r"\s*,\s*|\s+", text.strip(BRACKETS).removesuffix(","))
+    parts = _BETWEEN_NUMBERS.split(text.strip(BRACKETS).removesuffix(","))
     if any(re.match(r"0\d", part) for part in parts):  # 1,000 is not two numbers
         raise ArgumentTypeError(f"{text.strip()!r} is not a list such as 0.7,0.3; for thousands write 1_000 or 1e3")
     return tuple(map(number, parts))
@@ -93,7 +95,7 @@ def schedule(text: str) -> tuple[int | float, ...] | dict[int, tuple[int | float
 
 def seed(text: str) -> int | tuple[int, ...]:
     """A whole number, or a list in brackets: `1,234` could be either."""
-    return whole_numbers(text) if text.strip().startswith(("[", "(")) else whole(text)
+    return whole_numbers(text, _BETWEEN_NUMBERS) if text.strip().startswith(("[", "(")) else whole(text)
 
 
 def stream(text: str) -> int | str:

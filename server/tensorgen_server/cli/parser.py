@@ -17,6 +17,7 @@ from tensorgen_server.cli import variables
 from tensorgen_server.settings import Settings, flag_of, quantity, seconds, variable_of
 
 _NEGATIVE = re.compile(r"-(\d|\.\d|inf)", re.IGNORECASE)
+_NAMING_FLAGS = "--stream", "--stream-name", "--name", "--output", "-o"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -180,13 +181,17 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         add_arguments(command)
         flags.update(command.names)
     parser.set_defaults(warnings=variables.warnings(flags))
-    # argparse takes -1e-3 for a flag, but not with a space before it.
+    return parser.parse_args(_escape_negatives(arguments or ["--help"]))
+
+
+def _escape_negatives(arguments: Sequence[str]) -> list[str]:
+    """Keeps argparse from reading a value such as -1e-3 as a flag, by putting a space before it."""
     words: list[str] = []
-    for word in arguments or ["--help"]:
+    for word in arguments:
         if not _NEGATIVE.match(word):
             words.append(word)
-        elif words[-1:] == [flag_of("stream_name")]:  # where a space would be part of the name
+        elif words and words[-1] in _NAMING_FLAGS:  # a space would become part of the name
             words[-1] += f"={word}"
         else:
             words.append(f" {word}")
-    return parser.parse_args(words)
+    return words
