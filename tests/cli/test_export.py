@@ -163,6 +163,16 @@ def test_an_error_is_one_line_and_leaves_no_file(tensorgen, text, output, status
     assert message in err
 
 
+@pytest.mark.parametrize(("size", "make"), [(10**8, Path.touch), (2, os.mkfifo)])
+def test_a_large_file_or_a_pipe_is_not_opened_until_every_recipe_is_accepted(tensorgen, monkeypatch, size, make):
+    first = {"op": "normal", "shape": size, "seed": 1}
+    Path("init.json").write_text(json.dumps({"a": first, "b": json.loads(ONE) | {"profile": "paddle"}}))
+    make(Path("m.safetensors"))
+    monkeypatch.setattr("tensorgen_server.cli.drafts.opened", lambda *_: pytest.fail("the output was opened"))
+    status, _, err = tensorgen("export", "init.json", "-o", "m.safetensors")
+    assert (status, err.startswith("tensorgen: 'b': ")) == (1, True)
+
+
 def test_an_endless_input_is_refused(tensorgen):
     status, _, err = tensorgen("export", "/dev/zero", "-o", "m.safetensors")
     assert (status, err) == (2, "tensorgen: /dev/zero: the JSON is longer than the limit of 64 MiB\n")

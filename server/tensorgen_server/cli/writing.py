@@ -20,25 +20,30 @@ from tensorgen_server.formats.contents import Tensor, shown
 
 _RAW = ("", ".bin", ".raw", ".dat")
 
+_UNCHECKED_BYTES = 2**26
+"""A file of up to this size is written so soon that checking its recipes first would only double the calls."""
+
 
 def write(client: BaseClient, tensors: Mapping[str, Tensor], path: str, device: str | None) -> tuple[int, set[str]]:
     """Returns the file's size, and the devices that did the work."""
     tensors = safetensors.in_file_order(tensors)
-    preamble, devices, is_many = _preamble(path, tensors), set(), len(tensors) > 1
-    if is_many:
-        _check_recipes(client, tensors, device)
+    preamble = _preamble(path, tensors)
     total = sum(tensor.nbytes for tensor in tensors.values())
+    is_many = len(tensors) > 1
+    is_stream = drafts.is_stream(path)
+    if is_many and (is_stream or total > _UNCHECKED_BYTES):
+        _check_recipes(client, tensors, device)
+    devices: set[str] = set()
     with (
         drafts.opened(path, len(preamble) + total) as file,
         progress_bar(total) as bar,
-        Writer(file, drafts.is_stream(path)) as writer,
+        Writer(file, is_stream) as writer,
     ):
-        unwritten = preamble
         for name, (recipe, select) in tensors.items():
             with about(shown(name) if is_many else None), client.stream(recipe, device=device, select=select) as stream:
+                if not devices:  # only now, so that a refused recipe leaves a pipe empty
+                    writer.write([np.frombuffer(preamble, np.uint8)])
                 devices.add(stream.header.device)
-                writer.write([np.frombuffer(unwritten, np.uint8)])
-                unwritten = b""
                 writer.write(stream, bar.update)
     if (suffix := Path(path).suffix.lower()) not in (*_RAW, ".npy", safetensors.SUFFIX):
         say(f"warning: {path} holds raw bytes, and is no {suffix} file; the formats are .npy and .safetensors")
