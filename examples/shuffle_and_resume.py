@@ -1,4 +1,4 @@
-"""Shuffle a trillion samples among 4 ranks, stop, and go on with 3. Usage: python shuffle_and_resume.py [ADDRESS]"""
+"""Shuffle a trillion samples among 4 ranks, stop, and resume with 3. Usage: python shuffle_and_resume.py [ADDRESS]"""
 
 import itertools
 import json
@@ -6,7 +6,9 @@ import sys
 
 import tensorgen
 
-N, SEED, EPOCH = 10**12, 7, 2
+N = 10**12
+SEED = 7
+EPOCH = 2
 
 with tensorgen.Client(*sys.argv[1:]) as client:
     before = [tensorgen.Sampler(client, N, seed=SEED, rank=rank, world_size=4) for rank in range(4)]

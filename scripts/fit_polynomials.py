@@ -1,4 +1,4 @@
-"""Prints server/tensorgen_server/operations/normal/polynomials.json: how its numbers were made.
+"""Fits the coefficients in server/tensorgen_server/operations/normal/polynomials.json, and prints that file.
 
 They are part of the native normal stream, and so can never change.
 """
@@ -18,13 +18,13 @@ SIZES = {"float32": (10, 13, 3), "float64": (22, 28, 13)}
 
 
 def fit(function: Callable[[Any], Any], interval: list[Any], terms: int, dtype: str) -> list[float]:
-    """The Chebyshev interpolant, lowest degree first, rounded to the dtype."""
+    """Returns the coefficients of the Chebyshev interpolant, lowest degree first, rounded to the dtype."""
     coefficients = mp.chebyfit(functools.cache(function), interval, terms)
     return [float(np.dtype(dtype).type(float(c))) for c in reversed(coefficients)]
 
 
 def quantile_ratio(piece: int, y: Any) -> Any:
-    """z / x, where x = erf(z / sqrt 2) and w = -log(1 - x**2) is at y in [-1, 1] along the piece."""
+    """Returns z / x, where x = erf(z / sqrt 2) and w = -log(1 - x**2) is at y in [-1, 1] along the piece."""
     w = 4 * (y + 1) if piece == 0 else 2 ** (piece + 1) * (y + 3)
     x = mp.sqrt(-mp.expm1(-w))
     root = mp.findroot(lambda t: mp.log(mp.erfc(t)) + w + mp.log1p(x), mp.sqrt(w))

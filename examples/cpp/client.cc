@@ -23,7 +23,7 @@ constexpr char kServiceConfig[] =
 #include "service_config.inc"
     ;
 
-// How long to wait for a server that is away.
+// How long to wait for a server that is unavailable.
 constexpr std::chrono::minutes kPatience{2};
 
 grpc::Status Wrong(const std::string& problem) { return {grpc::StatusCode::DATA_LOSS, problem}; }
@@ -35,14 +35,14 @@ bool Describes(const pb::TensorHeader& header, const pb::UniformRequest& request
          header.stream() == request.stream() && (!request.has_seed() || header.seed() == request.seed());
 }
 
-// Checks one message, and writes its data. It leaves in the request where to resume.
+// Checks one message, and writes its data. It updates the request, so that a retry resumes.
 grpc::Status Take(const pb::UniformResponse& message, std::optional<pb::TensorHeader>& header,
                   pb::UniformRequest& request, std::ostream& out) {
   if (!header) {
     if (!message.has_header()) return Wrong("the first message has no header");
     header = message.header();
     if (!Describes(*header, request)) return Wrong("the answer is another tensor: " + header->ShortDebugString());
-    request.set_seed(header->seed());  // which the server has drawn, if the request had none
+    request.set_seed(header->seed());  // the server draws one if the request had none
   }
   if (message.offset() != request.offset()) {
     return Wrong("got offset " + std::to_string(message.offset()) + " where " + std::to_string(request.offset()) +

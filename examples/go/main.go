@@ -38,7 +38,7 @@ func describes(header *pb.TensorHeader, request *pb.UniformRequest) bool {
 		(request.Seed == nil || header.GetSeed() == *request.Seed)
 }
 
-// attempt writes the bytes from request.Offset on, and leaves in the request where to resume.
+// attempt writes the bytes from request.Offset on, and updates the request so that a retry resumes.
 func attempt(client pb.TensorServiceClient, request *pb.UniformRequest, out io.Writer) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -61,7 +61,7 @@ func attempt(client pb.TensorServiceClient, request *pb.UniformRequest, out io.W
 			if !describes(header, request) {
 				return fmt.Errorf("the answer is another tensor: %v", header)
 			}
-			request.Seed = header.Seed // which the server has drawn, if the request had none
+			request.Seed = header.Seed // the server draws one if the request had none
 		}
 		if message.Offset != request.Offset {
 			return fmt.Errorf("got offset %d where %d was due", message.Offset, request.Offset)

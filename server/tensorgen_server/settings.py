@@ -28,7 +28,7 @@ UNIX = "unix:"
 
 
 def quantity(value: object) -> int:
-    """A positive whole number, such as 256, 1e9, 1_000, 512MiB or 2GB."""
+    """Parses a positive integer, such as 256, 1e9, 1_000, 512MiB or 2GB."""
     match = _QUANTITY.fullmatch(str(value).strip())
     amount = Fraction(match[1].replace("_", "")) * _UNITS[(match[2] or "").lower()] if match else Fraction(0)
     if amount < 1 or amount.denominator != 1:
@@ -37,12 +37,12 @@ def quantity(value: object) -> int:
 
 
 def count(value: object) -> int:
-    """A quantity, or 0."""
+    """Parses a quantity or 0."""
     return 0 if str(value).strip() == "0" else quantity(value)
 
 
 def seconds(value: Any) -> float:
-    """A time that is finite and not negative: a number of seconds, or a duration such as 500ms, 30s or 1h30m."""
+    """Parses a finite, non-negative time: a number of seconds, or a duration such as 500ms, 30s or 1h30m."""
     text = str(value).lower().replace(" ", "")
     try:
         if re.fullmatch(f"(?:{_DURATION})+", text):
@@ -55,7 +55,7 @@ def seconds(value: Any) -> float:
 
 
 def address(value: object) -> str:
-    """HOST:PORT, :PORT for all interfaces, or unix:PATH."""
+    """Parses HOST:PORT, :PORT for all interfaces, or unix:PATH."""
     text = str(value).strip()
     if text.startswith(UNIX) and text != UNIX:
         return text
@@ -66,7 +66,7 @@ def address(value: object) -> str:
 
 
 def _origins(value: Any) -> tuple[str, ...]:
-    """Origins as browsers send them: in lower case, with no slash at the end and no default port."""
+    """Parses origins into the form that browsers send: lower case, with no final slash and no default port."""
     origins = [re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", name.lower().rstrip("/")) for name in _names(value)]
     if not all(re.fullmatch(r"\*|[a-z-]+://[\w.:\[\]-]+", origin, re.ASCII) for origin in origins):
         raise ValueError("origins with commas between, such as https://app.example.com, or * for all")
@@ -86,7 +86,7 @@ def _setting(default: Any, parse: Callable[[Any], Any], metavar: str, text: str,
 
 @dataclass(frozen=True)
 class Settings:
-    """What can be chosen for one server. What concerns a whole process, such as logging, is the command line's."""
+    """The settings of one server. Process-wide options, such as logging, are only flags of `tensorgen serve`."""
 
     listen: str = _setting("127.0.0.1:50051", address, "ADDRESS", "Where to serve gRPC; port 0 picks one and logs it.")
     http_listen: str | None = _setting(None, address, "ADDRESS", "Where to serve HTTP.")
@@ -104,7 +104,7 @@ class Settings:
         None,
         quantity,
         "SIZE",
-        "Memory for large requests, and for work that is held whole.",
+        "Memory for large requests, tables of weights and the frameworks' shuffles.",
         "half the memory limit",
     )
     max_skip: int = _setting(2**35, quantity, "N", "Draws that one call may discard, where it cannot jump.", "32Gi")
@@ -132,15 +132,16 @@ class Settings:
 
     @property
     def needs_authentication(self) -> bool:
-        """Whether a caller must bring a token or a certificate."""
+        """Whether a caller must present a token or a certificate."""
         return bool(self.token_file or self.tls_client_ca)
 
     @classmethod
     def checked(cls, **given: Any) -> Settings:
-        """Settings from values or their text. None means the default."""
+        """Returns settings from values or their text. None means the default."""
         from tensorgen.values.errors import InvalidArgument, one_of
 
-        fields, values = {field.name: field for field in dataclasses.fields(cls)}, {}
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        values = {}
         for name, value in given.items():
             if name not in fields:
                 raise InvalidArgument.about("setting", name, one_of(fields))
@@ -153,10 +154,10 @@ class Settings:
 
 
 def flag_of(name: str) -> str:
-    """A setting's flag."""
+    """Returns a setting's command-line flag."""
     return "--" + name.replace("_", "-")
 
 
 def variable_of(name: str) -> str:
-    """A setting's environment variable."""
+    """Returns a setting's environment variable."""
     return f"TENSORGEN_{name.upper()}"

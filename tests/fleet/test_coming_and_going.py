@@ -221,12 +221,12 @@ def test_a_replica_that_works_in_silence_is_not_taken_for_dead():
         ThreadPoolExecutor(4) as threads,
     ):
 
-        def wait_in_vain(target, select):
+        def wait_and_fail(target, select):
             client = tensorgen.Client(target, timeout=10, retry=Retry(rounds=1))
             with client, pytest.raises(tensorgen.DeadlineExceeded):
                 client.normal(10**12, profile="numpy", select=select)
 
-        list(threads.map(wait_in_vain, [proxy, replica.address] * 2, [-1, -1, np.s_[-(10**6) :], np.s_[-(10**6) :]]))
+        list(threads.map(wait_and_fail, [proxy, replica.address] * 2, [-1, -1, np.s_[-(10**6) :], np.s_[-(10**6) :]]))
         wait_until(lambda: metric(replica.metrics_address, "calls_total") >= 4)
         assert metric(replica.metrics_address, "calls_total") == 4
 

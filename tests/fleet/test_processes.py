@@ -155,7 +155,7 @@ def test_one_that_hangs_is_replaced():
         wait_until(lambda: metric(server.metrics_address, "processes") == 2)
 
 
-def test_an_unread_stream_gives_way_to_a_call_in_another_process():
+def test_an_unread_stream_is_evicted_for_a_call_in_another_process():
     flags = "--processes=2", "--max-streams=2", "--max-memory=100MB", "--give-way-after=0.2"
     shuffle = pb.RandpermRequest(n=15_000_000, profile="PROFILE_TORCH")
 

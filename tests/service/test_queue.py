@@ -118,7 +118,7 @@ async def test_it_waits_until_its_timeout_and_then_names_the_limit(kind, max_que
 
 
 def test_one_round_never_waits_and_a_busy_replica_sends_the_sdk_on_at_once(monkeypatch):
-    monkeypatch.setattr("tensorgen_server.engine.queue.SlotQueue._reserve_place", lambda _: pytest.fail("it waited"))
+    monkeypatch.setattr("tensorgen_server.engine.queue.SlotQueue._reserve_entry", lambda _: pytest.fail("it waited"))
     with serving() as busy, serving() as idle, occupied(busy):
         with pytest.raises(ResourceExhausted, match="--max-streams=1") as caught:
             busy.client(retry=Retry(rounds=1)).uniform(3)

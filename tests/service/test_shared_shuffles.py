@@ -41,7 +41,7 @@ def test_eight_ranks_cost_one_shuffle_in_time_and_memory(made):
     assert made.count(N) == 1
 
 
-def test_a_kept_shuffle_gives_way_to_any_call_that_needs_memory(made):
+def test_a_kept_shuffle_is_evicted_for_any_call_that_needs_memory(made):
     with Server(**ONE_FITS) as server, server.client() as client:
         for seed in (1, 1, 2, 2, 1):
             assert_same(part(client, seed), np.random.default_rng(seed).permutation(N)[-5:])

@@ -53,11 +53,11 @@ def held_back(address, method):
             request.put(None)
 
 
-def test_an_unread_stream_gives_way_and_resumes_when_it_is_read(local):
+def test_an_unread_stream_is_evicted_and_resumes_when_it_is_read(local):
     with serving(max_streams=2, give_way_after=0.2) as (server, client), server.client() as other:
         streams = [client.stream(recipe) for recipe in LONG]
         wait_until(lambda: is_served(other))
-        assert metric(server.metrics_address, "streams") == 1  # no more give way than need to
+        assert metric(server.metrics_address, "streams") == 1  # no more are evicted than necessary
         for stream, recipe in zip(streams, LONG, strict=True):
             assert_same(np.concatenate(list(stream)), local.fetch(recipe))
         assert metric(server.metrics_address, "calls_total", code="UNAVAILABLE") == 1
@@ -101,7 +101,7 @@ def test_a_stream_keeps_its_slot_unless_that_is_wanted_and_may_be_taken(local, s
         assert_same(np.concatenate(list(stream)), local.fetch(LONG[0]))
 
 
-def test_an_unread_shuffle_gives_way_for_its_memory(local):
+def test_an_unread_shuffle_is_evicted_for_its_memory(local):
     recipe = tensorgen.Randperm(6_000_000, seed=1, profile="torch")
     with serving(max_memory="40MB", give_way_after=0.2) as (_, client), client.stream(recipe) as stream:
         assert_same(client.fetch(recipe.with_seed(2)), local.fetch(recipe.with_seed(2)))

@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Without autoscaling.
+# The number of pods when autoscaling is off.
 replicas: 2
 
 autoscaling:
@@ -60,8 +60,8 @@ processes: 1
 # link a plain client can then lose the end of a stream, and must resume it. 0 turns it off.
 maxConnectionAgeSeconds: 30
 
-# How long a pod that has left the DNS serves on before SIGTERM. Keep it above maxConnectionAgeSeconds, and above the
-# 30 s after which the SDK and gRPC resolve a name again.
+# How long a pod that has left the DNS keeps serving before SIGTERM. Keep it above maxConnectionAgeSeconds, and above
+# the 30 s after which the SDK and gRPC resolve a name again.
 preStopSeconds: 40
 
 # How long running calls may go on after SIGTERM.

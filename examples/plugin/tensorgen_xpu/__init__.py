@@ -45,5 +45,5 @@ class Xpu(Device):
 
 
 def devices() -> list[Device]:
-    """The entry point. Raising here, say for a missing driver, leaves the backend out with that reason."""
+    """Returns the backend's devices. If this entry point raises, the backend is left out with that reason."""
     return [Xpu()]

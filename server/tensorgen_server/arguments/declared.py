@@ -1,4 +1,4 @@
-"""All the arguments of each operation, and their readers. This imports nothing heavy, so that `--help` is quick."""
+"""The arguments of each operation, and their parsers. This module imports nothing heavy, to keep `--help` fast."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ READERS: dict[str, Callable[[str], Any]] = {
     "selection": selections.read,
     "text": str,
 }
-"""By an argument's kind. Each raises ArgumentTypeError."""
+"""The parser for each kind of argument. Each raises ArgumentTypeError."""
 
 SELECT = Argument("select", "selection", "A part, as NumPy would index it: '0,10:20', or the rows '[[1,5]]'.", "INDEX")
 DEFAULT_NAME = "tensor"

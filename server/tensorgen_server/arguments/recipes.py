@@ -1,4 +1,4 @@
-"""Builds a recipe from arguments that have been read."""
+"""Builds a recipe from parsed arguments."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Selections as text: what would stand between the brackets in NumPy."""
+"""Parses and formats selections, which are written as a NumPy index without the outer brackets."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ _DOUBLED = re.compile(r"\s*\[\s*\[.*\]\s*\]\s*")
 
 
 class Typed(NamedTuple):
-    """What was typed."""
+    """A parsed selection, whose meaning may depend on the tensor's rank."""
 
     key: Any
     may_be_rows: bool = False
-    """Whether it is only numbers in brackets, which could be one for each axis or a list of rows."""
+    """Whether the text is only numbers in brackets, which could be one index for each axis or a list of rows."""
 
     def key_for(self, rank: int) -> Any:
-        """Returns the key for a tensor with this many axes. Numbers in brackets must have only one reading."""
-        from tensorgen import InvalidArgument  # which `--help` should not wait for
+        """Returns the NumPy index for a tensor with this many axes, or raises InvalidArgument if it is ambiguous."""
+        from tensorgen import InvalidArgument  # imported late, to keep `--help` fast
 
         if not self.may_be_rows:
             return self.key
@@ -35,7 +35,7 @@ class Typed(NamedTuple):
 
 
 def read(text: str) -> Typed:
-    """`5`, `10:20`, `..., ::-1`, or for a list of rows `[1,5,9]` or `[[1,5]]`."""
+    """Parses `5`, `10:20`, `..., ::-1`, or a list of rows such as `[1,5,9]` or `[[1,5]]`."""
     axes = tuple(_axis(part.strip()) for part in text.strip(BRACKETS).removesuffix(",").split(","))
     are_numbers = all(isinstance(axis, int) for axis in axes)
     if are_numbers and _DOUBLED.fullmatch(text):
@@ -54,7 +54,7 @@ def _axis(text: str) -> Any:
 
 
 def as_text(key: Any) -> str:
-    """Text that `read` has only one meaning for."""
+    """Formats a NumPy index as text that `read` parses unambiguously."""
     if isinstance(key, list):
         return f"[[{as_text(tuple(key))}]]"
     if isinstance(key, tuple):

@@ -26,7 +26,7 @@ def _exact(text: str) -> Decimal:
 
 
 def number(text: str) -> int | float:
-    """`-1`, `1_000`, `1e9`, `2k`, `1.5M`, `4Ki`, `0x2a`, `0.5` or `inf`. A whole number stays exact."""
+    """Parses `-1`, `1_000`, `1e9`, `2k`, `1.5M`, `4Ki`, `0x2a`, `0.5` or `inf`. An integer stays exact."""
     try:
         exact = _exact(text.strip())
         is_whole = exact.is_finite() and exact.adjusted() < 309 and exact == exact.to_integral_value()
@@ -37,7 +37,7 @@ def number(text: str) -> int | float:
 
 
 def whole(text: str) -> int:
-    """A number with no fraction. Here `1m` can only be a million."""
+    """Parses an integer. A suffix may be in lower case: `1m` is a million."""
     spelled = text.strip().upper() if _SCALED.fullmatch(text.strip().upper()) else text.strip()
     value = number(spelled)
     if not (isinstance(value, int) or _exact(spelled).is_zero()):
@@ -46,7 +46,7 @@ def whole(text: str) -> int:
 
 
 def switch(text: str) -> bool:
-    """`true`, `1`, `yes`, `on` or nothing; or `false`, `0`, `no` or `off`."""
+    """Parses `true`, `1`, `yes`, `on` or an empty string as True, and `false`, `0`, `no` or `off` as False."""
     word = text.strip().lower()
     if word not in ("", "true", "1", "yes", "on", *OFF):
         raise ArgumentTypeError(f"{text.strip()!r} is not true or false")
@@ -54,7 +54,7 @@ def switch(text: str) -> bool:
 
 
 def processes(text: str) -> int:
-    """A number of processes, or 0 for `auto`."""
+    """Parses a number of processes. Returns 0 for `auto`."""
     if text.strip().lower() == "auto":
         return 0
     if not re.fullmatch(r"[1-9]\d{0,2}", text.strip()):
@@ -63,7 +63,7 @@ def processes(text: str) -> int:
 
 
 def whole_numbers(text: str, separator: re.Pattern[str] = _BETWEEN_LENGTHS) -> tuple[int, ...]:
-    """`3,4`, `3x4`, `3 4`, `(3, 4)`, `[3]` or `()`."""
+    """Parses a list of integers, such as the shapes `3,4`, `3x4`, `3 4`, `(3, 4)`, `[3]` or `()`."""
     inner = text.strip(BRACKETS).removesuffix(",")
     parts = separator.split(inner) if inner else []
     if not text.strip() or any(re.match(r"0\d", part) for part in parts):  # 1,000 is not the shape (1, 0)
@@ -72,7 +72,7 @@ def whole_numbers(text: str, separator: re.Pattern[str] = _BETWEEN_LENGTHS) -> t
 
 
 def numbers(text: str) -> tuple[int | float, ...]:
-    """`0.7,0.3`, `1e6 2e6` or `[1, 2]`."""
+    """Parses a list of numbers, such as `0.7,0.3`, `1e6 2e6` or `[1, 2]`."""
     parts = _BETWEEN_NUMBERS.split(text.strip(BRACKETS).removesuffix(","))
     if any(re.match(r"0\d", part) for part in parts):  # 1,000 is not two numbers
         raise ArgumentTypeError(f"{text.strip()!r} is not a list such as 0.7,0.3; for thousands write 1_000 or 1e3")
@@ -80,7 +80,7 @@ def numbers(text: str) -> tuple[int | float, ...]:
 
 
 def schedule(text: str) -> tuple[int | float, ...] | dict[int, tuple[int | float, ...]]:
-    """`7,2,1`, or stages by their start: `0:7,2,1;1e9:2,3,5` or `{0: [7, 2, 1], 1e9: [2, 3, 5]}`."""
+    """Parses weights, `7,2,1`, or stages by their start: `0:7,2,1;1e9:2,3,5` or `{0: [7, 2, 1], 1e9: [2, 3, 5]}`."""
     if ":" not in text:
         return numbers(text)
     stages = {}
@@ -94,12 +94,12 @@ def schedule(text: str) -> tuple[int | float, ...] | dict[int, tuple[int | float
 
 
 def seed(text: str) -> int | tuple[int, ...]:
-    """A whole number, or a list in brackets: `1,234` could be either."""
+    """Parses an integer or a list of integers. A list needs brackets, since `1,234` could be either."""
     return whole_numbers(text, _BETWEEN_NUMBERS) if text.strip().startswith(("[", "(")) else whole(text)
 
 
 def stream(text: str) -> int | str:
-    """A number if it reads as one, and else a name. `2k` and `7B` are names."""
+    """Parses a stream's number, or else returns the text as its name. `2k` and `7B` are names."""
     try:
         is_number = Decimal(text.strip()).is_finite()
     except InvalidOperation:
@@ -111,7 +111,7 @@ def stream(text: str) -> int | str:
 
 
 def gpu(text: str) -> tuple[int, ...] | str:
-    """`132,2048`, or a card's name."""
+    """Parses `132,2048`, or else returns the text as a card's name."""
     try:
         sm_count, threads_per_sm = whole_numbers(text)
     except (ArgumentTypeError, ValueError):
@@ -120,7 +120,7 @@ def gpu(text: str) -> tuple[int, ...] | str:
 
 
 def diagonal(text: str) -> tuple[int | float, ...]:
-    """`4,4` or `4,4,1.0`."""
+    """Parses `4,4` or `4,4,1.0`."""
     if len(parts := text.strip(BRACKETS).split(",")) not in (2, 3):
         raise ArgumentTypeError(f"{text.strip()!r} is not NUM,STEP or NUM,STEP,VALUE")
     return tuple(map(number, parts))

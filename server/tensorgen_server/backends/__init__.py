@@ -1,1 +1,1 @@
-"""The devices that tensorgen comes with, and how any backend is found and checked."""
+"""The built-in devices, and the code that finds and tests any backend."""

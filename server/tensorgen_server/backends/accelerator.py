@@ -28,21 +28,22 @@ from tensorgen_server.operations.common.walk import walk_of
 _BufferT = TypeVar("_BufferT")
 
 _STAGES = 3
-"""Staging buffers of a device: while one is read, the next is copied and the third computed."""
+"""The number of staging buffers in flight: while one is read, the next is copied and the third computed."""
 
 LARGE_PIECE_BYTES = 16 * 2**20
-"""Their size where a caller in this process offers room for several. A server's messages never do."""
+"""The size of a staging buffer for a large in-process result. Other results, and all of a server's, use CHUNK_BYTES."""
 
-_COPY_THREADS, _COPY_GRAIN = 8, 2**20  # one thread copies out of a stage more slowly than the bus fills it
+_COPY_THREADS = 8  # one thread copies out of a stage more slowly than the bus fills it
+_COPY_GRAIN = 2**20
 
 _first_users: dict[str, int] = {}
 
 _holders: weakref.WeakSet[Accelerator | Launcher] = weakref.WeakSet()
-"""All that holds a driver's queues and buffers."""
+"""Every object that holds a driver's queues or buffers."""
 
 
 def _keep_inherited() -> None:
-    """A child shares its parent's connection to the driver, so it must release nothing, even as Python shuts down."""
+    """Keeps a forked child from releasing driver objects, even at exit, since it shares them with its parent."""
     for holder in _holders:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
@@ -62,11 +63,11 @@ def check_driver(name: str) -> None:
 
 
 class Queue(abc.ABC, Generic[_BufferT]):
-    """An in-order queue of work on a device. Nothing here waits unless it says so."""
+    """An in-order queue of work on a device. A method blocks only if its docstring says so."""
 
     @abc.abstractmethod
     def upload(self, array: Array) -> _BufferT:
-        """A copy on the device, complete on return."""
+        """Returns a copy of the array on the device, and waits until the copy is complete."""
 
     @abc.abstractmethod
     def run(self, kernel: str, tasks: int, out: _BufferT, walk: _BufferT, table: _BufferT, launch: bytes) -> None:
@@ -74,7 +75,7 @@ class Queue(abc.ABC, Generic[_BufferT]):
 
 
 class Stage(Queue[_BufferT]):
-    """A queue with a device buffer, and pinned host memory as large."""
+    """A queue with a device buffer, and pinned host memory of the same size."""
 
     buffer: _BufferT
     host: Array
@@ -89,10 +90,11 @@ class Stage(Queue[_BufferT]):
 
 
 class Launcher:
-    """Queues the kernels that write any stretch of one job's result."""
+    """Queues the kernels that write any range of one job's result."""
 
     def __init__(self, job: Job, queue: Queue[Any]) -> None:
-        self._job, self._plan = job, job.native_plan
+        self._job = job
+        self._plan = job.native_plan
         operation = OPERATIONS[job.recipe.operation]
         self._call = operation.device.call_of(self._plan.parameters, self._plan.key, job.recipe.dtype)
         is_strided = job.selection.indices is None and not job.selection.is_contiguous
@@ -101,18 +103,25 @@ class Launcher:
         _holders.add(self)
 
     def launch(self, queue: Queue[Any], position: int, count: int, out: Any, is_aligned: bool = True) -> Any:
-        """Writes `count` elements to the start of `out`. What it returns must be kept until they are written."""
-        (key, _, overlay), call, selection, dtype = self._plan, self._call, self._job.selection, self._job.recipe.dtype
-        walk, contiguous = self._walk, selection.is_contiguous
+        """Queues `count` elements for the start of `out`. Returns buffers that must live until those are written."""
+        key, _, overlay = self._plan
+        call = self._call
+        selection = self._job.selection
+        dtype = self._job.recipe.dtype
+        walk = self._walk
+        contiguous = selection.is_contiguous
         if selection.indices is not None:
             path, position = walk_of(selection, position, count)
             walk = queue.upload(path)
-        position += selection.first * contiguous
-        # A kernel does not read a buffer that it has no use for, so `out` stands in.
+        if contiguous:
+            position += selection.first
+        # `out` is the placeholder for a buffer that this kernel never reads.
         buffers = out, out if walk is None else walk, out if self._table is None else self._table
-        kernel, tasks = call.kernel, count
+        kernel = call.kernel
+        tasks = count
         if call.vector_kernel and contiguous and is_aligned and position % 4 == 0:
-            kernel, tasks = call.vector_kernel, ceil_div(count * dtype.itemsize, VECTOR_BYTES)
+            kernel = call.vector_kernel
+            tasks = ceil_div(count * dtype.itemsize, VECTOR_BYTES)
         queue.run(kernel, tasks, *buffers, pack_launch(position, count, contiguous, dtype, key, call.fields))
         if overlay is not None:
             queue.run("overlay", count, *buffers, pack_launch(position, count, contiguous, dtype, key, overlay))
@@ -127,7 +136,7 @@ class _Piece(NamedTuple):
 
 
 class Accelerator(Device):
-    """A device that runs the shared source. Its memory use is the same whatever a tensor's size."""
+    """A device that runs the shared CUDA and OpenCL source. Its memory use does not depend on a tensor's size."""
 
     opts_in = ADDITIONS
     driver: str
@@ -155,13 +164,13 @@ class Accelerator(Device):
         with contextlib.suppress(Unavailable):  # the parent's buffers are not a child's to release
             check_driver(self.driver)
             with self._lock, self.current():
-                self._hand_to(None)
+                self._switch_to(None)
                 for stages in self._idle.values():
                     stages.clear()
                 self._copiers.close()
 
-    def _hand_to(self, cursor: _StagedCursor | None) -> None:
-        """Drops what was computed ahead for another cursor; and if that has failed, its stages too."""
+    def _switch_to(self, cursor: _StagedCursor | None) -> None:
+        """Discards the pieces that were prefetched for another cursor. If one has failed, its stages are not reused."""
         pieces, self._pieces = self._pieces, collections.deque()
         for piece in pieces:
             piece.stage.wait()
@@ -169,13 +178,13 @@ class Accelerator(Device):
         self._owner = cursor
 
     def read(self, cursor: _StagedCursor, out: Array) -> int:
-        """Copies the cursor's next elements out of a stage, and keeps the others busy with what follows."""
+        """Copies the cursor's next elements out of a stage, and prefetches into the other stages."""
         check_driver(self.driver)
         with self._lock, self.current():
-            # While calls take turns, work done ahead would be dropped: the second turn in a row starts it.
+            # Prefetching starts at a cursor's second read in a row, since another cursor's read would discard it.
             depth = _STAGES if self._owner is cursor else 1
             if self._owner is not cursor:
-                self._hand_to(cursor)
+                self._switch_to(cursor)
             if out.nbytes >= _STAGES * LARGE_PIECE_BYTES:
                 cursor.piece_bytes = LARGE_PIECE_BYTES
             self._launch_ahead(cursor, depth)
@@ -194,7 +203,9 @@ class Accelerator(Device):
         self._copiers.share(target.size, grain, lambda part: np.copyto(target[part], source[part]))
 
     def _launch_ahead(self, cursor: _StagedCursor, depth: int) -> None:
-        job, itemsize, nbytes = cursor.job, cursor.job.recipe.dtype.itemsize, cursor.piece_bytes
+        job = cursor.job
+        itemsize = cursor.job.recipe.dtype.itemsize
+        nbytes = cursor.piece_bytes
         start = self._pieces[-1].end if self._pieces else cursor.position
         while len(self._pieces) < depth and start < job.selection.size:
             stage = self._idle[nbytes].pop() if self._idle[nbytes] else self.new_stage(nbytes)
@@ -210,7 +221,9 @@ class _StagedCursor(Cursor):
     piece_bytes = CHUNK_BYTES
 
     def __init__(self, device: Accelerator, job: Job) -> None:
-        self._device, self.job, self.position = device, job, job.offset
+        self._device = device
+        self.job = job
+        self.position = job.offset
         self.launcher: Launcher | None = None
 
     def fill(self, out: Array) -> int:

@@ -29,10 +29,11 @@ _DLPACK_CUDA = 2
 
 
 class _Stream(Queue[Any]):
-    """Its buffers are CuPy arrays, or device addresses as NumPy integers."""
+    """A CUDA stream. Its buffers are CuPy arrays, or device addresses as NumPy integers."""
 
     def __init__(self, device: CudaDevice, stream: Any) -> None:
-        self._device, self.stream = device, stream
+        self._device = device
+        self.stream = stream
 
     def upload(self, array: Array) -> Any:
         # CuPy's pool hands memory out again only to the stream that took it, so it is safe to drop while in use.
@@ -68,38 +69,47 @@ class _CudaStage(_Stream, Stage[Any]):
 
 
 class _CudaArray(DeviceArray):
-    """A caller's array. Work is queued on the caller's current stream, and so is ordered with theirs on both sides."""
+    """A caller's array. Work is queued on the caller's current stream, in order with the caller's own work."""
 
     def __init__(self, device: CudaDevice, out: Any) -> None:
-        self._device, self._must_wait = device, False
+        self._device = device
+        self._must_wait = False
         torch = sys.modules.get("torch")
         with device.current():
             if torch is not None and isinstance(out, torch.Tensor):
                 stream = _torch_stream(torch.cuda.current_stream(out.device).cuda_stream, device.number)
-                self._address, is_contiguous = out.data_ptr(), out.is_contiguous()
+                self._address = out.data_ptr()
+                is_contiguous = out.is_contiguous()
             else:
                 stream = cupy.cuda.get_current_stream()
                 if not isinstance(out, cupy.ndarray):
                     check_writable(out)
                     # DLPack orders the owner's earlier work before ours; its later work can only be waited for.
-                    out, self._must_wait = cupy.from_dlpack(out), True
-                self._address, is_contiguous = out.data.ptr, out.flags.c_contiguous
+                    out = cupy.from_dlpack(out)
+                    self._must_wait = True
+                self._address = out.data.ptr
+                is_contiguous = out.flags.c_contiguous
         if not self._address and 0 not in out.shape:
             raise InvalidArgument.about("out", type(out), "an array with memory: this one's address is 0")
         if not is_contiguous:
             raise InvalidArgument.about("out", "strided", "a C-contiguous array on a GPU")
-        self._array, self._queue = out, _Stream(device, stream)
-        self.shape, self.dtype = tuple(out.shape), as_dtype(out.dtype)
+        self._array = out  # keeps the memory alive
+        self._queue = _Stream(device, stream)
+        self.shape = tuple(out.shape)
+        self.dtype = as_dtype(out.dtype)
 
     def compute(self, job: Job) -> None:
         with self._queued():
-            out, is_aligned = np.uint64(self._address), self._address % VECTOR_BYTES == 0
+            out = np.uint64(self._address)
+            is_aligned = self._address % VECTOR_BYTES == 0
             Launcher(job, self._queue).launch(self._queue, 0, job.selection.size, out, is_aligned)
 
     def write(self, position: int, elements: Array) -> None:
-        runtime, target = cupy.cuda.runtime, self._address + position * elements.itemsize
+        runtime = cupy.cuda.runtime
+        target = self._address + position * elements.itemsize
         with self._queued():  # a copy from pageable memory returns once its source may be reused
-            source, stream = elements.ctypes.data, self._queue.stream.ptr
+            source = elements.ctypes.data
+            stream = self._queue.stream.ptr
             runtime.memcpyAsync(target, source, elements.nbytes, runtime.memcpyHostToDevice, stream)
 
     @contextlib.contextmanager
@@ -129,7 +139,9 @@ class CudaDevice(Accelerator):
     def __init__(self, number: int) -> None:
         super().__init__()
         card = cupy.cuda.runtime.getDeviceProperties(number)
-        self.number, self.name, self.dlpack_device = number, f"cuda:{number}", (_DLPACK_CUDA, number)
+        self.number = number
+        self.name = f"cuda:{number}"
+        self.dlpack_device = (_DLPACK_CUDA, number)
         self.description = f"{card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
         self.resident_blocks = card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"] // _BLOCK
         module = functools.cache(lambda: cupy.RawModule(code=program(DEVICE_OPERATIONS), options=NVRTC_OPTIONS))
@@ -155,6 +167,6 @@ class CudaDevice(Accelerator):
 
 
 def devices() -> list[Device]:
-    """The entry point."""
+    """Returns the CUDA devices. This is the backend's entry point."""
     check_driver(CudaDevice.driver)
     return [CudaDevice(number) for number in range(cupy.cuda.runtime.getDeviceCount())]

@@ -1,4 +1,4 @@
-"""Puts together the one source that CUDA and OpenCL compile."""
+"""Assembles the one source that both CUDA and OpenCL compile."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _shared(name: str) -> str:
 
 
 def program(operations: Iterable[NativeOperation]) -> str:
-    """The source of these operations."""
+    """Returns the source code for these operations."""
     chosen = list(operations)
     has_floats = any(operation.needs_floats for operation in chosen)
     defines = {

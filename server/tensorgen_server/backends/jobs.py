@@ -1,4 +1,4 @@
-"""From a request to the job that a device is given."""
+"""Turns a request into the job that a device is given."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tensorgen_server.operations.planning import constants_now, key_for
 
 
 def job_of(request: Request, offset: int = 0, constants: Constants | None = None) -> Job:
-    """The job for the result's elements from `offset` on. A native recipe is reduced here if it has not been."""
+    """Returns the job for the result from element `offset` on. Computes a native recipe's constants if not given."""
     recipe, selection, _, state = request
     if not recipe.profile.is_native:
         return Job(recipe, selection, offset, state, None)

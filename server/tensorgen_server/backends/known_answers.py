@@ -24,7 +24,7 @@ _RESULTS = ("op", "select", "sha256", "head", "source", "self_test", "samples", 
 
 
 class WrongBytes(ValueError):
-    """A device works, and gives a wrong result."""
+    """A device ran without an error, but gave a wrong result."""
 
 
 class KnownAnswer(NamedTuple):
@@ -36,7 +36,7 @@ class KnownAnswer(NamedTuple):
 
 
 def read_vector(vector: Mapping[str, Any]) -> KnownAnswer:
-    """One line of a vector file. Its `select` is a list of [start, stop, step] for each axis."""
+    """Parses one line of a vector file. Its `select` is a list of [start, stop, step] for each axis."""
     arguments = {key: value for key, value in vector.items() if key not in _RESULTS}
     for key, kind in (("diag", Diagonal), ("gpu", Gpu)):
         if key in arguments:
@@ -47,7 +47,7 @@ def read_vector(vector: Mapping[str, Any]) -> KnownAnswer:
 
 @functools.cache
 def native_answers(self_test_only: bool = False) -> list[KnownAnswer]:
-    """The frozen vectors, or the few that between them run every kernel."""
+    """Returns all the frozen vectors, or the small subset that runs every kernel."""
     vectors = map(json.loads, NATIVE_VECTORS.read_text().splitlines())
     return [read_vector(vector) for vector in vectors if vector.get("self_test") or not self_test_only]
 
@@ -58,7 +58,8 @@ def self_test(device: Device) -> None:
         request = Request.of(recipe, select=select)
         if not can_compute(device, request):
             continue
-        out, done = np.zeros(request.selection.size, recipe.dtype.dtype), 0
+        out = np.zeros(request.selection.size, recipe.dtype.dtype)
+        done = 0
         cursor = device.open(job_of(request))
         try:
             while done < out.size:

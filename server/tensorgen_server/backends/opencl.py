@@ -24,7 +24,8 @@ _MAX_THREADS = 64 * 1008
 
 class _OpenClStage(Stage[Any]):
     def __init__(self, device: OpenClDevice, nbytes: int) -> None:
-        self._device, self._queue = device, cl.CommandQueue(device.context)
+        self._device = device
+        self._queue = cl.CommandQueue(device.context)
         self.buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, nbytes)
         # Mapping a buffer that the driver allocated is OpenCL's way to get pinned memory.
         pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
@@ -36,7 +37,8 @@ class _OpenClStage(Stage[Any]):
         return cl.Buffer(self._device.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
 
     def run(self, kernel: str, tasks: int, out: Any, walk: Any, table: Any, launch: bytes) -> None:
-        compiled, group = self._device.compiled[kernel], min(_GROUP, self._device.handle.max_work_group_size)
+        compiled = self._device.compiled[kernel]
+        group = min(_GROUP, self._device.handle.max_work_group_size)
         for index, argument in enumerate((out, walk, table, launch)):
             compiled.set_arg(index, argument)
         threads = round_up(min(tasks, _MAX_THREADS), group)
@@ -51,7 +53,7 @@ class _OpenClStage(Stage[Any]):
 
 
 def has_exact_floats(handle: Any) -> bool:
-    """Whether a device has the float64 and the subnormal float32 that normal's exact bytes depend on."""
+    """Returns whether a device has float64 and subnormal float32, which bit-exact normal values need."""
     return "cl_khr_fp64" in handle.extensions and bool(handle.single_fp_config & cl.device_fp_config.DENORM)
 
 
@@ -85,7 +87,7 @@ class OpenClDevice(Accelerator):
 
 
 def devices() -> list[Device]:
-    """The entry point."""
+    """Returns the OpenCL devices. This is the backend's entry point."""
     check_driver(OpenClDevice.driver)
     handles = [handle for platform in cl.get_platforms() for handle in platform.get_devices()]
     return [OpenClDevice(number, handle, has_exact_floats(handle)) for number, handle in enumerate(handles)]

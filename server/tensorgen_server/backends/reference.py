@@ -39,5 +39,5 @@ class ReferenceDevice(Device):
 
 
 def devices() -> list[Device]:
-    """The entry point."""
+    """Returns the reference device. This is the backend's entry point."""
     return [ReferenceDevice()]

@@ -16,7 +16,7 @@ PARTS_PER_THREAD = 8
 
 
 class Team:
-    """Threads that help whichever thread is filling."""
+    """A pool of threads that help the calling thread with a fill."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -24,13 +24,14 @@ class Team:
         self._helpers: Helpers | None = None
 
     def helpers(self) -> Helpers:
-        """The pool, started anew after a fork, which threads do not survive."""
+        """Returns the pool. It is restarted after a fork, which threads do not survive."""
         if self._helpers is None or self._pid != os.getpid():
-            self._helpers, self._pid = Helpers(self.size - 1, "tensorgen-cpu"), os.getpid()
+            self._helpers = Helpers(self.size - 1, "tensorgen-cpu")
+            self._pid = os.getpid()
         return self._helpers
 
     def share(self, size: int, grain: int, work: Callable[[slice], None]) -> None:
-        """Cuts `size` into parts of at least `grain`, which this thread and the helpers take one after another."""
+        """Splits `size` elements into parts of at least `grain`, and runs `work` on them here and in the pool."""
         parts = min(size // grain, PARTS_PER_THREAD * self.size)
         if parts < 2 or self.size == 1:
             work(slice(0, size))
@@ -61,10 +62,15 @@ class SharedCursor(Cursor):
     """Shares each fill, of up to `longest` elements, among a team."""
 
     def __init__(self, cursor: IndexedCursor, team: Team, grain: int, longest: int) -> None:
-        self._cursor, self._team, self._grain, self._longest = cursor, team, grain, longest
+        self._cursor = cursor
+        self._team = team
+        self._grain = grain
+        self._longest = longest
 
     def fill(self, out: Array) -> int:
-        cursor, position, out = self._cursor, self._cursor.position, out[: self._longest]
+        cursor = self._cursor
+        position = self._cursor.position
+        out = out[: self._longest]
         self._team.share(out.size, self._grain, lambda part: cursor.compute(position + part.start, out[part]))
         cursor.position += out.size
         return out.size

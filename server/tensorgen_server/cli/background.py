@@ -20,12 +20,12 @@ class Background:
         self._pending: collections.deque[Future[object]] = collections.deque()
 
     def submit(self, function: Callable[..., object], *arguments: object) -> None:
-        """Queues a call, and waits while the queue is long."""
+        """Queues a call, and blocks while too many are pending."""
         self._pending.append(self._pool.submit(function, *arguments))
         self.wait(_DEPTH)
 
     def wait(self, left: int = 0) -> None:
-        """Waits until at most so many calls are left."""
+        """Waits until at most `left` calls are pending."""
         while len(self._pending) > left:
             self._pending.popleft().result()
 

@@ -11,7 +11,7 @@ from tensorgen.remote.tokens import read_token
 
 
 def connection_of(options: Namespace) -> dict[str, Any]:
-    """The arguments of `Client`, after its target."""
+    """Returns the keyword arguments of `Client` for the connection flags."""
     files = options.tls_ca, options.tls_client_cert, options.tls_client_key, options.tls_server_name
     return {
         "timeout": options.timeout,
@@ -22,13 +22,13 @@ def connection_of(options: Namespace) -> dict[str, Any]:
 
 
 def credential_files(options: Namespace) -> list[str]:
-    """The files that a connection reads."""
+    """Returns the token, certificate and key files that a connection reads."""
     files = options.token_file, options.tls_ca, options.tls_client_cert, options.tls_client_key
     return [file for file in files if file]
 
 
 def client_of(options: Namespace) -> tensorgen.BaseClient:
-    """A client of --server, or else one in this process."""
+    """Returns a client of --server, or a `LocalClient` without that flag."""
     if options.server:
         return tensorgen.Client([target.strip() for target in options.server.split(",")], **connection_of(options))
     return tensorgen_server.LocalClient()

@@ -1,4 +1,4 @@
-"""Writes a file or folder so that it appears only when it is whole."""
+"""Writes a file or folder under a temporary name, the draft, and renames it once it is complete."""
 
 from __future__ import annotations
 
@@ -18,18 +18,21 @@ from tensorgen import InvalidArgument, ResourceExhausted
 _STDOUT = "-"
 _STDOUT_DESCRIPTOR = 1
 
-_ENDING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+_TERMINATING_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
 
 
 def unwind_on_signals() -> None:
-    """Has them act as Ctrl-C does, so that a draft is removed. One that is ignored, as under nohup, stays so."""
-    for number in _ENDING:
+    """Makes SIGTERM, SIGHUP and SIGQUIT raise KeyboardInterrupt, so that a draft is removed.
+
+    A signal that is ignored, as under nohup, stays ignored.
+    """
+    for number in _TERMINATING_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
 
 
 def _is_same(name: str, other: str | int) -> bool:
-    """Whether a path leads to the same file or pipe as another path or a descriptor. A terminal does not count."""
+    """Returns whether a path is the same file or pipe as another path or a descriptor. Terminals never match."""
     try:
         status = os.stat(name)
         return os.path.samestat(status, os.stat(other)) and not stat.S_ISCHR(status.st_mode)
@@ -38,7 +41,7 @@ def _is_same(name: str, other: str | int) -> bool:
 
 
 def is_stdout(name: str) -> bool:
-    """Whether an output is `-` or another name for standard output, such as /dev/stdout."""
+    """Returns whether an output is `-` or another name for standard output, such as /dev/stdout."""
     return name == _STDOUT or _is_same(name, _STDOUT_DESCRIPTOR)
 
 
@@ -55,7 +58,10 @@ def check_is_no_input(name: str | None, inputs: Iterable[str | int]) -> None:
 
 @contextlib.contextmanager
 def opened(name: str, size: int) -> Iterator[BinaryIO]:
-    """A file for `size` bytes. One that it replaces hands on its permissions and, if allowed, its owner and group."""
+    """Opens an output for `size` bytes.
+
+    If it replaces a file, it keeps that file's permissions and, if allowed, its owner and group.
+    """
     if is_stdout(name):
         yield sys.stdout.buffer
         return
@@ -65,7 +71,8 @@ def opened(name: str, size: int) -> Iterator[BinaryIO]:
         return
     path = Path(name).resolve()
     check_room(name, path.parent, size)
-    draft, old = path.with_name(_draft_name()), path.stat() if path.exists() else None
+    draft = path.with_name(_draft_name())
+    old = path.stat() if path.exists() else None
     try:
         with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, 0o600 if old else 0o666)) as file:
             yield file
@@ -80,7 +87,7 @@ def opened(name: str, size: int) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def new_folder(name: str) -> Iterator[Path]:
-    """Yields a folder to fill, whose files then appear under a name that is free or is an empty folder's."""
+    """Yields a draft folder, and moves its files to `name` afterwards. `name` must be new or an empty folder."""
     path = Path(name).resolve()
     exists = path.exists()
     if name == _STDOUT or (exists and not path.is_dir()):
@@ -88,12 +95,13 @@ def new_folder(name: str) -> Iterator[Path]:
     if exists and (held := next(path.iterdir(), None)):
         raise InvalidArgument.about("output", name, f"a new or empty folder: this one holds {held.name!r}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = (path if exists else path.parent) / _draft_name()  # one that exists may be a mount point
+    draft = (path if exists else path.parent) / _draft_name()  # an existing folder may be a mount point
     try:
         draft.mkdir()
         yield draft
         if exists:
-            for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".json"):  # loaders start from those
+            # The JSON files are moved last, since a loader starts from them.
+            for file in sorted(draft.iterdir(), key=lambda file: file.suffix == ".json"):
                 file.rename(path / file.name)
         else:
             draft.rename(path)

@@ -14,7 +14,7 @@ from tensorgen.values import documents
 from tensorgen.values.errors import about
 from tensorgen_server.cli import drafts, writing
 from tensorgen_server.cli.connect import client_of, credential_files
-from tensorgen_server.cli.messages import say
+from tensorgen_server.cli.messages import counted, say
 from tensorgen_server.formats.contents import shown, tensors_of
 from tensorgen_server.settings import flag_of, variable_of
 
@@ -26,7 +26,7 @@ def run(options: Namespace) -> int:
         raise InvalidArgument("give either a JSON file of recipes or --from-config")
     count, written, suffix = _from_recipes(options) if options.file is not None else _from_config(options)
     facts = {"tensors": count, "output": options.output, "bytes": written}
-    line = f"wrote {count:,} tensor{'s' * (count > 1)}{suffix}, {written:,} bytes, to {options.output}"
+    line = f"wrote {counted(count, 'tensor')}{suffix}, {written:,} bytes, to {options.output}"
     print(json.dumps(facts) if options.json else line, file=sys.stderr if drafts.is_stdout(options.output) else None)
     return 0
 

@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.names: list[str] = []
-        """Those of the flags that have a variable."""
+        """The names of the flags that have an environment variable."""
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n")
@@ -39,7 +39,10 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument(*aliases, flag_of(name), help=text, **options)
 
     def choice(self, name: str, text: str, *choices: str) -> None:
-        """Adds a flag with a few values, the first its default. `choices=` would not check the variable."""
+        """Adds a flag with fixed choices, of which the first is the default.
+
+        argparse's `choices=` would not check a value from the environment variable.
+        """
 
         def check(value: str) -> str:
             if value.lower() not in choices:
@@ -49,8 +52,8 @@ class _Parser(argparse.ArgumentParser):
         self.option(name, f"{text} Default: {choices[0]}.", type=check, default=choices[0], metavar="|".join(choices))
 
 
-class _Lengths(argparse.Action):
-    """A shape, in one word or several."""
+class _ShapeAction(argparse.Action):
+    """Parses a shape that is given as one argument or several."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, options: argparse.Namespace, words: Any, option_string: Any = None
@@ -110,7 +113,7 @@ def _argument(parser: _Parser, argument: Argument) -> None:
     elif argument.kind == "negation":
         parser.option(f"no_{argument.name}", argument.help.replace("Whether to", "Do not"), action="store_true")
     elif argument.is_positional and argument.kind == "whole_numbers":
-        parser.add_argument(argument.name, nargs="+", action=_Lengths, help=argument.help)
+        parser.add_argument(argument.name, nargs="+", action=_ShapeAction, help=argument.help)
     elif argument.is_positional:
         parser.add_argument(argument.name, type=read, help=argument.help)
     else:

@@ -22,13 +22,14 @@ _BAR = 40
 
 
 def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
-    """Statistics and a histogram; the hash and the values too, where the tensor is small enough."""
+    """Returns statistics and a histogram, and also the hash and the values if the tensor is small enough."""
     size = math.prod(header.shape)
-    sample, count = np.empty(min(size, _SAMPLE), header.dtype), 0
+    sample = np.empty(min(size, _SAMPLE), header.dtype)
+    count = 0
     for chunk in chunks:
         sample[count : count + chunk.size] = chunk[: sample.size - count]
         count += chunk.size
-        if sample.size < size and count >= sample.size:  # a whole tensor is read to its end, which may be an error
+        if sample.size < size and count >= sample.size:  # otherwise read on: the stream may end in an error
             break
     exact = json_values.widened(sample)
     return {
@@ -42,37 +43,41 @@ def summarise(header: Header, chunks: Iterable[Array]) -> dict[str, Any]:
 
 
 def _statistics(values: Array) -> dict[str, Any]:
-    least, most = values.min().item(), values.max().item()
-    # As shares of the range, so that neither huge nor nearly equal values overflow or lose their digits.
-    if isinstance(least, int):
-        bins, half_span = min(_BINS, most - least + 1), (most - least) / 2
-        shares = (values.astype(np.int64) - np.int64(least)).view(np.uint64) / float(most - least or 1)
+    low = values.min().item()
+    high = values.max().item()
+    # Scale to [0, 1], so that huge values do not overflow and nearly equal ones keep their digits.
+    if isinstance(low, int):
+        bins = min(_BINS, high - low + 1)
+        half_span = (high - low) / 2
+        scaled = (values.astype(np.int64) - np.int64(low)).view(np.uint64) / float(high - low or 1)
     else:
-        bins, half_span = _BINS if most > least else 1, most / 2 - least / 2
-        shares = (values / 2 - least / 2) / (half_span or 1)
-    counts, edges = np.histogram(shares, bins, (0, 1))
-    *edges_found, mean = ((least / 2 + share * half_span) * 2 for share in (*edges.tolist(), float(shares.mean())))
+        bins = _BINS if high > low else 1
+        half_span = high / 2 - low / 2
+        scaled = (values / 2 - low / 2) / (half_span or 1)
+    counts, edges = np.histogram(scaled, bins, (0, 1))
+    *edges_found, mean = ((low / 2 + at * half_span) * 2 for at in (*edges.tolist(), float(scaled.mean())))
     histogram = {"edges": edges_found, "counts": counts.tolist()}
-    return {"min": least, "max": most, "mean": mean, "std": float(shares.std()) * 2 * half_span, "histogram": histogram}
+    return {"min": low, "max": high, "mean": mean, "std": float(scaled.std()) * 2 * half_span, "histogram": histogram}
 
 
-def _shown(value: float | str) -> str:
+def _formatted(value: float | str) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def as_text(facts: Mapping[str, Any]) -> str:
-    """The facts, for a person."""
+    """Formats a tensor's description and summary as lines of text."""
     seed = "" if facts["seed"] is None else f", seed {facts['seed']}"
     lines = ["{operation} {dtype} {shape}, profile {profile}".format_map(facts) + f"{seed}, on {facts['device']}"]
     if "output" in facts:
         lines.append(f"wrote {facts['bytes']:,} bytes to {facts['output']}")
     if facts.get("head"):
-        lines.append(f"[{', '.join(map(_shown, facts['head']))}{', ...' * (facts['size'] > _HEAD)}]")
+        lines.append(f"[{', '.join(map(_formatted, facts['head']))}{', ...' if facts['size'] > _HEAD else ''}]")
     if "histogram" in facts:
         if facts["summarised"] < facts["size"]:
             lines.append(f"of the first {facts['summarised']:,} elements only:")
-        lines.append("  ".join(f"{name} {_shown(facts[name])}" for name in ("min", "max", "mean", "std")))
-        edges, counts = facts["histogram"]["edges"], facts["histogram"]["counts"]
+        lines.append("  ".join(f"{name} {_formatted(facts[name])}" for name in ("min", "max", "mean", "std")))
+        edges = facts["histogram"]["edges"]
+        counts = facts["histogram"]["counts"]
         for edge, count in zip(edges, counts, strict=False):
             lines.append(f"{edge:>12.5g} |{'#' * math.ceil(_BAR * count / max(counts)):<{_BAR}} {count:,}")
     if facts.get("sha256"):

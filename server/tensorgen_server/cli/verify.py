@@ -18,7 +18,7 @@ from tensorgen.values.recipes import document_of
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen_server.cli.background import Background
 from tensorgen_server.cli.connect import client_of
-from tensorgen_server.cli.messages import say
+from tensorgen_server.cli.messages import counted, say
 from tensorgen_server.cli.progress import progress_bar
 from tensorgen_server.formats import checkpoints, safetensors
 from tensorgen_server.formats.contents import Hashed, Tensor, shown
@@ -26,11 +26,11 @@ from tensorgen_server.formats.safetensors import Entry
 
 
 class _Difference(Exception):
-    """A file is not what it records."""
+    """A file differs from the recipes or hashes that it records."""
 
 
 def run(options: Namespace) -> int:
-    """Makes the tensors of a file or folder again from the recipes that it records, and compares every byte."""
+    """Regenerates the tensors of a file or folder from its recorded recipes, and compares every byte."""
     subject = options.file
     is_folder = Path(subject).is_dir()
     tensors: dict[str, Tensor | Hashed] = {}
@@ -50,16 +50,13 @@ def run(options: Namespace) -> int:
         difference = f"{Path(subject).name}: {error}" if subject != options.file else str(error)
     recipes = {name: each.recipe for name, each in tensors.items() if isinstance(each, Tensor)}
     if options.json:
-        print(
-            json.dumps(
-                {"difference": difference, "recipes": {name: document_of(each) for name, each in recipes.items()}}
-            )
-        )
+        documents = {name: document_of(each) for name, each in recipes.items()}
+        print(json.dumps({"difference": difference, "recipes": documents}))
     elif difference is None:
-        hashed = f", and the recorded hash matches in {len(tensors) - len(recipes):,}" * (len(tensors) > len(recipes))
-        print(
-            f"{options.file}: every byte is its recipe's, in {len(recipes):,} tensor{'s' * (len(recipes) != 1)}{hashed}"
-        )
+        line = f"{options.file}: every byte is its recipe's, in {counted(len(recipes), 'tensor')}"
+        if hashed := len(tensors) - len(recipes):
+            line += f", and the recorded hash matches in {hashed:,}"
+        print(line)
     return int(difference is not None)
 
 
@@ -121,7 +118,8 @@ def _check_data(
 
 def _check_chunk(file: BinaryIO, name: str, header: Header, start: int, chunk: Array) -> None:
     raw = file.read(chunk.nbytes)
-    found, bits = np.frombuffer(raw, chunk.dtype, len(raw) // chunk.itemsize), f"u{chunk.itemsize}"
+    found = np.frombuffer(raw, chunk.dtype, len(raw) // chunk.itemsize)
+    bits = f"u{chunk.itemsize}"
     differs = found.view(bits) != chunk[: found.size].view(bits)
     if differs.any() or found.size < chunk.size:
         at = int(differs.argmax()) if differs.any() else found.size

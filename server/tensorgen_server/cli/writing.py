@@ -25,7 +25,7 @@ _UNCHECKED_BYTES = 2**26
 
 
 def write(client: BaseClient, tensors: Mapping[str, Tensor], path: str, device: str | None) -> tuple[int, set[str]]:
-    """Returns the file's size, and the devices that did the work."""
+    """Writes the tensors to one file. Returns its size, and the names of the devices that computed them."""
     tensors = safetensors.in_file_order(tensors)
     preamble = _preamble(path, tensors)
     total = sum(tensor.nbytes for tensor in tensors.values())
@@ -51,7 +51,7 @@ def write(client: BaseClient, tensors: Mapping[str, Tensor], path: str, device: 
 
 
 def _check_recipes(client: BaseClient, tensors: Mapping[str, Tensor], device: str | None) -> None:
-    """Has the client check each recipe, so that a refusal does not come after an hour of writing."""
+    """Fetches an empty slice of each recipe, so that a bad one fails before a long write."""
     for name, (recipe, _) in tensors.items():
         with about(shown(name)):
             client.fetch(recipe, device=device, select=np.s_[:0] if recipe.shape else None)
@@ -66,7 +66,7 @@ class Writer(Background):
         self._is_stream = is_stream
 
     def write(self, chunks: Iterable[Array], advance: Callable[[int], object] = lambda _: None) -> None:
-        """Writes flat arrays, and tells `advance` the size of each."""
+        """Writes flat arrays, and calls `advance` with the size of each."""
         for chunk in chunks:
             data = chunk.view(np.uint8).data
             if self._is_stream:  # a pipe may block for good, and only this thread can be interrupted

@@ -1,4 +1,4 @@
-"""What each process of one server has taken of the limits, in memory that they share. Linux alone."""
+"""Shared memory that counts the slots and the memory which each process of a server has reserved. Linux only."""
 
 from __future__ import annotations
 
@@ -17,32 +17,32 @@ CALLER_COLUMNS = 2**14
 
 
 class Account(NamedTuple):
-    """One budget. Each process writes only its own share, so none has a lock to die with."""
+    """The counters of one budget. Each process writes only its own share, so none can die while holding a lock."""
 
     shares: MutableSequence[int]
     process: int
     wanted: MutableSequence[int]
-    """How much the last call to be refused asked for, and when, in nanoseconds."""
+    """The amount that the last refused call asked for, and the time of that refusal in nanoseconds."""
 
     @classmethod
     def alone(cls) -> Account:
-        """For a budget of one process."""
+        """Returns an account for a single process, in ordinary memory."""
         return cls([0], 0, [0, 0])
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """One process's way to the shared memory. It can be sent to a child that inherits `descriptor`."""
+    """One process's handle to the shared memory. It can be sent to a child that inherits `descriptor`."""
 
     name: str
-    """Of the server, as clients see it."""
+    """The server's replica name, as clients see it."""
     descriptor: int
     processes: int
     process: int = 0
 
     @classmethod
     def new(cls, processes: int) -> Ledger:
-        """With nothing taken."""
+        """Creates the shared memory, with every counter at 0."""
         # conda's Python has no os.memfd_create, and a read-only container no folder for a temporary file.
         descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tensorgen-ledger", 0)
         if descriptor < 0:
@@ -54,17 +54,18 @@ class Ledger:
         return memoryview(mmap.mmap(self.descriptor, 0)).cast("q")
 
     def callers(self) -> memoryview:
-        """The slots of each caller, in a row of CALLER_COLUMNS for each process."""
+        """Returns the number of slots that each caller holds, in a row of CALLER_COLUMNS for each process."""
         return self._words()[: CALLER_COLUMNS * self.processes]
 
     def accounts(self) -> list[Account]:
-        """Of the streams and of the memory."""
-        words, length = self._words()[CALLER_COLUMNS * self.processes :], self.processes + 2
+        """Returns the accounts of --max-streams and of --max-memory."""
+        words = self._words()[CALLER_COLUMNS * self.processes :]
+        length = self.processes + 2
         rows = [cast(MutableSequence[int], words[at : at + length]) for at in range(0, len(words), length)]
         return [Account(row[2:], self.process, row[:2]) for row in rows]
 
     def clear(self) -> None:
-        """Gives back what this process had, once it has died."""
+        """Releases everything that this process had reserved. The supervisor calls it when the process has died."""
         for account in self.accounts():
             account.shares[self.process] = 0
         row = self.callers()[CALLER_COLUMNS * self.process :][:CALLER_COLUMNS].cast("B")

@@ -20,7 +20,7 @@ SLOT_REQUEST_BYTES = 2**20
 """A slot covers a request that needs up to this much memory. Only larger ones count against --max-memory."""
 
 _SLOT_BYTES = 6 * 2**20
-"""All that a slot covers: such a request, and the call's messages."""
+"""The total memory that a slot covers: a request of SLOT_REQUEST_BYTES, and the call's messages."""
 
 
 def exceeded(setting: str, limit: float, problem: str, retry_after: float | None = None) -> ResourceExhausted:
@@ -39,8 +39,9 @@ class Budget:
         self.evict: Callable[[], bool] = lambda: False
         """Ends one call to make room, and returns whether it could."""
         self.on_take: Callable[[], None] = lambda: None
-        """Is called after each reservation."""
-        self._setting, self._unit = setting, unit
+        """Called after each reservation."""
+        self._setting = setting
+        self._unit = unit
         self._shares, self._process, self._wanted = account
         self._lock = Lock()
 
@@ -59,7 +60,8 @@ class Budget:
             raise exceeded(self._setting, self.limit, f"the call needs {own + amount:,} {self._unit}")
         while self.taken + amount > self.limit:
             if not self.evict():
-                self._wanted[0], self._wanted[1] = amount, time.monotonic_ns()
+                self._wanted[0] = amount
+                self._wanted[1] = time.monotonic_ns()
                 problem = f"{self.taken - own:,} {self._unit} are taken and the call needs {own + amount:,}"
                 raise exceeded(self._setting, self.limit, problem, RETRY_AFTER)
 
@@ -71,7 +73,7 @@ class Budget:
                 if fits:
                     self._shares[self._process] += amount
             if fits:
-                if self.taken <= self.limit:  # unless another process took the same room
+                if self.taken <= self.limit:  # false if another process reserved at the same time
                     return self.on_take()
                 self.adjust(-amount)
             self.check(amount, own)
@@ -82,7 +84,7 @@ class Budget:
             self._shares[self._process] += change
 
     def serve_other_processes(self, min_free: int) -> None:
-        """Evicts calls until `min_free` is free, or as much as a call was just refused in any process."""
+        """Evicts calls for other processes, until `min_free` is free and a recently refused call would fit."""
         amount, refused_at = self._wanted
         is_recent = time.monotonic_ns() < refused_at + RETRY_AFTER * 1e9
         wanted = max(amount if is_recent else 0, min_free)
@@ -109,16 +111,20 @@ class Limits:
         if amount > limit:
             raise exceeded(setting, limit, problem.format(amount))
 
+    def check_request_size(self, nbytes: int) -> None:
+        """Refuses a request of over --max-request-bytes, given the size that is known so far."""
+        self.check("max_request_bytes", nbytes, "the request has {:,} bytes or more")
+
 
 class Reservation:
     """The slot and the memory of one call. A call reserves memory before it allocates, and `close` releases it all."""
 
     caller = 0
-    """Its caller's column in `Shares`."""
+    """The caller's column in `Shares`."""
     has_slot = False
     memory = 0
     shared = 0
-    """The memory of a shuffle that it shares with other calls, which is reserved once for them all."""
+    """The memory of a shuffle that the call shares with others. It is reserved once for all of them."""
     sharers: Sized = ()
     _for_request = 0
     _for_cursor = 0
@@ -132,9 +138,9 @@ class Reservation:
         return self.memory + (self.shared if len(self.sharers) == 1 else 0)
 
     def take_slot(self) -> None:
-        """Reserves one of --max-streams. If none is free, a caller with less than its share gets an extra one.
+        """Reserves one of --max-streams. If none is free, a caller with less than its fair share gets an extra slot.
 
-        So no stream is cut for another caller. The others start no call until the total is below the limit again.
+        No running stream is therefore ended for fairness. Other callers wait until the total is below the limit again.
         """
         try:
             self.limits.streams.take(1)
@@ -152,7 +158,7 @@ class Reservation:
         return False
 
     def hold_request(self, nbytes: int) -> None:
-        """Sets the memory for the request, in whatever forms it has at present."""
+        """Changes the memory reserved for the request to `nbytes`, which covers all its current copies."""
         nbytes = nbytes if nbytes > SLOT_REQUEST_BYTES else 0
         if nbytes != self._for_request:
             self._change(nbytes - self._for_request)

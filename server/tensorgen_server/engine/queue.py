@@ -11,9 +11,9 @@ from tensorgen_server.engine.limits import SLOT_REQUEST_BYTES, Limits, Reservati
 
 
 class SlotQueue:
-    """Hands each free slot to the caller that holds the fewest. Only the event loop's thread may use it.
+    """Gives each free slot to the caller that holds the fewest. Only the event loop's thread may use it.
 
-    Callers with equally many take turns, and one caller's calls keep their order.
+    Callers that hold equally many are served round-robin, and each caller's calls are served in order.
 
     The transport buffers the request of a waiting call, so each reserves 1 MiB. Together they may take half of
     --max-memory, which leaves the running calls room to finish.
@@ -39,7 +39,7 @@ class SlotQueue:
             reservation.take_slot()
             return
         except ResourceExhausted:
-            if max_wait == 0 or not self._reserve_place(reservation.caller):
+            if max_wait == 0 or not self._reserve_entry(reservation.caller):
                 raise
         woken = asyncio.get_running_loop().create_future()
         self._lines.setdefault(reservation.caller, collections.OrderedDict())[reservation] = woken
@@ -52,8 +52,12 @@ class SlotQueue:
         if not reservation.has_slot:
             reservation.take_slot()
 
-    def _reserve_place(self, caller: int) -> bool:
-        """In a full queue, a call takes the place of the last one in the longest line, if its own is shorter."""
+    def _reserve_entry(self, caller: int) -> bool:
+        """Reserves the memory of a waiting call, and returns whether the call may wait.
+
+        If the queue is full, the call displaces the newest call of the caller with the longest line, unless its own
+        line would then be the longer one.
+        """
         if self._length >= self._max_length:
             longest = max(self._lines.values(), key=len, default=None)
             if longest is None or len(longest) <= len(self._lines.get(caller, ())) + 1:
@@ -65,7 +69,7 @@ class SlotQueue:
         return False
 
     def _wake(self, reservation: Reservation) -> None:
-        """Takes a call out of the queue, with or without a slot. With one, its caller's turn is over."""
+        """Removes a call from the queue and wakes it. If it got a slot, its caller is served last next time."""
         line = self._lines[reservation.caller]
         line.pop(reservation).set_result(None)
         self._length -= 1

@@ -34,7 +34,7 @@ class Shares:
         return sum(self._table[caller::CALLER_COLUMNS])
 
     def is_owed_a_slot(self, caller: int) -> bool:
-        """Returns whether one more would be within the caller's equal share of a server that is full."""
+        """Returns whether one more slot would be within the caller's equal share of a full server."""
         held = self.held(caller)
         wanted = held + 1
         if 2 * wanted > self._slots:

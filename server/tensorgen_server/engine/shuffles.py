@@ -1,4 +1,4 @@
-"""Calls for parts of one framework's shuffle share its work and its memory, and later calls find it made."""
+"""Shares one framework shuffle among the calls that read parts of it, and caches it for later calls."""
 
 from __future__ import annotations
 
@@ -21,25 +21,30 @@ class _Shared:
 
 
 class Shuffles:
-    """Reserves a shuffle's memory once for all the calls that use it, and caches the shuffle after the last.
+    """Reserves a shuffle's memory once for all the calls that use it, and caches the shuffle when the last one ends.
 
-    An embedded engine cannot tell when its program wants memory. It keeps one shuffle, and only if a part was taken.
+    A `LocalClient` cannot tell when its program needs memory. It caches only one shuffle, and only if a call selected
+    a part of it.
     """
 
     def __init__(self, limits: Limits, cache: SharedCache, is_embedded: bool) -> None:
-        self._limits, self._cache, self._is_embedded = limits, cache, is_embedded
+        self._limits = limits
+        self._cache = cache
+        self._is_embedded = is_embedded
         self._last_kept: Hashable = None
-        self._lock = Lock(threading.RLock)  # since taking memory can end another call, which then leaves
+        self._lock = Lock(threading.RLock)  # reserving memory can evict another call, which calls `_leave`
         self._in_use: dict[Hashable, _Shared] = {}
 
     def join(self, cursor: HeldCursor, reservation: Reservation) -> Callable[[], None]:
-        """Gives the cursor the shared work in place of its own, and returns what to call when it is done."""
+        """Attaches the cursor to the shared shuffle, and returns the function that detaches it."""
         with self._lock.current:
             shared = self._in_use.get(cursor.key) or self._admit(cursor, reservation.memory)
             self._in_use[cursor.key] = shared
             shared.calls.add(reservation)
-        cursor.holding, cursor.memory = shared.holding, 0
-        reservation.shared, reservation.sharers = shared.reservation.memory, shared.calls
+        cursor.holding = shared.holding
+        cursor.memory = 0
+        reservation.shared = shared.reservation.memory
+        reservation.sharers = shared.calls
         return functools.partial(self._leave, cursor.key, reservation, cursor.is_part or not self._is_embedded)
 
     def _admit(self, cursor: HeldCursor, own: int) -> _Shared:

@@ -46,7 +46,7 @@ class DeviceWorker:
     def _work(self) -> None:
         while (runner := self._queue.get()) is not None:
             runner.run_slice(self.slice_seconds)
-            del runner  # or its last message would live until the next call
+            del runner  # otherwise its last message stays in memory until the next call
 
     def close(self) -> None:
         """Ends the thread, unless the device has hung."""
@@ -90,14 +90,15 @@ class Planner:
             self._queue.popleft().run_slice(self.slice_seconds)
 
     def close(self) -> None:
-        """It has no thread."""
+        """Does nothing, since the planner has no thread."""
 
 
 class Workers:
     """The planner, and a worker for each device."""
 
     def __init__(self, engine: Engine) -> None:
-        self.host, self._max_streams = engine.host, engine.limits.streams.limit
+        self.host = engine.host
+        self._max_streams = engine.limits.streams.limit
         self.loop = asyncio.get_running_loop()
         self._planner = Planner(self.loop)
         self._by_device = {device.name: DeviceWorker(device.name) for device in engine.registry.loaded()}
@@ -120,7 +121,10 @@ class Workers:
 
 
 class Runner:
-    """Runs one call's work, a piece at a time. Workers call `run_slice`, and the event loop all the rest."""
+    """Runs one call's work in pieces: its planning, and then the fill of each chunk.
+
+    Workers call `run_slice`. The event loop calls every other method.
+    """
 
     _work: Work | None = None  # set while a piece is with the workers
     _device: Device | None = None
@@ -142,7 +146,9 @@ class Runner:
                 if not self._has_queued:
                     self._workers.check_room(device)
                     self._lock = threading.Lock()
-                self._work, self._device, self._has_queued = work, device, True
+                self._work = work
+                self._device = device
+                self._has_queued = True
                 self._workers.of(device).put(self)
                 return
 
@@ -161,10 +167,13 @@ class Runner:
     def run_slice(self, seconds: float) -> None:
         """Takes steps until the time is up, the next belongs to another worker, or the piece is done."""
         with self._lock:
-            work, self._is_running = self._work, self._work is not None
+            work = self._work
+            self._is_running = self._work is not None
         if work is None:
             return
-        here, deadline, has_more = self._device, time.monotonic() + seconds, False
+        here = self._device
+        deadline = time.monotonic() + seconds
+        has_more = False
         try:
             for self._device in work:
                 if has_more := self._device is not here or time.monotonic() > deadline:
@@ -172,7 +181,9 @@ class Runner:
         except BaseException as error:
             self._error = error
         with self._lock:
-            self._is_running, waiter, after_stop = False, self._waiter, self._after_stop
+            self._is_running = False
+            waiter = self._waiter
+            after_stop = self._after_stop
             if not has_more:
                 self._work = None
         if after_stop is not None:
@@ -184,7 +195,7 @@ class Runner:
                 waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
     def stop(self, then: Callable[[], None]) -> None:
-        """Drops the work, and calls `then`: at once, or after the time slice that is running."""
+        """Cancels the work, and calls `then`: at once, or after the time slice that is running."""
         if self._has_queued:
             with self._lock:
                 self._work = self._error = None

@@ -1,4 +1,4 @@
-"""A model's folder, as transformers lays it out, and the manifest that ties its files together."""
+"""The files of a model's folder in the layout of transformers, and the manifest that lists their digests."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def index_of(shards: Mapping[str, Mapping[str, Tensor | Hashed]]) -> str:
 
 
 def digest_of(path: Path) -> str:
-    """Returns the SHA-256 of a file; of a shard, that of its header, which settles all its other bytes."""
+    """Returns the SHA-256 of a file. For a shard it covers only the header, which determines all other bytes."""
     with open(path, "rb") as file:
         is_shard = path.suffix == safetensors.SUFFIX
         return hashlib.sha256(

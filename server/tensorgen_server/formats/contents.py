@@ -1,4 +1,4 @@
-"""What a file of tensors holds, and the JSON that asks for it."""
+"""The tensors in a file, and the JSON document that lists them."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _brief.maxstring = 300
 
 
 class Tensor(NamedTuple):
-    """A recipe, and the part of it that the file has."""
+    """A recipe, and the selection of it that the file holds."""
 
     recipe: Recipe
     select: Any = None
 
     @property
     def request(self) -> Request:
-        """Which knows its shape and size."""
+        """The request for the selected elements."""
         return Request.of(self.recipe, select=self.select)
 
     @property
@@ -54,7 +54,7 @@ class Hashed(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     sha256: str = "0" * 64
-    """Zeros until it is known, so that a header has its final length."""
+    """All zeros until the hash is known, so that a header already has its final length."""
 
     @property
     def nbytes(self) -> int:
@@ -62,12 +62,12 @@ class Hashed(NamedTuple):
 
 
 def shown(value: object) -> str:
-    """A name or other value from a file, as it is safe to print."""
+    """Returns a short repr of a name or other value from a file, which is safe to print."""
     return _brief.repr(value)
 
 
 def tensors_of(document: Mapping[str, Any], lone_name: str) -> dict[str, Tensor]:
-    """From one recipe, or an object of recipes by name."""
+    """Returns the tensors of a JSON object that maps names to recipes. A single recipe is named `lone_name`."""
     if "op" not in document and any(
         isinstance(document.get(key), str | list) for key in ("model_type", "architectures")
     ):

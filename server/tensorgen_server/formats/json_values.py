@@ -1,4 +1,4 @@
-"""A small tensor as JSON: what it is, and its values."""
+"""The JSON format of a small tensor: its description, and then its values."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ from tensorgen_server.formats.contents import Tensor
 MAX_VALUES = 2**16
 
 _EXACT = 2**53
+"""JSON readers that have only doubles would round larger integers."""
 
 
 def facts_of(tensor: Tensor) -> dict[str, Any]:
     """Returns what is known of a tensor before it is computed."""
-    recipe, seed = tensor.recipe, getattr(tensor.recipe, "short_seed", None)
+    recipe = tensor.recipe
+    seed = getattr(tensor.recipe, "short_seed", None)
     return {
         "operation": recipe.operation,
         "profile": recipe.profile.value,
@@ -48,20 +50,20 @@ def preamble(tensor: Tensor) -> bytes:
 
 
 def listed(values: Array) -> Any:
-    """Returns the values as nested lists, in which those that JSON lacks are strings."""
+    """Returns the values as nested lists. Infinities and NaN, which JSON lacks, become strings."""
     wide = widened(values)
     return _with_strings(wide, ~np.isfinite(wide))
 
 
 def ending(values: Array) -> bytes:
-    """Returns the values. Integers that a reader with only doubles would round are strings too."""
+    """Returns the rest of the document. Integers of 2^53 or more in magnitude become strings too."""
     wide = widened(values)
     items = listed(wide) if wide.dtype.kind == "f" else _with_strings(wide, (wide >= _EXACT) | (wide <= -_EXACT))
     return json.dumps(items).encode() + b"}\n"
 
 
-def _with_strings(wide: Array, is_fragile: Array) -> Any:
-    if is_fragile.any():
+def _with_strings(wide: Array, is_string: Array) -> Any:
+    if is_string.any():
         wide = wide.astype(object)
-        wide[is_fragile] = [json.dumps(value) for value in wide[is_fragile]]
+        wide[is_string] = [json.dumps(value) for value in wide[is_string]]
     return wide.tolist()

@@ -11,7 +11,7 @@ from tensorgen_server.formats.contents import Tensor
 
 
 def preamble(tensor: Tensor) -> bytes:
-    """Returns what stands before the tensor's bytes."""
+    """Returns the bytes that precede the tensor's data."""
     if tensor.recipe.dtype == "bfloat16":
         raise InvalidArgument.about("dtype", "bfloat16", "one that .npy has; write .safetensors or raw bytes instead")
     header = io.BytesIO()

@@ -26,7 +26,7 @@ _T = TypeVar("_T", bound=Tensor | Hashed)
 
 
 class Entry(NamedTuple):
-    """What the header says of one tensor."""
+    """The header's entry for one tensor."""
 
     dtype: str
     shape: list[int]
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 def entry_of(tensor: Tensor | Hashed, start: int) -> Entry:
-    """For a tensor whose bytes begin so far after the header."""
+    """Returns the entry of a tensor whose data begins `start` bytes after the header."""
     dtype = tensor.dtype
     kind = _DTYPES.get(dtype) or f"{dtype.dtype.kind.upper()}{8 * dtype.itemsize}"
     return Entry(kind, list(tensor.shape), [start, start + tensor.nbytes])
@@ -46,7 +46,7 @@ def in_file_order(tensors: Mapping[str, _T]) -> dict[str, _T]:
 
 
 def preamble(tensors: Mapping[str, Tensor | Hashed]) -> bytes:
-    """What stands before these tensors, in this order."""
+    """Returns the bytes that precede the data of these tensors, which must follow in this order."""
     described = {name: each for name, each in tensors.items() if isinstance(each, Tensor)}
     recipes = {name: document_of(each.recipe) for name, each in described.items()}
     metadata = {"format": "pt", _RECIPES: json.dumps(recipes)}  # transformers wants a format in any metadata
@@ -60,7 +60,8 @@ def preamble(tensors: Mapping[str, Tensor | Hashed]) -> bytes:
         if name == _METADATA or name != name.encode(errors="replace").decode():
             raise InvalidArgument.about("name", name, "text that UTF-8 can hold, and that the format does not reserve")
         entry = entry_of(tensor, start)
-        header[name], start = entry._asdict(), entry.data_offsets[1]
+        header[name] = entry._asdict()
+        start = entry.data_offsets[1]
     text = documents.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text
@@ -76,7 +77,7 @@ def read_header_text(file: BinaryIO) -> bytes:
 
 
 def parse_header(text: bytes) -> tuple[dict[str, Entry], dict[str, Tensor | Hashed]]:
-    """Returns the tensors that a file has, in its order, and those that it records."""
+    """Returns a header's entries in file order, and the recipes and hashes in its metadata."""
     header = documents.loads(text)
     metadata = header.pop(_METADATA, None)
     if not isinstance(metadata, dict) or _RECIPES not in metadata:

@@ -1,4 +1,4 @@
-"""One of a server's processes. Its argument is the descriptor of its connection to the supervisor."""
+"""A child process of `--processes`. Its argument is the file descriptor of its connection to the supervisor."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ _PR_SET_PDEATHSIG = 1
 async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
     from tensorgen_server.service.lifecycle import serving
 
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
     async with serving(start.settings, owns_process=True, ledger=start.ledger, is_last=start.is_last) as running:
         registry = running.engine.registry
 
@@ -31,7 +32,7 @@ async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
             supervisor.send(Report([device.name for device in registry.healthy()], registry.failed(), metrics))
 
         async def answer(poll: Poll) -> None:
-            """On the event loop, so that silence shows a loop that is stuck."""
+            """Answers a poll. It runs on the event loop, so that the supervisor notices if the loop is stuck."""
             await running.health.follow_others(poll.are_started, poll.failed)
             report()
 
@@ -44,7 +45,7 @@ async def _serve(start: Start, supervisor: Connection[Any, Poll]) -> None:
 def _main(supervisor: Connection[Any, Any]) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     start: Start = supervisor.recv()
-    if os.getppid() == start.supervisor:  # or it died before that call
+    if os.getppid() == start.supervisor:  # otherwise the supervisor died before prctl
         logs.configure(start.log_level, start.log_format)
         try:
             uvloop.run(_serve(start, supervisor))

@@ -1,4 +1,4 @@
-"""What a supervisor and its children say to each other."""
+"""The messages between a supervisor and its children."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Start(NamedTuple):
     log_format: str
     supervisor: int
     is_last: bool = False
-    """Whether the others are serving, as they are when it replaces one."""
+    """Whether the other children are already serving, as they are when this one is a replacement."""
 
 
 class Poll(NamedTuple):
@@ -32,7 +32,7 @@ class Poll(NamedTuple):
 
 
 class Report(NamedTuple):
-    """How a child is."""
+    """The state of a child's devices, and its metrics."""
 
     healthy: list[str]
     failed: list[str]

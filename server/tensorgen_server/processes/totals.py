@@ -1,4 +1,4 @@
-"""The metrics of several processes as those of one server."""
+"""Combines the metrics of several processes into those of one server."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _NOT_SUMMED: dict[str, Callable[[Iterable[float]], float]] = {
 
 
 def total(families: Iterable[Metric]) -> list[Metric]:
-    """One family for each name, with one sample for each set of labels."""
+    """Merges metrics into one family for each name, with one sample for each set of labels."""
     totals: dict[str, tuple[Metric, dict[Any, Sample]]] = {}
     for family in families:
         _, samples = totals.setdefault(family.name, (Metric(family.name, family.documentation, family.type), {}))
@@ -36,5 +36,5 @@ def total(families: Iterable[Metric]) -> list[Metric]:
 
 
 def lasting(families: Iterable[Metric]) -> list[Metric]:
-    """What still counts once its process has died."""
+    """Returns the metrics that still count after their process has died: all but the gauges."""
     return [family for family in families if family.type != "gauge"]

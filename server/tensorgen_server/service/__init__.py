@@ -1,1 +1,1 @@
-"""The server around the engine: its start and stop, its calls, and its transport."""
+"""The server around the engine: its start and shutdown, the path of a call, and the transports."""

@@ -43,11 +43,11 @@ class Call(CallRecord, abc.ABC):
     """One call. A transport implements the abstract methods, and passes it to `Calls.run`."""
 
     disconnects: ClassVar[tuple[type[BaseException], ...]]
-    """What is raised when the client has gone."""
+    """The exceptions that mean that the client has disconnected."""
     max_wait: float | None = None
-    """Seconds for which it may wait for a slot."""
+    """How many seconds the call may wait for a slot. None means no limit."""
     until: int | None = None
-    """For one part of a result: the offset at which it may end. Its first message then has no data."""
+    """Set if the SDK fetches one part of a result: the offset where the call may end. The first message has no data."""
     runner: Runner | None = None
 
     def __init__(self, method: str, metadata: Mapping[str, Any], engine: Engine, host: str, port: int | None) -> None:
@@ -70,7 +70,7 @@ class Call(CallRecord, abc.ABC):
         return None if milliseconds is None else milliseconds / 1000
 
     def is_late(self) -> bool:
-        """Returns whether a client that has gone did so at its deadline."""
+        """Returns whether a client that has disconnected did so because its deadline passed."""
         return False
 
     @abc.abstractmethod
@@ -91,14 +91,14 @@ class Call(CallRecord, abc.ABC):
 
     @abc.abstractmethod
     async def send(self, message: bytes) -> None:
-        """Returns once the transport can take the next message."""
+        """Sends a message, and returns once the transport can take the next."""
 
     def keep_alive(self) -> None:
         """Shows proxies that the call is alive. It is called repeatedly after the call's first second."""
 
     @abc.abstractmethod
     def evict(self, error: TensorgenError, is_sending: bool) -> None:
-        """Fails a call that is waiting in `send`, or else in `receive`, which must then end."""
+        """Fails a call that is blocked in `send`, or else in `receive`. A blocked `receive` must then end."""
 
 
 class Calls:
@@ -120,7 +120,9 @@ class Calls:
         self.active: set[Call] = set()
         """The calls that have not been reported yet."""
         self.queue = SlotQueue(engine.limits)
-        self._workers, self._tokens, self._report = workers, tokens, report
+        self._workers = workers
+        self._tokens = tokens
+        self._report = report
         self._stalls = Stalls(engine.limits)
 
     async def run(self, call: _C, serve: Callable[[_C], Awaitable[None]]) -> None:
@@ -141,7 +143,7 @@ class Calls:
             self.report(call)
 
     def authenticate(self, call: Call) -> None:
-        """Finds out who is calling. A caller without a name shares slots with those at the same IP address.
+        """Identifies the caller. Callers without a name are told apart by IP address when slots are shared out.
 
         Raises:
             Unauthenticated: The call lacks a known token.
@@ -172,7 +174,7 @@ class Calls:
             if task.position >= end:
                 return await self._send(call, message)
             chunk = chunk[: task.end - task.position]
-            runner.start(task.fill(chunk))  # which computes the next chunk while this one is on the wire
+            runner.start(task.fill(chunk))  # computes the next chunk while this one is on the wire
             await self._send(call, message)
             del message
 
@@ -198,7 +200,7 @@ class Calls:
         return result
 
     def allow_eviction(self, call: Call, unread: int | None) -> None:
-        """Notes that a call waits for its client to read a message of `unread` bytes, or else to send its request."""
+        """Marks a call as waiting for its client: to read a message of `unread` bytes, or if None to send a request."""
 
         def evict(error: TensorgenError) -> None:
             call.evict(error, is_sending=unread is not None)
@@ -215,7 +217,7 @@ class Calls:
             self._report(call)
 
     def release(self, call: Call) -> None:
-        """Stops a call's work, and passes its slot and its memory on."""
+        """Stops a call's work, and releases its slot and its memory to waiting calls."""
         self._stalls.end(call.reservation)
         self._free(call)
         self.queue.advance()
@@ -233,7 +235,7 @@ class Calls:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             self._stalls.evict_overdue()
-            if limits.processes > 1:  # the others cannot reach this one's calls and cache
+            if limits.processes > 1:  # another process cannot evict this one's calls or cache entries
                 limits.streams.serve_other_processes(min_free=1)
                 limits.memory.serve_other_processes(min_free=0)
             self.queue.advance()

@@ -1,4 +1,4 @@
-"""Puts a server together on an event loop, and drains it at the end."""
+"""Assembles a server on an event loop, and drains it at shutdown."""
 
 from __future__ import annotations
 
@@ -75,7 +75,8 @@ async def serving(
     async with contextlib.AsyncExitStack() as stack:
         metrics = Metrics(has_names=os.path.isdir(settings.token_file or ""))
         report = _reporter(settings, metrics, stack)
-        certificates, tokens = Certificates.of(settings), Tokens.of(settings)
+        certificates = Certificates.of(settings)
+        tokens = Tokens.of(settings)
         stack.enter_context(following([files for files in (certificates, tokens) if files is not None]))
         for name in ("listen", "http_listen", "metrics_listen"):
             if (address := getattr(settings, name)) is not None and ledger is None:
@@ -115,7 +116,8 @@ async def _listen_for_http(
     from tensorgen_server.service.http.listener import HttpServer
 
     listener = stack.enter_context(ports.listening("http_listen", asked, is_shared=limits.processes > 1))
-    server, address = HttpServer(calls, health.is_ready), ports.address_of(listener, asked)
+    server = HttpServer(calls, health.is_ready)
+    address = ports.address_of(listener, asked)
     await server.start(listener, certificates)
     stack.callback(server.stop_listening)
     return server, address

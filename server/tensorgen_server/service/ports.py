@@ -1,4 +1,4 @@
-"""Who may listen on an address.
+"""Opens listening sockets, and keeps other servers off their ports.
 
 Two sockets share a port only if both have SO_REUSEPORT. gRPC sets that by default, so that a second server would
 silently take half the connections. Here it is set only for the processes of one server.
@@ -18,7 +18,7 @@ from tensorgen_server.settings import UNIX
 
 
 def with_port(address: str, port: int) -> str:
-    """Returns the address with another port. That of a Unix socket has none."""
+    """Returns the address with another port. A Unix socket's address is returned unchanged."""
     return address if address.startswith(UNIX) else f"{address.rpartition(':')[0]}:{port}"
 
 
@@ -29,7 +29,7 @@ def address_of(listener: socket.socket, asked: str) -> str:
 
 @contextlib.contextmanager
 def listening(name: str, address: str, is_shared: bool = False) -> Iterator[socket.socket]:
-    """Gives a socket that listens on the address of the setting with this name.
+    """Yields a socket that listens on `address`. `name` is the setting that an error names.
 
     Raises:
         InvalidArgument: It cannot listen there. gRPC would log several lines and not give the cause.
@@ -52,9 +52,9 @@ def _on_port(address: str, is_shared: bool) -> socket.socket:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     try:
-        family, _, _, _, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        family, _, _, _, resolved = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         is_dual = host == "::" and socket.has_dualstack_ipv6()
-        return socket.create_server(place[:2], family=family, reuse_port=is_shared, dualstack_ipv6=is_dual)
+        return socket.create_server(resolved[:2], family=family, reuse_port=is_shared, dualstack_ipv6=is_dual)
     except OSError as error:
         if host == "::" and error.errno != errno.EADDRINUSE:  # without IPv6, gRPC takes :: as 0.0.0.0
             return _on_port(f"0.0.0.0:{port}", is_shared)
@@ -62,7 +62,7 @@ def _on_port(address: str, is_shared: bool) -> socket.socket:
 
 
 def _on_path(path: str) -> socket.socket:
-    """Replaces the socket of a server that was killed, but neither that of one which runs, nor any other file."""
+    """Listens on a Unix socket. It replaces a stale socket, but not a running server's, nor any other file."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         if Path(path).is_socket() and probe.connect_ex(path) == errno.ECONNREFUSED:
@@ -76,14 +76,14 @@ def _on_path(path: str) -> socket.socket:
 
 
 def check_free(name: str, address: str) -> str:
-    """Raises unless the setting of this name could be listened on. Returns its address, with a free port for 0."""
+    """Raises unless `address` can be listened on. Returns the address, with a free port instead of port 0."""
     with listening(name, address) as probe:
         return address_of(probe, address)
 
 
 @contextlib.contextmanager
 def claimed(name: str, address: str) -> Iterator[str]:
-    """Keeps a port for the processes of one server, also while none listens, and gives its address. Linux only."""
+    """Reserves a port for a server's processes, even while none listens, and yields its address. Linux only."""
     if address.startswith(UNIX):
         raise InvalidArgument.about(
             name, address, "HOST:PORT with --processes, since processes cannot share a Unix socket"

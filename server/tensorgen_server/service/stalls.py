@@ -12,7 +12,7 @@ from tensorgen.values.errors import TensorgenError, Unavailable
 from tensorgen_server.engine.limits import Limits, Reservation, exceeded
 
 SMALL_MESSAGE_BYTES = 2**16
-"""A message of up to this size fits HTTP/2's default window, and so leaves whether or not it is read."""
+"""A message of up to this size fits HTTP/2's default window, so it is sent even if the client does not read."""
 
 _COPIES = 3  # the message, the transport's copy, and the buffer of the next one
 
@@ -29,7 +29,8 @@ class Stalls:
     """The calls that are waiting for their client to send a request or to read a message."""
 
     def __init__(self, limits: Limits) -> None:
-        self._settings, self._memory = limits.settings, limits.memory
+        self._settings = limits.settings
+        self._memory = limits.memory
         self._thread = threading.get_ident()
         self._waits: dict[Reservation, _Wait] = {}  # the oldest first
         self._unread: dict[Reservation, int] = {}  # the memory that evicted calls still hold
@@ -49,7 +50,7 @@ class Stalls:
         self._waits[reservation] = _Wait(time.monotonic(), memory, problem, evict)
 
     def end(self, reservation: Reservation) -> None:
-        """Notes that the client has done its part, or has gone."""
+        """Stops counting a call as waiting, because its client has read, sent or disconnected."""
         self._waits.pop(reservation, None)
         if memory := self._unread.pop(reservation, 0):
             self._memory.adjust(-memory)
@@ -79,7 +80,8 @@ class Stalls:
 
     def _evict(self, reservation: Reservation, error: TensorgenError) -> bool:
         """Ends a call, unless its unread message would exceed --max-memory."""
-        wait, memory = self._waits[reservation], self._memory
+        wait = self._waits[reservation]
+        memory = self._memory
         if wait.unread_memory and memory.taken - reservation.freed_by_ending + wait.unread_memory > memory.limit:
             return False
         del self._waits[reservation]

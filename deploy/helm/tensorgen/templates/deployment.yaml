@@ -97,7 +97,7 @@ spec:
           livenessProbe:
             {{- include "tensorgen.probe" (list .Values (.Values.gpu.enabled | ternary "tensorgen.device.cuda:0" "")) | nindent 12 }}
             periodSeconds: 10
-            # A failed device is tested again every 8 s, and a passing fault should not cost a restart.
+            # A failed device is tested again every 8 s, and a transient fault should not cause a restart.
             failureThreshold: 6
           resources:
             {{- toYaml $resources | nindent 12 }}

@@ -29,7 +29,7 @@ _LOADING_KEYS = {
         for form in ("{}_implementation", "_{}_implementation", "_{}_implementation_internal")
     ),
 }
-"""These name code to run, other files to read, or a storage format. None is part of the architecture."""
+"""Config keys that name code to run, other files to read, or a storage format. None affects the architecture."""
 
 
 def model_of(location: str, dtype: str | None) -> Any:

@@ -32,7 +32,7 @@ _DEFAULT_SHARD_BYTES = 5 * 10**9
 
 
 def write_model(options: Namespace) -> tuple[int, int, str]:
-    """Returns the number of tensors, the folder's size, and words that name the model."""
+    """Writes the folder. Returns the number of tensors, the folder's size, and ` of CLASS` for the report."""
     seed = as_uint64("seed", options.seed or 0)
     with drafts.new_folder(options.output) as folder, client_of(options) as client:
         model = model_of(options.from_config, options.dtype)
@@ -56,26 +56,26 @@ def _bytes_of(tensor: torch.Tensor) -> Array:
 
 
 class _ScratchFile:
-    """The `Store` of a tensor that a rule computed whole."""
+    """A `Store` that keeps a tensor on disk, for an initialisation rule that must compute it in memory."""
 
     def __init__(self, path: Path, like: torch.Tensor) -> None:
         self._path = path
         self._like = like
 
-    def save(self, whole: torch.Tensor) -> None:
-        self._path.write_bytes(_bytes_of(whole).data)
+    def save(self, tensor: torch.Tensor) -> None:
+        self._path.write_bytes(_bytes_of(tensor).data)
 
     def load(self) -> torch.Tensor:
         if not self._path.exists():  # a buffer that the constructor made off the meta device
             return self._like.clone(memory_format=torch.contiguous_format)
-        whole = torch.empty(self._like.shape, dtype=self._like.dtype, device="cpu")
+        tensor = torch.empty(self._like.shape, dtype=self._like.dtype, device="cpu")
         with open(self._path, "rb") as file:
-            file.readinto(_bytes_of(whole).data)
-        return whole
+            file.readinto(_bytes_of(tensor).data)
+        return tensor
 
 
 def _saved_contents(model: Any, seed: int, client: BaseClient, scratch: Path) -> dict[str, Contents]:
-    """Initialises the model as `init_` does, and returns the contents of each key of its state but the tied ones."""
+    """Initialises the model as `init_` does, and returns the contents of each untied key of its state dict."""
     entries = entries_of(model)
     stores = {entry: _ScratchFile(scratch / str(number), entry.tensor) for number, entry in enumerate(entries)}
     contents = record(model, seed, client, stores)
@@ -104,7 +104,7 @@ def _write_shard(
         with writing.Writer(file) as writer:
             for name, tensor in tensors.items():
                 if isinstance(tensor, Hashed):
-                    recorded[name] = tensor._replace(sha256=_write_whole(makers[name](), writer, advance))
+                    recorded[name] = tensor._replace(sha256=_write_hashed(makers[name](), writer, advance))
                     continue
                 with about(shown(name)), client.stream(tensor.recipe, device=device, select=tensor.select) as stream:
                     writer.write(stream, advance)
@@ -114,7 +114,7 @@ def _write_shard(
         os.fsync(file.fileno())
 
 
-def _write_whole(tensor: torch.Tensor, writer: writing.Writer, advance: Callable[[int], object]) -> str:
+def _write_hashed(tensor: torch.Tensor, writer: writing.Writer, advance: Callable[[int], object]) -> str:
     data = _bytes_of(tensor)
     digest = hashlib.sha256()
     for chunk in np.split(data, range(CHUNK_BYTES, data.size, CHUNK_BYTES)):

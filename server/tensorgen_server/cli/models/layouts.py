@@ -36,7 +36,7 @@ def _tensors_in(value: object) -> Iterator[torch.Tensor]:
 
 
 class _Sources(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Follows which tensors each result depends on, and keeps results as views where that is possible."""
+    """Tracks which source tensors each result depends on, and keeps results as views where possible."""
 
     def __init__(self, tensors: Mapping[str, torch.Tensor]) -> None:
         super().__init__()
@@ -67,8 +67,8 @@ def layout_of(model: Any, contents: Mapping[str, Contents]) -> Layout:
     @functools.lru_cache(maxsize=1)
     def converted(names: frozenset[str]) -> Any:
         converted.cache_clear()
-        whole = {name: contents[name].computed(whole_block(contents[name].shape)) for name in names}
-        return revert_weight_conversion(model, whole)
+        computed = {name: contents[name].computed(whole_block(contents[name].shape)) for name in names}
+        return revert_weight_conversion(model, computed)
 
     layout = Layout({}, {})
     for key, tensor in saved.items():
@@ -88,7 +88,7 @@ def layout_of(model: Any, contents: Mapping[str, Contents]) -> Layout:
 
 
 def _described(owner: Contents, block: Block, shape: tuple[int, ...]) -> Tensor | None:
-    """Returns a block of a tensor as a recipe and a selection of this shape, if there are such."""
+    """Returns a block of a tensor as a recipe and a selection with this shape, or None if that is impossible."""
     if owner.recipe is None:
         return None
     if block == whole_block(owner.shape) and shape == owner.shape:

@@ -17,8 +17,9 @@ from tensorgen.wire import encode, frames
 from tensorgen.wire.schema import REPLICA, UNARY
 from tensorgen_server.engine.plan import Order
 from tensorgen_server.service.calls import Call, Calls
-from tensorgen_server.service.grpc import receiver
+from tensorgen_server.service.grpc import compression
 from tensorgen_server.service.grpc.errors import trailers_of
+from tensorgen_server.service.grpc.receiver import Receiver
 from tensorgen_server.service.grpc.requests import COPIES, decode_order
 from tensorgen_server.service.stalls import SMALL_MESSAGE_BYTES
 
@@ -32,7 +33,7 @@ def _host_and_port(peer: str) -> tuple[str, int | None]:
 
 
 class GrpcCall(Call):
-    """Works on serialised messages, so that it can refuse any bytes with a clear error."""
+    """A gRPC call. It handles serialised messages, so that it can refuse malformed bytes with a clear error."""
 
     protocol = "grpc"
     disconnects = asyncio.CancelledError, grpc.aio.BaseError
@@ -43,11 +44,13 @@ class GrpcCall(Call):
     _sending_headers: asyncio.Future[None] | None = None
     _aborting: asyncio.Future[None] | None = None
 
-    def __init__(self, method: str, context: Any, calls: Calls, reader: receiver.Receiver) -> None:
+    def __init__(self, method: str, context: Any, calls: Calls, reader: Receiver) -> None:
         super().__init__(
             method, dict(context.invocation_metadata() or ()), calls.engine, *_host_and_port(context.peer())
         )
-        self.context, self.reader, self._calls = context, reader, calls
+        self.context = context
+        self.reader = reader
+        self._calls = calls
         self._headers: list[pb.TensorHeader] = []
 
     async def run(self, serve: Callable[[GrpcCall], Awaitable[None]]) -> bytes | None:
@@ -81,9 +84,9 @@ class GrpcCall(Call):
         raw = await self.reader.read(self.context, self._reserve_for_any_request)
         if raw is None:
             raise InvalidArgument.about("request", None, "one message")
-        if receiver.is_compressed(raw):
-            self._reserve_for(len(raw) * receiver.MAX_INFLATION)
-            raw = await asyncio.to_thread(receiver.inflate, raw, self.reservation.limits.settings.max_request_bytes)
+        if compression.is_compressed(raw):
+            self._reserve_for(len(raw) * compression.MAX_INFLATION)
+            raw = await asyncio.to_thread(compression.inflate, raw, self.reservation.limits.settings.max_request_bytes)
         return decode_order(self, raw)
 
     def _reserve_for(self, max_bytes: int) -> None:
@@ -124,7 +127,7 @@ class GrpcCall(Call):
             await self.context.write(message)
 
     def keep_alive(self) -> None:
-        """Sends the HTTP headers. Only after those does nginx take gRPC's pings as signs of life."""
+        """Sends the HTTP headers. nginx counts gRPC's pings as activity only after it has seen them."""
         if not self._has_sent_headers:
             self._has_sent_headers = True
             self._sending_headers = asyncio.ensure_future(self._send_headers())
@@ -134,7 +137,7 @@ class GrpcCall(Call):
             await self.context.send_initial_metadata([(REPLICA, self._calls.replica)])
 
     async def _finish_headers(self) -> None:
-        """Must precede a message or a status, which otherwise sends headers of its own."""
+        """Waits for the headers to be sent. Call it before a message or a status, or those send a second set."""
         self._has_sent_headers = True
         if self._sending_headers is not None:
             await asyncio.shield(self._sending_headers)
@@ -154,6 +157,6 @@ class GrpcCall(Call):
         await self._finish_headers()
         try:
             await self.context.abort(grpc.StatusCode[self.code], self.problem, trailers_of(self, self._calls.replica))
-        except grpc.aio.BaseError as aborted:  # which it raises on success too
+        except grpc.aio.BaseError as aborted:  # abort() raises even when it succeeds
             # gRPC keeps this exception. With our frames it would make a cycle that holds the whole call.
             aborted.__traceback__ = None

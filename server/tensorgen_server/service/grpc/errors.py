@@ -21,7 +21,7 @@ def trailers_of(call: CallRecord, replica: str) -> tuple[tuple[str, Any], ...]:
 
 
 def _pushback(error: TensorgenError) -> list[tuple[str, str]]:
-    """Tells a client's retry policy how long to wait for a busy server, or with -1 that a limit will stay."""
+    """Returns the trailer that tells a client's retry policy how long to wait, or with -1 not to retry."""
     if not isinstance(error, ResourceExhausted):
         return []
     return [("grpc-retry-pushback-ms", str(-1 if error.retry_after is None else round(error.retry_after * 1000)))]

@@ -14,11 +14,12 @@ from tensorgen_server.backends.registry import Registry
 DEVICE_SERVICE = "tensorgen.device.{}"
 """The name under which health reports on one device."""
 
-_SERVING, _NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
+_SERVING = health_pb2.HealthCheckResponse.SERVING
+_NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
 
 
 class Health:
-    """A device is serving while no process of the server has found it failed."""
+    """The health of the server and its devices. A device is SERVING unless it has failed in any process."""
 
     def __init__(self, registry: Registry, is_started: bool) -> None:
         self._registry = registry
@@ -33,29 +34,31 @@ class Health:
         return self._is_started and not self._is_stopped
 
     async def start(self) -> None:
-        """Sets each status, and follows the devices from now on."""
+        """Sets each status, and updates it whenever a device fails or recovers."""
         loop = asyncio.get_running_loop()
         self._registry.on_change = lambda: asyncio.run_coroutine_threadsafe(self.update(), loop)
         await self.update()
 
     async def follow_others(self, are_started: bool, failed: Collection[str]) -> None:
-        """Takes in how the other processes of the server are."""
-        self._is_started, self._failed_elsewhere = are_started, failed
+        """Records whether the server's other processes have started, and which devices have failed in them."""
+        self._is_started = are_started
+        self._failed_elsewhere = failed
         await self.update()
 
     async def update(self) -> None:
-        """Tells watchers of what has changed."""
+        """Recomputes the statuses, and publishes those that have changed."""
         failed = {*self._registry.failed(), *self._failed_elsewhere}
         statuses = dict.fromkeys(("", SERVICE), _SERVING if self._is_started else _NOT_SERVING) | {
             DEVICE_SERVICE.format(device.name): _NOT_SERVING if device.name in failed else _SERVING
             for device in self._registry.loaded()
         }
-        changes, self._statuses = statuses.items() - self._statuses.items(), statuses
+        changes = statuses.items() - self._statuses.items()
+        self._statuses = statuses
         for name, status in changes:
             await self.servicer.set(name, status)
 
     async def stop(self) -> None:
-        """Says NOT_SERVING for good."""
+        """Sets every status to NOT_SERVING permanently."""
         self._is_stopped = True
         self._registry.on_change = lambda: None
         await self.servicer.enter_graceful_shutdown()

@@ -25,7 +25,7 @@ _WINDOW_BYTES = 4 * 2**20
 
 
 class _Interceptor(grpc.aio.ServerInterceptor):
-    """Bounds the requests of the standard services. Of those, only health needs no token."""
+    """Limits the request size of health and reflection. Reflection needs a token, and health does not."""
 
     def __init__(self, service: TensorService) -> None:
         self._service = service
@@ -42,15 +42,15 @@ def _options(settings: Settings, is_shared: bool) -> list[tuple[str, int]]:
     age = settings.max_connection_age
     return [
         ("grpc.so_reuseport", int(is_shared)),
-        ("grpc.enable_channelz", 0),  # which would count every call for a service that we do not offer
+        ("grpc.enable_channelz", 0),  # it would count every call, for a service that is not offered
         ("grpc.max_connection_age_ms", min(max(round(age * 1000), 1), _NEVER) if age else _NEVER),
-        ("grpc.max_connection_idle_ms", 1_800_000),  # of a client that has vanished
-        # A little above our own limit, which can then answer by name.
+        ("grpc.max_connection_idle_ms", 1_800_000),  # closes the connection of a client that has vanished
+        # A little above our own limit, so that our error, which names the flag, comes first.
         ("grpc.max_receive_message_length", min(settings.max_request_bytes + 2**20, _NEVER)),
         ("grpc.http2.bdp_probe", 0),  # or gRPC widens the window until it holds all of each unread request
         ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
         ("grpc.http2.max_frame_size", _WINDOW_BYTES),
-        ("grpc.per_message_decompression", 0),  # see receiver.py
+        ("grpc.per_message_decompression", 0),  # see compression.py
         # Pings show a proxy that a silent call is alive. It answers none while its own reader is slow.
         ("grpc.keepalive_time_ms", 1000),
         ("grpc.keepalive_timeout_ms", 120_000),

@@ -22,7 +22,7 @@ from tensorgen.values.steps import Steps, parts
 from tensorgen.wire.frames import field_start
 
 MAX_BYTES_BESIDE_LISTS = 96 * 2**10
-"""For one tensor or batch item. With 4,096 seeds and streams that are not packed, an item can need 80 KiB."""
+"""The limit for one tensor or batch item. An item with 4,096 unpacked seeds and streams can need 80 KiB."""
 
 FIELDS_PER_STEP = 256
 
@@ -31,16 +31,20 @@ Lists: TypeAlias = dict[str, list[memoryview | bytearray]]
 """The bytes of each list in pieces, by the name of its field."""
 
 _MIN_VIEW_BYTES = 4096
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_VARINT = 0
+_FIXED64 = 1
+_DELIMITED = 2
+_FIXED32 = 5
 _FIXED_WIDTHS = {_FIXED64: 8, _FIXED32: 4}
 
 
 class Field(NamedTuple):
-    """One field, as it lies in a message's bytes."""
+    """One field of a serialised message."""
 
     number: int
     wire_type: int
-    whole: memoryview
+    encoded: memoryview
+    """The tag, the length and the payload."""
     payload: memoryview
 
     @property
@@ -90,7 +94,8 @@ def keep(kept: bytearray, field: bytes | memoryview) -> None:
 
 def cut_out(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes]:
     """Returns a message without its indices, weights and sizes, which are added to `lists`."""
-    kept, chosen = bytearray(), None
+    kept = bytearray()
+    chosen = None
     for count, field in enumerate(fields(raw), 1):
         declared = descriptor.fields_by_number.get(field.number)
         is_list = declared and (declared.name in KINDS or descriptor is pb.IndexList.DESCRIPTOR)
@@ -105,14 +110,14 @@ def cut_out(raw: memoryview, descriptor: Any, lists: Lists) -> Steps[bytes]:
             keep(kept, field_start(field.number, len(inner)) + inner)
             yield
         else:
-            keep(kept, field.whole)
+            keep(kept, field.encoded)
         if count % FIELDS_PER_STEP == 0:
             yield
     return bytes(kept)
 
 
 def _add_numbers(pieces: list[memoryview | bytearray], payload: memoryview) -> None:
-    """Copies short runs together. Numbers that are not packed come one by one, and a view takes 200 bytes."""
+    """Appends numbers to a list, merging short runs. Unpacked numbers come singly, and a view takes 200 bytes."""
     if len(payload) % 8:
         raise DecodeError
     if len(payload) >= _MIN_VIEW_BYTES:

@@ -1,35 +1,23 @@
 """Reads requests in bounded memory, although gRPC tells the size of a message only once it holds all of it.
 
 Every method is registered as if its request were a stream, which is the same on the wire. gRPC then buffers at most a
-flow-control window until we read. It also leaves compressed messages to us, since it would inflate them before any
-limit was checked.
+flow-control window until we read.
 """
 
 from __future__ import annotations
 
 import asyncio
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
 
-from tensorgen.values.errors import InvalidArgument
-
 _MAX_READS = 4
 
 _TICK_SECONDS = 0.005
 _LATE_TICKS = 4
 """A read is late after 20 ms. Counting ticks keeps a busy event loop from making a prompt request look late."""
-
-# gRPC does not say which messages are compressed. gzip starts with no valid tag, and deflate with the tag of field 15,
-# which no request has.
-_COMPRESSED_STARTS = b"\x1f\x8b", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"
-_GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
-
-MAX_INFLATION = 1032
-"""The highest ratio that the deflate format allows."""
 
 
 @dataclass(eq=False)
@@ -39,11 +27,11 @@ class _Read:
 
 
 class Receiver:
-    """Allows a few reads at a time for which no memory is reserved. The other calls wait unread."""
+    """Limits how many requests are being read without reserved memory. The other calls wait to be read."""
 
     def __init__(self) -> None:
         self._reads: list[_Read] = []  # the oldest first
-        self._line = asyncio.Lock()
+        self._waiting = asyncio.Lock()
         self._freed: asyncio.Future[None] | None = None
 
     async def read(self, context: Any, on_late: Callable[[], object]) -> bytes | None:
@@ -52,8 +40,8 @@ class Receiver:
         `on_late` is called if the message is slow to arrive while another call waits to read. It must reserve memory
         for the largest request, or abort the call. Cancelling the read instead can leak its message inside grpcio.
         """
-        if len(self._reads) >= _MAX_READS or self._line.locked():
-            async with self._line:
+        if len(self._reads) >= _MAX_READS or self._waiting.locked():
+            async with self._waiting:
                 await self._make_room()
         read = _Read(on_late)
         self._reads.append(read)
@@ -78,22 +66,3 @@ class Receiver:
             if not self._freed.done():
                 for read in self._reads:
                     read.ticks += 1
-
-
-def is_compressed(raw: bytes) -> bool:
-    """Returns whether a request is in gzip or deflate."""
-    return raw.startswith(_COMPRESSED_STARTS)
-
-
-def inflate(raw: bytes, max_bytes: int) -> bytes:
-    """Decompresses a request. One of over `max_bytes` is cut off a byte later, for the caller to refuse."""
-    inflater = zlib.decompressobj(_GZIP_OR_DEFLATE)
-    try:
-        request = inflater.decompress(raw, max_bytes + 1)
-        if inflater.unused_data:
-            raise zlib.error("bytes follow its end")
-        if not inflater.eof and len(request) <= max_bytes:
-            raise zlib.error("it is cut short")
-    except zlib.error as error:
-        raise InvalidArgument.about("request", raw[:16], f"valid gzip or deflate ({error})") from None
-    return request

@@ -25,7 +25,7 @@ from tensorgen_server.service.grpc.unknown_fields import parse
 COPIES = 3
 """A request's memory as a multiple of its size. gRPC holds three copies as it hands one over."""
 
-_PARSED_WHOLE_BYTES = 8 * 2**10
+_SMALL_REQUEST_BYTES = 8 * 2**10
 """A message of up to this size goes straight to protobuf, which can make it a hundred times larger."""
 
 # What a decoded and planned item takes beside its lists, measured and rounded up.
@@ -38,8 +38,9 @@ _OPERATIONS = {kind.rpc: operation for operation, kind in RECIPES.items() if kin
 
 def decode_order(call: Call, raw: bytes) -> Steps[Order]:
     """Returns a call's order. Recipes check themselves, so any caller gets the SDK's errors."""
-    method, reservation = call.method, call.reservation
-    reservation.limits.check("max_request_bytes", len(raw), "the request has {:,} bytes or more")
+    method = call.method
+    reservation = call.reservation
+    reservation.limits.check_request_size(len(raw))
     decoder = _Decoder(len(raw), reservation)
     try:
         order = yield from (decoder.batch(raw) if method == "Batch" else decoder.tensor(call, raw))
@@ -54,7 +55,8 @@ class _Decoder:
     """Decodes one request, and counts the memory of the result."""
 
     def __init__(self, nbytes: int, reservation: Reservation) -> None:
-        self._nbytes, self._reservation = nbytes, reservation
+        self._nbytes = nbytes
+        self._reservation = reservation
         self.memory = 0
         self._reserve(0)
 
@@ -90,7 +92,8 @@ class _Decoder:
 
     def _item(self, holder: pb.BatchItem, cut_out: lists.Lists, is_resumed: bool) -> Steps[Item]:
         operation, message = _unwrap(holder)
-        seeds, streams = holder.seeds, holder.streams
+        seeds = holder.seeds
+        streams = holder.streams
         request = yield from self._request(operation, message, cut_out, needs_seed=is_resumed and not seeds)
         if message.offset:
             raise InvalidArgument.about("offset", message.offset, "none inside a batch")
@@ -106,7 +109,8 @@ class _Decoder:
         return Item(request, seeds[:], streams[:] or [request.recipe.stream] * len(seeds))
 
     def _request(self, operation: str, message: Any, cut_out: lists.Lists, needs_seed: bool) -> Steps[Request]:
-        numbers, counts = {}, {}
+        numbers = {}
+        counts = {}
         if cut_out:
             counts = {name: sum(map(len, pieces)) // 8 for name, pieces in cut_out.items()}
             self._reserve(8 * sum(counts.values()))
@@ -130,23 +134,24 @@ class _Decoder:
 def _parse(kind: Any, raw: memoryview) -> Steps[tuple[Any, lists.Lists]]:
     """Returns a message, and the lists that were cut out of it."""
     cut_out: lists.Lists = {}
-    rest = bytes(raw) if len(raw) <= _PARSED_WHOLE_BYTES else (yield from lists.cut_out(raw, kind.DESCRIPTOR, cut_out))
+    rest = bytes(raw) if len(raw) <= _SMALL_REQUEST_BYTES else (yield from lists.cut_out(raw, kind.DESCRIPTOR, cut_out))
     return parse(kind, rest), cut_out
 
 
 def _split_batch(raw: bytes) -> Steps[tuple[pb.BatchRequest, Sequence[Any]]]:
     """Returns a batch and its items. Those of a large batch are counted, and left as bytes to parse one by one."""
-    if len(raw) <= _PARSED_WHOLE_BYTES:
+    if len(raw) <= _SMALL_REQUEST_BYTES:
         batch = parse(pb.BatchRequest, raw)
         _check_count(len(batch.items))
         return batch, batch.items
-    rest, items = bytearray(), []
+    rest = bytearray()
+    items = []
     for count, field in enumerate(lists.fields(memoryview(raw)), 1):
         if field.number == pb.BatchRequest.ITEMS_FIELD_NUMBER and field.is_delimited:
             items.append(field.payload)
             _check_count(len(items))
         else:
-            lists.keep(rest, field.whole)
+            lists.keep(rest, field.encoded)
         if count % lists.FIELDS_PER_STEP == 0:
             yield
     return parse(pb.BatchRequest, bytes(rest)), items

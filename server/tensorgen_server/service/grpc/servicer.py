@@ -1,4 +1,4 @@
-"""The methods of TensorService, and the metadata that steers them."""
+"""The methods of TensorService, and the request metadata that controls them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class TensorService:
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
     def bounded(self, handler: Any, needs_token: bool) -> Any:
-        """Wraps the handler of a standard service. Its calls are not logged or counted, and hold up no drain."""
+        """Wraps the handler of health or reflection. Its calls are not logged or counted, and do not delay a drain."""
 
         async def serve(call: GrpcCall) -> None:
             if needs_token:
@@ -70,7 +70,7 @@ class TensorService:
         await call.send(pb.ListDevicesResponse(devices=devices, version=__version__).SerializeToString())
 
     def _admit(self, call: GrpcCall) -> None:
-        """Checks the token, and may send the SDK on to another replica. A plain gRPC client would not try one."""
+        """Checks the token, and may redirect the SDK to another replica. A plain gRPC client would not follow."""
         self._calls.authenticate(call)
         if self._calls.is_draining and _is_sdk(call) and INSIST not in call.metadata:
             raise Unavailable("the server is stopping", field=STOPPING)

@@ -1,4 +1,4 @@
-"""Bounds the requests of the methods that need only a few bytes: health, reflection and ListDevices."""
+"""Limits the request size of the methods that need only a few bytes: health, reflection and ListDevices."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tensorgen.values.errors import InvalidArgument, Unavailable
 from tensorgen_server.service.grpc.call import GrpcCall
-from tensorgen_server.service.grpc.receiver import inflate, is_compressed
+from tensorgen_server.service.grpc.compression import inflate, is_compressed
 
 _MAX_BYTES = 4096
 
@@ -36,7 +36,7 @@ async def only_request(call: GrpcCall, deserialise: Any = bytes) -> Any:
 
 
 async def serve_standard(handler: Any, call: GrpcCall) -> None:
-    """Runs the handler of a standard service, which by itself would read any size of request and not inflate it."""
+    """Runs the handler of health or reflection, which would itself neither limit nor decompress a request."""
     call.skip_report()
     if handler.request_streaming:
         request = _requests(call, handler.request_deserializer)

@@ -19,9 +19,9 @@ _MAX_BRACKETS = 2**14
 """Far more than a recipe has. Millions of lists would keep Python's garbage collector busy for seconds."""
 
 _PARSING_COPIES = 40
-"""The most that Python's objects take for each byte of JSON: 33 for a list of ones, measured, and some more."""
+"""The maximum memory of Python's objects for each byte of JSON. A list of ones was measured at 33."""
 _PARSED_COPIES = 16
-"""The same once it is a recipe and a file's preamble: `1,` becomes 8 bytes and `1.0, `, and is copied to be sent."""
+"""The same for a recipe and a file's preamble: `1,` becomes 8 bytes and `1.0, `, which is copied to be sent."""
 
 _INLINE_BYTES = 2**13
 
@@ -30,21 +30,17 @@ _parser = ThreadPoolExecutor(1, "tensorgen-json")
 
 
 async def parsed(request: web.BaseRequest, reservation: Reservation, parse: Callable[[bytes], _T]) -> _T:
-    """Returns what `parse` makes of a request's body."""
+    """Reads a request's body, and returns the result of calling `parse` on it."""
     if request.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise Refusal(
             415, "Content-Encoding", "expected a body that is not compressed", {"Accept-Encoding": "identity"}
         )
-
-    def admit(nbytes: int) -> None:
-        reservation.limits.check("max_request_bytes", nbytes, "the request has {:,} bytes or more")
-
-    admit(request.content_length or 0)
+    reservation.limits.check_request_size(request.content_length or 0)
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     body = bytearray()
     async for piece in request.content.iter_any():
-        admit(len(body) + len(piece))
+        reservation.limits.check_request_size(len(body) + len(piece))
         reservation.hold_request(2 * (len(body) + len(piece)))
         body += piece
     if (brackets := body.count(b"[") + body.count(b"{")) > _MAX_BRACKETS:
@@ -53,6 +49,6 @@ async def parsed(request: web.BaseRequest, reservation: Reservation, parse: Call
     if len(body) <= _INLINE_BYTES:
         return parse(bytes(body))
     result = await asyncio.get_running_loop().run_in_executor(_parser, parse, bytes(body))
-    if reservation.has_slot:  # or it was evicted meanwhile
+    if reservation.has_slot:  # otherwise the call was evicted during parsing
         reservation.hold_request(_PARSED_COPIES * len(body))
     return result

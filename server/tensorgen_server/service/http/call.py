@@ -22,11 +22,11 @@ from tensorgen_server.service.security.tls import subject_of
 _IMMUTABLE = "max-age=31536000, immutable"
 
 _TLS_PIECE_BYTES = 2**18
-"""Over TLS, a write waits only for earlier ones. Larger pieces would lie unread after their call had ended."""
+"""The size of a write over TLS, which waits only for earlier writes. A larger one would outlive its call unread."""
 
 
 class HttpCall(Call):
-    """Answers with a file, or a range of it. The status and headers leave together with the first bytes."""
+    """An HTTP call, which answers with a file or a range of it. The headers are sent with the first bytes."""
 
     protocol = "http"
     disconnects = asyncio.CancelledError, ConnectionError, web.RequestPayloadError
@@ -35,13 +35,15 @@ class HttpCall(Call):
     _file: File
     _upload: Callable[[bytes], File] | None = None
     _part: ranges.Part
-    _unsent: range  # the bytes of the file that the body still lacks
+    _unsent: range  # the bytes of the file that are still to be sent
 
     def __init__(self, request: web.BaseRequest, calls: Calls, headers: dict[str, str]) -> None:
-        """`headers` go into any response."""
+        """Starts a call whose response, including an error, will have these `headers`."""
         peer = request.transport and request.transport.get_extra_info("peername")
         super().__init__("HTTP", request.headers, calls.engine, *(peer[:2] if isinstance(peer, tuple) else ("", None)))
-        self.request, self._calls, self._headers = request, calls, headers
+        self.request = request
+        self._calls = calls
+        self._headers = headers
 
     async def run(self, serve: Callable[[HttpCall], Awaitable[None]]) -> web.Response:
         """Serves the call, and returns its response, which may have been sent."""
@@ -61,10 +63,11 @@ class HttpCall(Call):
         response.headers.update(self._headers)
         if self._calls.is_draining:
             response.force_close()
-        self.response, self.http_status = response, response.status
+        self.response = response
+        self.http_status = response.status
 
     def fail(self, error: TensorgenError) -> None:
-        """Once the status has left, only a connection that ends before Content-Length can show a failure."""
+        """Replies with an error. If the status has been sent, it closes the connection early instead."""
         super().fail(error)
         if self.response is None or not self.response.prepared:
             self.reply(errors.response_for(self))
@@ -92,7 +95,7 @@ class HttpCall(Call):
         return self._order()
 
     def _order(self) -> Steps[Order]:
-        """Asks for the elements that overlap the range. The size of JSON is known only once all are computed."""
+        """Returns the order for the elements in the range. JSON needs all of them, since its size depends on them."""
         yield
         request, format, preamble, _ = self._file
         self.operation = request.recipe.operation
@@ -115,7 +118,9 @@ class HttpCall(Call):
             values = np.frombuffer(data, request.recipe.dtype.dtype).reshape(request.selection.shape)
             data = memoryview(json_values.ending(values))
             self._choose_part(len(preamble) + len(data))
-        start, stop, at = self._unsent.start, self._unsent.stop, len(preamble) + offset
+        start = self._unsent.start
+        stop = self._unsent.stop
+        at = len(preamble) + offset
         message = b"".join((preamble[start:stop], data[max(start - at, 0) : max(stop - at, 0)]))
         self._unsent = self._unsent[len(message) :]
         return message

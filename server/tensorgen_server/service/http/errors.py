@@ -16,11 +16,12 @@ _STATUSES = {"INVALID_ARGUMENT": 400, "UNAUTHENTICATED": 401, "UNIMPLEMENTED": 5
 
 
 class Refusal(InvalidArgument):
-    """A mistake for which HTTP has a status of its own."""
+    """An invalid request for which HTTP has a more specific status than 400."""
 
     def __init__(self, status: int, field: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(f"{field}: {message}", field=field)
-        self.status, self.headers = status, dict(headers or {})
+        self.status = status
+        self.headers = dict(headers or {})
 
 
 def response_for(call: CallRecord) -> web.Response:
@@ -28,11 +29,14 @@ def response_for(call: CallRecord) -> web.Response:
     error = call.error
     assert error is not None
     code, reason = status_of(error)
-    status, headers = _STATUSES.get(code, 500), {"Cache-Control": "no-store", REQUEST_ID: call.request_id}
+    status = _STATUSES.get(code, 500)
+    headers = {"Cache-Control": "no-store", REQUEST_ID: call.request_id}
     if isinstance(error, Refusal):
-        status, headers = error.status, headers | error.headers
+        status = error.status
+        headers = headers | error.headers
     elif error.retry_after is not None:
-        status, headers["Retry-After"] = 429, str(math.ceil(error.retry_after))
+        status = 429
+        headers["Retry-After"] = str(math.ceil(error.retry_after))
     elif code == "RESOURCE_EXHAUSTED":
         status = 413
     elif code == "UNAUTHENTICATED":

@@ -23,7 +23,7 @@ FORMATS: dict[str, Callable[[str, Tensor], bytes]] = {
     "bin": lambda name, tensor: b"",
     JSON: lambda name, tensor: json_values.preamble(tensor),
 }
-"""For each format, the function that gives what stands before the values."""
+"""For each format, the function that returns the bytes before the values."""
 
 
 def media_type(format: str) -> str:

@@ -52,7 +52,7 @@ class HttpServer:
         self._listener.close()
 
     async def stop(self, seconds: float) -> None:
-        """Closes every connection, and gives the bytes that have been written this long to leave."""
+        """Closes every connection, after up to `seconds` for its buffered bytes to be sent."""
         self.stop_listening()
         deadline = time.monotonic() + seconds
         transports = [handler.transport for handler in self._server.connections if handler.transport is not None]

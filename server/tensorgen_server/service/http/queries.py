@@ -12,7 +12,7 @@ from tensorgen.values.errors import InvalidArgument, one_of
 from tensorgen_server.arguments.declared import ARGUMENTS, DEVICE, NAME, READERS, SELECT
 
 FETCH = "fetch"
-"""In place of an operation's name: the recipe is the request's body."""
+"""The name that a URL has instead of an operation's when the recipe is in the request's body."""
 
 PARAMETERS = {
     operation: {argument.name: argument for argument in arguments}
@@ -25,7 +25,8 @@ _EXPONENT = re.compile(r"\b([0-9.]+[eE]) (?=[0-9]+\b)")
 
 def read(operation: str, query: str) -> dict[str, Any]:
     """Returns the values of a query. A name may have `-` for `_`, and `no-endpoint` means `endpoint=false`."""
-    parameters, given = PARAMETERS[operation], {}
+    parameters = PARAMETERS[operation]
+    given = {}
     for key, text in urllib.parse.parse_qsl(query, keep_blank_values=True, errors="surrogateescape"):
         name = key.replace("-", "_")
         argument = parameters.get(name.removeprefix("no_"))

@@ -42,9 +42,11 @@ def part_of(headers: Mapping[str, str], size: int, etag: str) -> Part:
         return Part(200, 0, size)
     first, last = match.groups() if (match := _RANGE.fullmatch(text)) else ("", "")
     if first:
-        start, stop = int(first), min(int(last or size) + 1, size)
+        start = int(first)
+        stop = min(int(last or size) + 1, size)
     else:
-        start, stop = max(size - int(last or 0), 0), size
+        start = max(size - int(last or 0), 0)
+        stop = size
     if start >= stop:
         expected = f"expected bytes=FIRST-LAST, bytes=FIRST- or bytes=-LENGTH inside the file's {size:,} bytes"
         raise Refusal(416, "Range", expected, {"Content-Range": f"bytes */{size}"})

@@ -25,15 +25,16 @@ class Routes:
     """Handles every request."""
 
     def __init__(self, calls: Calls, is_ready: Callable[[], bool]) -> None:
-        self._calls, self._is_ready = calls, is_ready
+        self._calls = calls
+        self._is_ready = is_ready
         self._settings = calls.engine.limits.settings
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         """Answers probes and preflight requests, which carry no token and are not reported, or else runs a call."""
         headers = {"X-Content-Type-Options": "nosniff"} | cors.headers_for(request, self._settings.cors_origins)
         if request.path in ("/healthz", "/readyz") and request.method in _READING:
-            is_well = request.path == "/healthz" or self._is_ready()
-            status, text = (200, "SERVING\n") if is_well else (503, "NOT_SERVING\n")
+            is_serving = request.path == "/healthz" or self._is_ready()
+            status, text = (200, "SERVING\n") if is_serving else (503, "NOT_SERVING\n")
             return web.Response(status=status, text=text, headers=headers | _UNCACHED)
         if cors.is_preflight(request):
             return web.Response(status=204, headers=headers)
@@ -45,8 +46,9 @@ class Routes:
         methods = ("POST",) if operation == queries.FETCH else _READING
         is_tensor = operation in queries.PARAMETERS and format in FORMATS
         is_known = is_tensor or request.path == "/openapi.json"
-        if is_known and request.method in methods:  # so neither holds a caller's text
-            call.method, call.operation = f"{request.method} {request.path}", operation or "openapi"
+        if is_known and request.method in methods:  # so that no metric label holds a client's text
+            call.method = f"{request.method} {request.path}"
+            call.operation = operation or "openapi"
         self._calls.authenticate(call)
         if not is_known:
             expected = f"/v1/OPERATION.FORMAT, with {one_of(queries.PARAMETERS)}, and {one_of(FORMATS)}"
@@ -66,7 +68,7 @@ class Routes:
 
 
 def _redirect(request: web.BaseRequest, seed: int) -> web.Response:
-    """Sends a request on to one with a seed. The location is relative, so that it holds behind a proxy's prefix."""
+    """Redirects a request to its URL with a seed. The location is relative, so it works behind a proxy's prefix."""
     if ranges.continues_a_file(request.headers):
         raise InvalidArgument.about("seed", None, "a seed beside a Range, or the parts would be of different tensors")
     location = f"{request.rel_url.raw_name}?{request.rel_url.raw_query_string}&seed={seed}"

@@ -1,4 +1,4 @@
-"""A value that is read from files, and read again when they change."""
+"""A value that is loaded from files, and reloaded when they change."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ class _Unreadable(NamedTuple):
 
 
 class Reloading(abc.ABC, Generic[_T]):
-    """Compares contents, which covers links that are swapped, as Kubernetes does, and files that are rewritten."""
+    """A value from files. Changes are found by content, so symlinks that Kubernetes swaps are noticed too."""
 
     def __init__(self, paths: Mapping[str, str]) -> None:
         self.paths = paths
         """The files, by the name of their setting."""
-        self._seen = self._judged = self._read()
+        self._seen = self._parsed = self._read()
         self.value = self._value_of(self._seen)
 
     @abc.abstractmethod
@@ -43,10 +43,11 @@ class Reloading(abc.ABC, Generic[_T]):
         yield path
 
     def check(self) -> None:
-        """Takes new contents once two checks in a row have seen them, and so no file that is half written."""
+        """Reloads the value once two checks in a row see the same new contents, to skip half-written files."""
         before, self._seen = self._seen, self._read()
-        if self._seen == before != self._judged:
-            self._judged, names = before, ", ".join(self.paths.values())
+        if self._seen == before != self._parsed:
+            self._parsed = before
+            names = ", ".join(self.paths.values())
             try:
                 self.value = self._value_of(before)
             except (InvalidArgument, OSError) as error:
@@ -72,10 +73,10 @@ class Reloading(abc.ABC, Generic[_T]):
 @contextlib.contextmanager
 def following(values: Sequence[Reloading[Any]]) -> Iterator[None]:
     """Checks the values' files inside the block. It uses a thread, since reading a file can block."""
-    is_over = threading.Event()
+    stopped = threading.Event()
 
     def follow() -> None:
-        while not is_over.wait(_CHECK_SECONDS):
+        while not stopped.wait(_CHECK_SECONDS):
             for value in values:
                 value.check()
 
@@ -84,4 +85,4 @@ def following(values: Sequence[Reloading[Any]]) -> Iterator[None]:
     try:
         yield
     finally:
-        is_over.set()
+        stopped.set()

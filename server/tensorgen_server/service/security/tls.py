@@ -46,8 +46,10 @@ class Certificates(Reloading[_Loaded]):
         return cls(paths) if paths else None
 
     def parse(self, contents: Mapping[str, bytes]) -> _Loaded:
-        """Checks the files too, because gRPC would only say that it cannot bind."""
-        cert, key, client_ca = self.paths["tls_cert"], self.paths["tls_key"], self.paths.get("tls_client_ca")
+        """Loads and checks the files. For a bad one, gRPC would only say that it cannot bind."""
+        cert = self.paths["tls_cert"]
+        key = self.paths["tls_key"]
+        client_ca = self.paths.get("tls_client_ca")
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             context.load_cert_chain(cert, key, password="")

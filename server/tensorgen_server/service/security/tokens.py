@@ -13,7 +13,7 @@ from tensorgen_server.settings import Settings
 
 
 class Tokens(Reloading[dict[bytes, str]]):
-    """The callers in --token-file, by the digests of their tokens. The time of a look-up reveals nothing of a token."""
+    """The callers in --token-file, keyed by SHA-256 so that the timing of a look-up reveals nothing about a token."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -27,7 +27,7 @@ class Tokens(Reloading[dict[bytes, str]]):
         return None if settings.token_file is None else cls(settings.token_file)
 
     def files(self, path: str) -> Iterator[str]:
-        """Skips what Kubernetes and editors keep in a folder, such as `..data` and `alice~`."""
+        """Yields the file, or a folder's files. Skips those of Kubernetes and editors, such as `..data` or `alice~`."""
         if not os.path.isdir(path):
             yield path
             return
@@ -36,7 +36,7 @@ class Tokens(Reloading[dict[bytes, str]]):
                 yield entry.path
 
     def parse(self, contents: Mapping[str, bytes]) -> dict[bytes, str]:
-        """A caller's file may be empty, and so may the folder, so that every token can be revoked."""
+        """Returns the caller of each digest. A folder or its files may be empty, so that any token can be revoked."""
         callers: dict[bytes, str] = {}
         for path, content in sorted(contents.items()):
             name = "" if path == self._path else os.path.basename(path)

@@ -1,4 +1,4 @@
-"""Logs when the process has run out of file descriptors. gRPC and the event loop then drop connections in silence."""
+"""Logs when the process runs out of file descriptors. gRPC and the event loop then drop connections silently."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _REPEAT_SECONDS = 60
 
 
 async def watch() -> None:
-    """Tries to open a file again and again, until it is cancelled."""
+    """Tries to open a file periodically, until it is cancelled."""
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
         try:

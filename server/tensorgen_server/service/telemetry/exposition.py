@@ -1,4 +1,4 @@
-"""The metrics port. It has threads of its own, so that it answers while the event loop is stuck or in a supervisor."""
+"""The metrics port. It runs on threads, so it works in the supervisor and while the event loop is stuck."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tensorgen_server.service import ports
 def exposing(
     address: str | None, registry: prometheus.CollectorRegistry, is_ready: Callable[[], bool]
 ) -> Iterator[str | None]:
-    """Serves /metrics and /readyz inside the block, if there is an address, and gives it with its port."""
+    """Serves /metrics and /readyz inside the block, and yields the address. Does nothing if `address` is None."""
     if address is None:
         yield None
         return

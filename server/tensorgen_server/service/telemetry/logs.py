@@ -17,7 +17,8 @@ from tensorgen.remote.links import is_loopback
 from tensorgen_server.service.telemetry.record import CallRecord
 from tensorgen_server.settings import Settings
 
-_log, _call_log = logging.getLogger(__name__), logging.getLogger("tensorgen_server.calls")
+_log = logging.getLogger(__name__)
+_call_log = logging.getLogger("tensorgen_server.calls")
 
 _BACKLOG = 10_000
 
@@ -59,7 +60,8 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.datetime.fromtimestamp(record.created, datetime.timezone.utc).isoformat(timespec="milliseconds")
-        level, message = record.levelname.lower(), record.getMessage()
+        level = record.levelname.lower()
+        message = record.getMessage()
         facts: dict[str, Any] = dict(getattr(record, "facts", {}))
         if record.exc_info:
             facts["traceback"] = self.formatException(record.exc_info)

@@ -37,7 +37,7 @@ class Metrics:
     """The metrics of one server. No label ever holds a caller's text."""
 
     def __init__(self, has_names: bool) -> None:
-        """`has_names` says whether callers' tokens have names. Only then do the counters have the label `caller`."""
+        """Creates the metrics. The counters have the label `caller` only with `has_names`, that is, named tokens."""
         self._has_names = has_names
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
@@ -64,7 +64,8 @@ class Metrics:
 
     def watch(self, calls: Calls, workers: Workers) -> None:
         """Adds the gauges, which are read when they are scraped."""
-        limits, devices = calls.engine.limits, calls.engine.registry
+        limits = calls.engine.limits
+        devices = calls.engine.registry
         gauge = functools.partial(self._new, prometheus.Gauge)
         gauge("build_info", "Always 1.", ("version",)).labels(__version__).set(1)
         gauge("streams", "Calls in progress.").set_function(lambda: limits.streams.taken)

@@ -16,14 +16,17 @@ _MAX_PROBLEM_LENGTH = 1000  # clients drop trailers of over 8 KiB
 
 
 class CallRecord:
-    """The facts of one call. `method`, `operation`, `device` and `token_name` never hold a caller's text."""
+    """The data for a call's log line, metrics and span.
+
+    `method`, `operation`, `device` and `token_name` are metric labels, so they never hold text from the client.
+    """
 
     protocol: ClassVar[str]
     """`grpc` or `http`."""
     token_name = ""
     """The name of the file that holds its token, if --token-file is a folder."""
     caller = ""
-    """That name, or else the subject of its certificate."""
+    """`token_name`, or else the subject of the client's certificate."""
     http_status: int | None = None
     device = ""
     sent = 0

@@ -17,7 +17,7 @@ from tensorgen_server.service.telemetry.record import CallRecord
 _PATH = "/v1/traces"
 
 _SERVER_ERRORS = ("UNKNOWN", "DEADLINE_EXCEEDED", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS")
-"""By the conventions for gRPC, any other code is the caller's doing."""
+"""The codes that OpenTelemetry's conventions for gRPC count as server errors."""
 
 
 def _as_rpc(call: CallRecord) -> tuple[str, dict[str, Any]]:
@@ -67,5 +67,5 @@ class Tracing:
         span.end(now)
 
     def close(self) -> None:
-        """Sends what is left."""
+        """Exports the remaining spans."""
         self._provider.shutdown()
