@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import subprocess
 
 import pytest
 
@@ -12,6 +13,7 @@ from tensorgen import InvalidArgument
 from tensorgen_server import Server
 from tensorgen_server.cli.parser import parse
 from tensorgen_server.settings import Settings
+from tests.support.http import SMALL_URL, ask
 from tests.support.processes import TENSORGEN, ServerProcess, metric, run, wait_until
 
 
@@ -22,6 +24,19 @@ def test_the_version_is_in_the_log_the_metrics_and_the_device_list():
         assert metric(server.metrics_address, "build_info", version=version) == 1
         assert metric(server.metrics_address, "streams_limit") == 7
         assert f"server version {version}" in run(*TENSORGEN, "devices", "--server", server.address).stdout
+
+
+def test_a_server_whose_log_nobody_reads_still_serves_and_exits():
+    flags = "--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0", "--backends=cpu", "--log-level=debug"
+    with subprocess.Popen([*TENSORGEN, "serve", *flags], stderr=subprocess.PIPE) as server:
+        try:
+            address = json.loads(next(line for line in server.stderr if b"listening on" in line))["http"]
+            for _ in range(1000):  # their lines are several times the 64 KiB that a pipe holds
+                assert ask(address, SMALL_URL).status == 200
+            server.terminate()
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
 
 
 def test_running_out_of_descriptors_is_logged_once():

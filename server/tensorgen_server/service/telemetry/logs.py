@@ -8,8 +8,10 @@ import datetime
 import json
 import logging
 import logging.handlers
+import os
 import queue
 import sys
+import threading
 from typing import Any
 
 from tensorgen import __version__
@@ -21,6 +23,9 @@ _log = logging.getLogger(__name__)
 _call_log = logging.getLogger("tensorgen_server.calls")
 
 _BACKLOG = 10_000
+_STDERR_DESCRIPTOR = 2
+_FLUSH_SECONDS = 2.0
+"""How long an exit waits for the backlog to be read."""
 
 
 def announce(settings: Settings, address: str, http: str | None, metrics: str | None, devices: list[str]) -> None:
@@ -79,13 +84,28 @@ class _DroppingHandler(logging.handlers.QueueHandler):
             self.queue.put_nowait(record)
 
 
+def _write(backlog: queue.Queue[logging.LogRecord | None]) -> None:
+    """Writes lines until None. It bypasses `sys.stderr` and logging's handlers, whose locks Python takes at exit."""
+    while (record := backlog.get()) is not None:
+        line = f"{record.getMessage()}\n".encode()
+        with contextlib.suppress(OSError):  # the reader has gone
+            while line:
+                line = line[os.write(_STDERR_DESCRIPTOR, line) :]
+
+
+def _flush(backlog: queue.Queue[logging.LogRecord | None], writer: threading.Thread) -> None:
+    with contextlib.suppress(queue.Full):
+        backlog.put(None, timeout=_FLUSH_SECONDS)
+        writer.join(_FLUSH_SECONDS)
+
+
 def configure(level: str, style: str) -> None:
     """Sends this process's logs to standard error."""
-    backlog: queue.Queue[logging.LogRecord] = queue.Queue(_BACKLOG)
+    backlog: queue.Queue[logging.LogRecord | None] = queue.Queue(_BACKLOG)
     handler = _DroppingHandler(backlog)
     handler.setFormatter(_Formatter(style == "json" or (style == "auto" and not sys.stderr.isatty())))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("tensorgen_server").setLevel(level.upper())
-    writer = logging.handlers.QueueListener(backlog, logging.StreamHandler())
+    writer = threading.Thread(target=_write, args=(backlog,), name="tensorgen-log", daemon=True)
     writer.start()
-    atexit.register(writer.stop)
+    atexit.register(_flush, backlog, writer)
