@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.sections import run_section
 
-_IN_PROCESS = ("embedded", "one_thread", "distributions", "profiles", "slices", "training", "shards")
-_USUAL = ("loopback", *_IN_PROCESS, "models", "scaling", "soak", "pressure")
+_IN_PROCESS = ("embedded", "one_thread", "calls", "distributions", "profiles", "slices", "training", "shards")
+_USUAL = ("loopback", *_IN_PROCESS, "models", "start", "scaling", "soak", "pressure")
 _SPECIAL = ("fleet", "chaos", "gpu")  # which need root, other programs or a card
 _CHARTED = "one_thread"
 _EQUAL_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4294967296"

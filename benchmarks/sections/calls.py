@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.measure import Row, Side, compare, use_one_core
+from benchmarks.processes import tensorgen_server
+from tensorgen import BaseClient, Client
 from tensorgen_server import LocalClient
 
 _MILLION = 10**6
@@ -28,17 +30,15 @@ class Case(NamedTuple):
 
 def rows() -> Iterator[Row]:
     use_one_core()
-    for case in cases(LocalClient(threads=1)):
+    client = LocalClient(threads=1)
+    for case in itertools.chain(_selections(client), _samplers(client), _small_calls(client)):
         yield compare(case.name, case.ours, {case.peer: case.theirs}, case.rounds)
+    with tensorgen_server() as (address, _), Client(address) as remote:
+        for case in itertools.chain(_selections(remote), _samplers(remote)):
+            yield compare(f"over gRPC: {case.name}", case.ours, {case.peer: case.theirs}, case.rounds)
 
 
-def cases(client: LocalClient) -> Iterator[Case]:
-    yield from _selections(client)
-    yield from _samplers(client)
-    yield from _small_calls(client)
-
-
-def _selections(client: LocalClient) -> Iterator[Case]:
+def _selections(client: BaseClient) -> Iterator[Case]:
     import torch
 
     rand = "`torch.rand`", partial(torch.rand, _MILLION)
@@ -52,7 +52,7 @@ def _selections(client: LocalClient) -> Iterator[Case]:
     yield Case("a column of a 10^6 x 1,000 normal", column, *randn)
 
 
-def _samplers(client: LocalClient) -> Iterator[Case]:
+def _samplers(client: BaseClient) -> Iterator[Case]:
     from torch.utils.data import DistributedSampler as TorchSampler
 
     from tensorgen.torch import DistributedSampler
@@ -70,7 +70,7 @@ def _samplers(client: LocalClient) -> Iterator[Case]:
     )
 
 
-def _small_calls(client: LocalClient) -> Iterator[Case]:
+def _small_calls(client: BaseClient) -> Iterator[Case]:
     import torch
 
     generator = client.generator(1, profile="torch-exact")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import collections
 import itertools
-import statistics
-import time
 import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +15,6 @@ from benchmarks.processes import peak_memory, tensorgen_server
 
 
 def rows() -> Iterator[Row]:
-    yield Row("start to healthy, warm cache", duration(statistics.median(_start() for _ in range(5))))
     with tensorgen_server() as (address, server), tensorgen.Client(address) as client:
         for power in (7, 8, 9):
             recipes = tensorgen.Uniform(10**power, seed=1), tensorgen.Randperm(10**power, seed=1)
@@ -31,12 +28,6 @@ def rows() -> Iterator[Row]:
             yield Row(
                 f"callers at once: {callers}", f"{large:.2f} GB/s of 16 MiB tensors; {small:,.0f} calls/s of 4 KiB"
             )
-
-
-def _start() -> float:
-    began = time.perf_counter()
-    with tensorgen_server():
-        return time.perf_counter() - began
 
 
 def _drain(client: tensorgen.Client, recipe: tensorgen.Recipe) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -27,8 +27,6 @@ def rows() -> Iterator[Row]:
 def _beside_torch(client: LocalClient) -> Iterator[Row]:
     import torch
 
-    from tensorgen.torch import DistributedSampler
-
     torch.set_num_threads(1)
     for name in ("bool", "float32", "int32"):
         out = torch.empty(_N, dtype=getattr(torch, name))
@@ -40,9 +38,6 @@ def _beside_torch(client: LocalClient) -> Iterator[Row]:
         yield compare(f"{name} Bernoulli, 2^25", ours, peers)
     forward = partial(client.randperm, _N, seed=1, out=torch.empty(_N, dtype=torch.int64))
     yield compare("inverse randperm, 2^25", partial(forward, inverse=True), {"the forward one": forward})
-    own: Iterable[int] = DistributedSampler(range(_DRAWS), 1, 0)
-    torchs = torch.utils.data.DistributedSampler(range(_DRAWS), 1, 0)
-    yield compare("an epoch of `DistributedSampler`, 2^22", lambda: sum(own), {"torch's": lambda: sum(torchs)})
 
 
 def _choices(client: LocalClient) -> Iterator[Row]:

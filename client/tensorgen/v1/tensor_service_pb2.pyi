@@ -723,9 +723,9 @@ class NormalRequest(google.protobuf.message.Message):
     std: builtins.float
     """Default 1. INVALID_ARGUMENT if negative or not finite, or if a value could overflow the dtype."""
     low: builtins.float
-    """The least value, absolute. Default: none. INVALID_ARGUMENT if NaN, or over 250 std above the mean."""
+    """The minimum, absolute. Default: none. INVALID_ARGUMENT if NaN, or over 250 std above the mean."""
     high: builtins.float
-    """The greatest value, absolute. Default: none. INVALID_ARGUMENT if NaN, over 250 std below the mean, below `low`,
+    """The maximum, absolute. Default: none. INVALID_ARGUMENT if NaN, over 250 std below the mean, below `low`,
     or if the dtype has no value in between.
     """
     seed: builtins.int

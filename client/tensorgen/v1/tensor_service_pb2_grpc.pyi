@@ -23,14 +23,14 @@ class TensorServiceStub:
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
-    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
+    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is complete only when
     `header.total_bytes` have arrived and the status is OK.
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+      UNAVAILABLE         the server is stopping, the device failed, or the stream was not read and was evicted for
                           another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
@@ -116,14 +116,14 @@ class TensorServiceAsyncStub:
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
-    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
+    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is complete only when
     `header.total_bytes` have arrived and the status is OK.
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+      UNAVAILABLE         the server is stopping, the device failed, or the stream was not read and was evicted for
                           another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """
@@ -208,14 +208,14 @@ class TensorServiceServicer(metaclass=abc.ABCMeta):
 
     The operations answer alike. The first message holds the header and the first bytes; an empty result is that
     one message with no data. Further messages hold the following bytes, in order, at most 2 MiB each. The last message
-    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is whole only when
+    of a generator's call holds its next state. Bytes are little-endian, in C order. A result is complete only when
     `header.total_bytes` have arrived and the status is OK.
 
     Errors carry google.rpc.ErrorInfo, and BadRequest or RetryInfo where they apply:
       INVALID_ARGUMENT    a field is outside the range given in its comment; unknown enum values too
       UNIMPLEMENTED       the profile lacks this operation, dtype or option; or the server does not know a field
       RESOURCE_EXHAUSTED  a limit of the server, which the message names
-      UNAVAILABLE         the server is stopping, the device failed, or the stream lay unread and was evicted for
+      UNAVAILABLE         the server is stopping, the device failed, or the stream was not read and was evicted for
                           another call: resume at `offset`, here or elsewhere
       UNAUTHENTICATED     the server wants `authorization: Bearer TOKEN`
     """

@@ -81,7 +81,7 @@ def parse_header(text: bytes) -> tuple[dict[str, Entry], dict[str, Tensor | Hash
     header = documents.loads(text)
     metadata = header.pop(_METADATA, None)
     if not isinstance(metadata, dict) or _RECIPES not in metadata:
-        raise InvalidArgument("it records no recipes: another program wrote it, or tensorgen's first release")
+        raise InvalidArgument("it records no recipes: another program wrote it, or an early build of tensorgen 0.1")
     recipes = documents.loads(metadata[_RECIPES])
     described = tensors_of(recipes, "") if recipes or _HASHES not in metadata else {}
     try:
