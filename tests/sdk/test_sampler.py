@@ -1,9 +1,12 @@
 """The sampler: shares, epochs and resuming."""
 
 import collections
+import copy
 import itertools
 import json
 import pickle
+import sys
+import threading
 import tracemalloc
 from unittest import mock
 
@@ -136,7 +139,7 @@ def test_a_pass_holds_its_own_place(local):
 
 
 def test_a_pass_that_has_failed_goes_on_and_does_not_end_short(local):
-    sampler, seen, failures = Sampler(local, 9000, seed=5), [], 0
+    sampler, seen, failures = Sampler(local, 40_000, seed=5), [], 0
     fetch, outcomes = local.fetch, itertools.cycle([Unavailable("gone"), None])
 
     def flaky(*arguments, **options):
@@ -146,13 +149,85 @@ def test_a_pass_that_has_failed_goes_on_and_does_not_end_short(local):
 
     with mock.patch.object(local, "fetch", flaky):
         indices = iter(sampler)
-        while len(seen) < 9000 and failures < 9:
+        while len(seen) < 40_000 and failures < 9:
             try:
                 seen.extend(indices)
             except Unavailable:
                 failures += 1
     assert failures > 1
-    assert seen == local.randperm(9000, seed=5).tolist()
+    assert seen == local.randperm(40_000, seed=5).tolist()
+
+
+def python_calls(action):
+    """Runs the action, and returns how many Python functions this thread has entered."""
+    events = []
+    sys.setprofile(lambda _frame, event, _argument: events.append(event))
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return events.count("call")
+
+
+def test_no_python_code_runs_for_each_index(local):
+    sampler = Sampler(local, 10**6, seed=5)
+    next(iter(sampler))
+    assert 0 < python_calls(lambda: sum(sampler)) < 10**4
+
+
+def test_ctrl_c_in_any_function_of_a_pass_loses_no_index(local):
+    n = 40_000
+    expected = local.randperm(n, seed=5).tolist()
+
+    def interrupt(frame, event, _):
+        if event in ("call", "return") and "api/sampler" in frame.f_code.co_filename and next(calls) == fatal_call:
+            raise KeyboardInterrupt
+
+    for fatal_call in itertools.count():
+        indices, seen, calls = iter(Sampler(local, n, seed=5)), [], itertools.count()
+        sys.setprofile(interrupt)
+        try:
+            seen.extend(indices)
+            break
+        except KeyboardInterrupt:
+            assert indices.state_dict()["position"] == str(len(seen))
+            assert seen + list(indices) == expected, fatal_call
+        finally:
+            sys.setprofile(None)
+    assert fatal_call > 50
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_pass_that_is_dropped_or_closed_stops_its_thread_and_keeps_its_position(local, is_closed):
+    sampler, before = Sampler(local, 10**6, seed=5), set(threading.enumerate())
+    indices = iter(sampler)
+    collections.deque(itertools.islice(indices, 30))
+    (thread,) = (each for each in set(threading.enumerate()) - before if each.name == "tensorgen-sampler")
+    if is_closed:
+        indices.close()
+        assert list(indices) == []
+    else:
+        del indices
+    assert not thread.is_alive()
+    assert sampler.state_dict()["position"] == "30"
+
+
+def test_a_pass_takes_a_state_until_it_has_ended(local):
+    indices = iter(Sampler(local, 100, seed=5))
+    next(indices)
+    state = indices.state_dict() | {"position": "70"}
+    indices.load_state_dict(state)
+    assert list(indices) == local.randperm(100, seed=5)[70:].tolist()
+    with pytest.raises(Unsupported, match="this iterator has ended"):
+        indices.load_state_dict(state)
+
+
+@pytest.mark.parametrize("drawn", [0, 30, 20_000, 50_001])
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_copy_of_a_pass_continues_from_the_same_index(local, drawn, clone):
+    indices = iter(Sampler(local, 50_000, seed=5))
+    collections.deque(itertools.islice(indices, drawn))
+    assert list(clone(indices)) == list(indices) == local.randperm(50_000, seed=5)[drawn:].tolist()
 
 
 def test_a_sampler_can_be_pickled_in_mid_pass(client):

@@ -183,7 +183,17 @@ def test_one_rank_is_not_assumed_in_a_launch_whose_group_is_not_up_yet(ours, mon
             use(sampler)
 
 
+def test_a_default_client_is_shared_only_if_it_caches_nothing(ours):
+    def client_of(**options):
+        return ours.DistributedSampler(range(9), 1, 0, **options)._client
+
+    assert client_of() is client_of(seed=1)
+    for options in {"shards": 3}, {"profile": "torch"}:
+        assert client_of(**options) is not client_of(**options)
+
+
 def test_without_the_server_it_asks_for_a_client(ours):
+    ours.samplers._shared_client.cache_clear()
     with mock.patch("importlib.util.find_spec", return_value=None):
         assert list(ours.DistributedSampler(range(3), 1, 0, shuffle=False)) == [0, 1, 2]
         with pytest.raises(InvalidArgument, match="client=None: expected a Client"):

@@ -76,7 +76,7 @@ def test_a_mixture_refuses_new_weights_or_sizes(name):
     assert list(sampler) == epoch_of("MixtureSampler", 1)
 
 
-@pytest.mark.parametrize("drawn", [0, 10, 4096, 9000])
+@pytest.mark.parametrize("drawn", [0, 10, 4096, 9000, 16_384, 20_000])
 def test_new_weights_apply_from_the_next_index_and_the_state_is_theirs(drawn):
     import torch
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence, Sized
@@ -27,6 +28,15 @@ from tensorgen.values.requests import Request
 from tensorgen.values.schedules import WeightsLike
 
 _T_co = TypeVar("_T_co", covariant=True)
+
+
+@functools.cache
+def _shared_client() -> BaseClient:
+    """Returns the default client of all plain shuffles. Creating a client takes longer than a short epoch.
+
+    Any other sampler gets its own client, so that the tables in that client's cache are freed with the sampler.
+    """
+    return client_or_local(None, threads=1)
 
 
 class _Derived:
@@ -95,8 +105,9 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
         self._set_profile(profile)
         self._set_shards(shards, window)
         self.shuffle = as_flag("shuffle", shuffle)
-        if self.shuffle or client is not None:
-            self._client = client_or_local(client, threads=1)
+        if client is not None or self.shuffle:
+            is_shared = client is None and self.profile.is_native and self.shards is None
+            self._client = _shared_client() if is_shared else client_or_local(client, threads=1)
 
 
 class _Weighted(TorchSampler[int]):

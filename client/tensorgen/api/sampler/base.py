@@ -57,7 +57,7 @@ class BaseSampler(Epochs, HoldsClient):
 
     def _block_sizes(self) -> tuple[int, int]:
         """Indices in a pass's first fetch, and in later ones."""
-        return 2**12, max(2**16, self._numbers_in_recipe())
+        return 2**14, max(2**17, self._numbers_in_recipe())
 
     def _numbers_in_recipe(self) -> int:
         """Returns how many weights and sizes each fetch carries. A block has at least as many indices."""

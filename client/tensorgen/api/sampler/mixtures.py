@@ -154,9 +154,10 @@ class BlendSampler(BaseSampler):
         as_whole("position", positions[-1], 0, room - 1)
         endless = np.full(len(self.sizes), room)
         places = self._client.mixture(room, endless, self.weights, shuffle=False, seed=self.seed, select=positions)
-        order = np.argsort(places)
-        datasets, counts = np.divmod(places[order], room)
-        passes, counts = np.divmod(counts, self.sizes[datasets])
+        datasets = places // room
+        order = np.argsort(datasets.astype(np.min_scalar_type(len(self.sizes))), kind="stable")  # a radix sort
+        datasets = datasets[order]
+        passes, counts = np.divmod(places[order] - datasets * room, self.sizes[datasets])
         cuts = np.flatnonzero(np.diff(datasets) | np.diff(passes)) + 1
         for first, end in itertools.pairwise([0, *cuts.tolist(), order.size]):
             if (shards := self._sharded.get(int(datasets[first]))) is not None:
@@ -168,6 +169,11 @@ class BlendSampler(BaseSampler):
 
     def _numbers_in_recipe(self) -> int:
         return stages_of(self.weights)[1].size + sum(map(len, self._sharded.values()))
+
+    def _block_sizes(self) -> tuple[int, int]:
+        """Returns larger blocks for many sharded datasets, because a block takes one call for each of them."""
+        first, later = super()._block_sizes()
+        return first, max(later, min(2**13 * len(self._sharded), 2**20))
 
     def _blend(self) -> Blend:
         shards = {at: summary_of(each) for at, each in self._sharded.items()}

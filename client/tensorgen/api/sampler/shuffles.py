@@ -80,7 +80,7 @@ class ShuffleSampler(BaseSampler):
 
     def _indices(self, epoch: int, positions: range) -> Array:
         if not self.shuffle:
-            return np.fromiter(positions, np.int64)
+            return positions.start + positions.step * np.arange(len(positions), dtype=np.int64)
         return self._client.fetch(self._recipe(epoch), select=positions)
 
     def _identity(self) -> dict[str, str]:

@@ -44,13 +44,9 @@ _WRAPPING = {(f"{name}.utilities.distributed", "reset") for name in _FABRICS}
 _SHARDING = {(_ACCELERATE, name) for name in ("_iter_with_split", "_iter_with_no_split", "_fetch_batches")}
 
 
-def _is_among(frame: FrameType, callers: _Callers) -> bool:
-    return (frame.f_globals.get("__name__"), frame.f_code.co_name) in callers
-
-
 def _find(callers: _Callers, below: FrameType | None = None) -> FrameType | None:
     frame = inspect.currentframe() if below is None else below.f_back
-    while frame is not None and not _is_among(frame, callers):
+    while frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) not in callers:
         frame = frame.f_back
     return frame
 
@@ -117,7 +113,7 @@ def is_count_of_passes(epoch: int) -> bool:
     frame = _find(_FORWARDING)
     if frame is None or frame.f_back is None:
         return False
-    return _is_among(frame.f_back, _COUNTING) and frame.f_locals["epoch"] == epoch
+    return _find(_COUNTING, below=frame) is frame.f_back and frame.f_locals["epoch"] == epoch
 
 
 def count_behind_skipping() -> int | None:
