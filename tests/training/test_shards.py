@@ -5,12 +5,14 @@ import functools
 import itertools
 import multiprocessing
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from benchmarks.locality import opens_per_shard, shards_of
 from tensorgen import InvalidArgument, Unsupported
+from tensorgen_server.operations.shard_shuffle import plan
 from tests.training.samplers import LOCAL
 
 pytestmark = pytest.mark.frameworks
@@ -99,6 +101,15 @@ def test_each_pass_of_a_mixture_through_a_sharded_dataset_is_a_shard_shuffle(cli
         assert own.size > 2 * sizes[number]
         assert own.tolist() == np.concatenate(passes)[: own.size].tolist()
     assert opens_per_shard(shards_of(got[datasets == 0][:N], SIZES), cache=16) < 1.1
+
+
+def test_a_mixture_makes_the_table_of_each_sharded_dataset_once():
+    from tensorgen.torch import MixtureSampler
+
+    sampler = MixtureSampler([10**7] * 12, [1] * 12, 400_000, shards=[1000] * 12)
+    with mock.patch.object(plan, "draw", wraps=plan.draw) as draw:  # which runs once for each table
+        assert len(set(sampler)) == 400_000
+    assert draw.call_count == 12
 
 
 class Rows:
