@@ -1,4 +1,4 @@
-"""The samplers. Each has a constant `len`, and resumes in no time on any number of ranks."""
+"""Defines the subclasses of torch's `DistributedSampler`. Each resumes in mid-epoch, on any number of ranks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from tensorgen.api.blocking import BaseClient
 from tensorgen.api.sampler import trainers
 from tensorgen.api.sampler.base import BaseSampler
 from tensorgen.api.sampler.mixtures import BlendSampler
-from tensorgen.api.sampler.passes import Progress
 from tensorgen.api.sampler.shards import ShardsLike
 from tensorgen.api.sampler.shuffles import ShuffleSampler
 from tensorgen.torch.clients import client_or_local
@@ -40,7 +39,7 @@ def _shared_client() -> BaseClient:
 
 
 class _Derived:
-    """An attribute that is computed on each read, unless a value has been assigned to it."""
+    """Computes an attribute on each read, unless a value has been assigned to it."""
 
     def __init__(self, compute: Callable[[Any], int]) -> None:
         self._compute = compute
@@ -50,7 +49,7 @@ class _Derived:
 
 
 class TorchSampler(BaseSampler, torch.utils.data.DistributedSampler[_T_co]):  # type: ignore[misc]
-    """The base of the three samplers. It has the attributes of torch's `DistributedSampler`."""
+    """Adds the attributes of torch's `DistributedSampler` to `BaseSampler`."""
 
     num_replicas: int
 
@@ -69,17 +68,47 @@ class TorchSampler(BaseSampler, torch.utils.data.DistributedSampler[_T_co]):  # 
     def _set_ranks(self, rank: object, world_size: object) -> None:
         super()._set_ranks(rank, world_size)
         self.num_replicas = self.world_size
-        self.num_samples, self.total_size = len(self), self._end(0)
+        self.num_samples = len(self)
+        self.total_size = self._end(0)
 
 
 class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
-    """A drop-in for torch's, in constant memory, that can be saved and resumed mid-epoch.
+    """Replaces torch's `DistributedSampler` with one that takes constant memory and resumes in mid-epoch.
 
-    `pad=False` gives each sample exactly once, so some ranks may get one fewer. `profile="torch"` gives torch's very
-    order, and holds the whole shuffle as torch does. Without a `client` the indices are made in this process.
+    It is a subclass of torch's, and takes the same arguments. Call `set_epoch` before each epoch to get a new shuffle.
+    Its `len` is always that of a complete epoch, also after `load_state_dict`.
 
-    `shards` is the number of samples in each file or row group, or one number for equal blocks. The shuffle then reads
-    only `window` of them at a time.
+    Args:
+        dataset: The dataset. Only its length is used.
+        num_replicas: The number of ranks. Default: the size of the process group.
+        rank: The rank of this process. Default: its rank in the process group.
+        shuffle: Whether to shuffle. With False, the indices are in increasing order, and no client is needed.
+        seed: The seed of the shuffles. All ranks must use the same one.
+        drop_last: Whether to leave out the last samples of an epoch if they do not divide evenly among the ranks.
+        pad: Whether to repeat the first samples of the epoch so that all ranks get equally many. With False, some ranks
+            may get one sample fewer. `drop_last=True` overrides this.
+        profile: "native" takes constant memory. "torch" or "torch-exact" gives the same order as torch's sampler, and
+            holds the complete shuffle in memory, as torch does.
+        shards: The number of samples in each file or row group, or one number for blocks of equal size. The shuffle
+            then reads only `window` shards at a time.
+        window: The number of shards that are read at a time.
+        client: The client that computes the indices. Default: a `LocalClient`, which needs the server package.
+
+    Raises:
+        InvalidArgument: An argument has the wrong type or range, the shards do not add up to the dataset's length, or
+            `client` is None and only the SDK is installed.
+        Unsupported: `profile` is another framework's, or is not "native" although `shards` is given.
+        ValueError: `rank` is out of range, or a default needs the process group and it is not initialised. torch's
+            constructor raises this.
+
+    Example:
+        >>> from torch.utils.data import DataLoader
+        >>> from tensorgen.torch import DistributedSampler
+        >>> dataset = range(100)
+        >>> sampler = DistributedSampler(dataset, num_replicas=2, rank=0, seed=7)
+        >>> sampler.set_epoch(1)
+        >>> [len(batch) for batch in DataLoader(dataset, batch_size=20, sampler=sampler)]
+        [20, 20, 10]
     """
 
     def __init__(
@@ -111,10 +140,10 @@ class DistributedSampler(ShuffleSampler, TorchSampler[_T_co]):
 
 
 class _Weighted(TorchSampler[int]):
-    """`num_samples` is for an epoch of all ranks together. Ranks that were not given are looked up on each use."""
+    """Serves as the base of the two samplers with weights. It looks up any rank that was not given at each use."""
 
     _advances_itself = True
-    _group: tuple[int, int] | None = None  # the rank and size last seen, for a worker that has no process group
+    _group: tuple[int, int] | None = None  # The last known rank and size. A loader's worker has no process group.
     shuffle = True
 
     def __init__(
@@ -127,10 +156,11 @@ class _Weighted(TorchSampler[int]):
         pad: bool,
         client: BaseClient | None,
     ) -> None:
-        # torch's constructor is not called, since it needs the process group at once.
+        # torch's constructor is not called, because it needs the process group to be initialised already.
         as_uint64("seed", seed)
         self._set_size(as_whole("num_samples", num_samples), drop_last, pad)
-        self.seed, self.dataset = int(seed), range(self.n)
+        self.seed = int(seed)
+        self.dataset = range(self.n)
         if num_replicas is not None:
             self.num_replicas = as_whole("num_replicas", num_replicas, 1)
         if rank is not None:
@@ -151,6 +181,7 @@ class _Weighted(TorchSampler[int]):
         return self._find_ranks()[0]
 
     def _note_group(self) -> None:
+        """Remembers the rank and the size of the process group, if there is one."""
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self._group = torch.distributed.get_rank(), torch.distributed.get_world_size()
 
@@ -159,7 +190,7 @@ class _Weighted(TorchSampler[int]):
         self._note_group()
         given = vars(self)
         if "rank" not in given and "num_replicas" not in given and trainers.is_accelerate_calling():
-            self._set_ranks(0, 1)  # for good: accelerate shares out the batches itself
+            self._set_ranks(0, 1)  # This is permanent. accelerate divides the batches among the ranks itself.
             return 0, 1
         if self._group is not None:
             size = given.get("num_replicas", self._group[1])
@@ -174,22 +205,42 @@ class _Weighted(TorchSampler[int]):
 
 
 class MixtureSampler(BlendSampler, _Weighted):
-    """Blends datasets by weight, for a `ConcatDataset` of them.
+    """Blends several datasets by weight. It yields indices into their `ConcatDataset`.
 
-    Each epoch goes on where the last one ended, so no sample repeats until its dataset is used up. The pass after a
-    complete one takes the next epoch, unless `set_epoch` says otherwise. A saved state loads into any sampler whose
-    schedule agrees up to the saved position, also with more datasets at the end or another `num_samples`.
+    The blend keeps to the weights at every step. Each epoch continues where the last one ended, so no sample repeats
+    until its dataset is used up. A complete pass advances the epoch, unless you then call `set_epoch`.
+
+    To change the blend at a checkpoint, create a new sampler and load the saved state into it. Its weights must agree
+    with the old ones up to the saved position. It may have more datasets at the end, and another `num_samples`.
 
     Args:
-        datasets: The `ConcatDataset`, or the datasets, or their sizes.
-        weights: One for each dataset, or a mapping from positions to the weights that start there. A position counts
-            the samples of all ranks and epochs.
+        datasets: A `ConcatDataset`, or a list of datasets or of their sizes.
+        weights: One weight for each dataset, or a schedule: a mapping from positions to the weights that start there.
+            A position counts the samples of all ranks and epochs.
         num_samples: The length of an epoch, for all ranks together.
-        shards: For each dataset: the sizes of its shards, one size for equal blocks, or None.
-        window: How many shards of each dataset are read at a time.
+        num_replicas: The number of ranks. Default: the size of the process group, looked up at each use. Outside a
+            distributed launch, and in a loader that accelerate has prepared, the default is 1.
+        rank: The rank of this process. Default: its rank in the process group, or 0 where the default is one rank.
+        seed: The seed of the blend. All ranks must use the same one.
+        drop_last: Whether to leave out the last samples of an epoch if they do not divide evenly among the ranks.
+        pad: Whether to repeat the first samples of the epoch so that all ranks get equally many. With False, some ranks
+            may get one sample fewer. `drop_last=True` overrides this.
+        shards: One entry for each dataset: the sizes of its shards, one size for equal blocks, or None.
+        window: The number of shards of each dataset that are read at a time.
+        client: The client that computes the indices. Default: a `LocalClient`, which needs the server package.
+
+    Raises:
+        InvalidArgument: An argument has the wrong type, length or range, an empty dataset has a weight above 0, or
+            `client` is None and only the SDK is installed.
+        Unsupported: `sizes`, `weights`, `shards` or `window` is assigned after construction.
 
     Example:
-        >>> MixtureSampler(corpus, {0: [7, 2, 1], 10**9: [2, 3, 5]}, 2 * 10**9, shards=[10_000, 500, None])
+        >>> from torch.utils.data import ConcatDataset
+        >>> from tensorgen.torch import MixtureSampler
+        >>> corpus = ConcatDataset([["web"] * 900, ["code"] * 100])
+        >>> sampler = MixtureSampler(corpus, weights=[3, 1], num_samples=400, seed=7)
+        >>> [corpus[index] for index in sampler].count("code")
+        100
     """
 
     def __init__(
@@ -212,6 +263,7 @@ class MixtureSampler(BlendSampler, _Weighted):
 
 
 def _sizes_of(datasets: Any) -> Any:
+    """Returns the size of each dataset in a mixture's `datasets` argument."""
     if isinstance(datasets, torch.utils.data.ConcatDataset):
         datasets = datasets.datasets
     if getattr(datasets, "ndim", None) == 1:
@@ -222,11 +274,37 @@ def _sizes_of(datasets: Any) -> Any:
 
 
 class WeightedSampler(_Weighted):
-    """Draws samples by one weight for each, as torch's `WeightedRandomSampler` does for one rank.
+    """Draws samples with one weight for each, as torch's `WeightedRandomSampler` does, and divides them among ranks.
 
-    The pass after a complete one takes the next epoch, unless `set_epoch` says otherwise. `weights` may be assigned,
-    and the new ones apply from the next index on. With `replacement=False` no sample comes twice in an epoch, but for
-    padding, and `weights` may be assigned only between passes.
+    After a complete pass, the next pass takes the next epoch, unless you call `set_epoch`.
+
+    You can assign to `weights`. The new weights apply from the next index on, and a state that is saved afterwards
+    loads only into a sampler that has them. Without replacement, assign them only between passes.
+
+    Args:
+        weights: One weight for each sample. They need not add up to 1.
+        num_samples: The length of an epoch, for all ranks together.
+        num_replicas: The number of ranks. Default: the size of the process group, looked up at each use. Outside a
+            distributed launch, and in a loader that accelerate has prepared, the default is 1.
+        rank: The rank of this process. Default: its rank in the process group, or 0 where the default is one rank.
+        replacement: Whether a sample can be drawn more than once in an epoch. With False, only padding repeats one.
+        seed: The seed of the draws. All ranks must use the same one.
+        drop_last: Whether to leave out the last samples of an epoch if they do not divide evenly among the ranks.
+        pad: Whether to repeat the first samples of the epoch so that all ranks get equally many. With False, some ranks
+            may get one sample fewer. `drop_last=True` overrides this.
+        client: The client that computes the indices. Default: a `LocalClient`, which needs the server package.
+
+    Raises:
+        InvalidArgument: An argument has the wrong type or range, all weights are 0, fewer than `num_samples` weights
+            are above 0 without replacement, or `client` is None and only the SDK is installed.
+        ResourceExhausted: The weights exceed the `--max-request-bytes` of the client's server.
+        Unsupported: Different `weights` are assigned in mid-epoch, without replacement.
+
+    Example:
+        >>> from tensorgen.torch import WeightedSampler
+        >>> sampler = WeightedSampler([5, 0, 1, 2], num_samples=3, replacement=False, seed=7)
+        >>> sorted(sampler)
+        [0, 2, 3]
     """
 
     _kind = "tensorgen.WeightedSampler"
@@ -265,7 +343,7 @@ class WeightedSampler(_Weighted):
 
     def _check_no_sample_repeats(self, weights: Numbers) -> None:
         check_enough_weights("num_samples", self.n, weights)
-        progress = self._progress or Progress(*self._next_place())
+        progress = self._current_progress()
         if (progress.start or progress.drawn) and not self._is_complete(progress) and weights != self.weights:
             raise Unsupported(
                 "without replacement, new weights in mid-epoch would repeat samples: finish the pass first, or call "
@@ -274,8 +352,7 @@ class WeightedSampler(_Weighted):
             )
 
     def _identity(self) -> dict[str, str]:
-        digest = hashlib.sha256(self.weights.digest).hexdigest()
-        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": digest}
+        return super()._identity() | {"weights": hashlib.sha256(self.weights.digest).hexdigest()}
 
     def _numbers_in_recipe(self) -> int:
         return len(self.weights)

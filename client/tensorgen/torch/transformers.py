@@ -1,4 +1,4 @@
-"""Connects a sampler to `transformers.Trainer`. transformers is imported only when that is asked for."""
+"""Connects a sampler to `transformers.Trainer`. transformers is imported only when `use_sampler` is called."""
 
 from __future__ import annotations
 
@@ -11,24 +11,41 @@ from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import InvalidArgument, Unsupported
 
-_KEY, _VERSION = "tensorgen.use_sampler", 1
-"""The name and format of what a checkpoint's `trainer_state.json` gets among its `stateful_callbacks`."""
+_VERSION = 1
+_KEY = "tensorgen.use_sampler"
+"""The adapter saves its state under this key, in the `stateful_callbacks` of a checkpoint's `trainer_state.json`."""
 
 
 def use_sampler(trainer: Any, sampler: BaseSampler) -> None:
-    """Makes a `transformers.Trainer` train in a sampler's order, and resume in it.
+    """Makes a `transformers.Trainer` train in a sampler's order, also after it resumes from a checkpoint.
 
-    The trainer sets the epoch and shares out the batches. The sampler is therefore set to rank 0 of 1, whatever
-    ranks it was made for. A resume is refused if the sampler, or the number of samples in a step, has changed. A
-    mixture may change from the checkpoint's position on.
+    The trainer sets the epoch and divides the batches among the ranks. This function therefore sets the sampler to
+    rank 0 of 1, whatever ranks it was created for.
+
+    `trainer.train` raises InvalidArgument when it resumes if the sampler or the number of samples in a step has
+    changed. A mixture may change from the checkpoint's position on. `trainer.train` raises Unsupported if the trainer's
+    `get_train_dataloader` is overridden and ignores the sampler.
 
     Args:
         trainer: A `transformers.Trainer` whose `train_dataset` can be indexed.
         sampler: Any of tensorgen's samplers.
 
+    Raises:
+        InvalidArgument: `trainer` or `sampler` has the wrong type.
+        Unsupported: The trainer's `train_dataset` is an `IterableDataset`.
+
     Example:
-        >>> use_sampler(trainer, MixtureSampler(corpus, [0.9, 0.1], num_samples=10**6))
-        >>> trainer.train(resume_from_checkpoint=True)
+        >>> import tempfile, torch, transformers
+        >>> from tensorgen.torch import DistributedSampler, use_sampler
+        >>> dataset = [{"input": float(number)} for number in range(8)]
+        >>> sampler = DistributedSampler(dataset, num_replicas=1, rank=0, seed=7)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     settings = transformers.TrainingArguments(folder, use_cpu=True, report_to=[])
+        ...     trainer = transformers.Trainer(torch.nn.Linear(1, 1), settings, train_dataset=dataset)
+        ...     use_sampler(trainer, sampler)
+        ...     batch = next(iter(trainer.get_train_dataloader()))
+        >>> batch["input"].tolist() == list(sampler)
+        True
     """
     import transformers
 
@@ -46,15 +63,16 @@ def use_sampler(trainer: Any, sampler: BaseSampler) -> None:
         trainer.remove_callback(earlier)
     sampler._set_ranks(0, 1)
     adapter = UseSampler(trainer, sampler)
-    trainer._get_train_sampler = adapter.get_sampler  # the trainer has no public way to take a sampler
+    trainer._get_train_sampler = adapter.get_sampler  # The trainer has no public way to take a sampler.
     trainer.add_callback(adapter)
 
 
 class _Adapter:
-    """The trainer's source of the sampler, and its callback."""
+    """Gives the trainer its sampler. As a trainer callback, it also checks a resumed run and sets the first epoch."""
 
     def __init__(self, trainer: Any, sampler: BaseSampler) -> None:
-        self._trainer, self._sampler = trainer, sampler
+        self._trainer = trainer
+        self._sampler = sampler
         self._is_used = False
 
     def get_sampler(self, train_dataset: object = None) -> BaseSampler:
@@ -76,13 +94,14 @@ class _Adapter:
         sampler.set_epoch(int(state.epoch or 0) if args.ignore_data_skip else epoch)
 
     def _check_resumable(self, saved: Any, facts: dict[str, Any], position: int) -> None:
+        """Raises InvalidArgument if continuing the saved run at `position` would skip or repeat samples."""
         sampler = self._sampler
         saved = dict.fromkeys([*facts, *sampler._identity()]) | dict(check_state(saved, _KEY, _VERSION, ()))
         try:
             check_agrees(saved, facts, "run")
             lengths = read_decimal(saved, "n"), sampler.n
             if position >= min(lengths) and any(n % facts["samples_per_step"] for n in lengths):
-                check_agrees(saved, {"n": str(sampler.n)}, "run")  # since the last step of each epoch is short
+                check_agrees(saved, {"n": str(sampler.n)}, "run")  # The last step of each epoch is short.
             sampler._follow(saved, position)
         except InvalidArgument as error:
             raise InvalidArgument(

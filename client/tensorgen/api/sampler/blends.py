@@ -1,4 +1,4 @@
-"""What a mixture's saved state says of its blend, and whether a sampler with another blend can continue it."""
+"""Saves a mixture's datasets and weights in its state, and checks that another mixture can continue that state."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NO_SHARDS = summary_of(None)
 
 
 class Blend(NamedTuple):
-    """All that decides a mixture's order, but for the seed."""
+    """Holds everything that decides a mixture's order, except the seed."""
 
     sizes: Numbers
     weights: Numbers | Schedule
@@ -48,9 +48,13 @@ class Blend(NamedTuple):
             raise InvalidArgument.about("state.weights", text, "what state_dict() wrote: is it damaged?") from None
 
     def from_digest(self, digest: object) -> Blend:
-        """Returns the blend of a version 1 state, which has only a digest, by trying this blend's first datasets."""
+        """Returns the blend of a version 1 state, which holds only a digest of the sizes and weights.
+
+        The saved blend must be this one's first datasets with their initial weights, so each such prefix is tried.
+        """
         first_stage = stages_of(self.weights)[1][0]
-        sizes, weights = hashlib.sha256(), hashlib.sha256()
+        sizes = hashlib.sha256()
+        weights = hashlib.sha256()
         for last in range(len(self.sizes)):
             sizes.update(self.sizes[last : last + 1].data)
             weights.update(first_stage[last : last + 1].data)
@@ -64,12 +68,13 @@ class Blend(NamedTuple):
         )
 
     def check_continues(self, saved: Blend, position: int) -> None:
-        """Refuses a saved blend that differs in a dataset which both have, or in a weight before `position`."""
+        """Raises InvalidArgument if the blends differ in a dataset that both have, or in a weight before `position`."""
         shared = min(len(self.sizes), len(saved.sizes))
         if (at := _first_difference(saved.sizes[:shared], self.sizes[:shared])) is not None:
             raise _differs("sizes", f"dataset {at} has {saved.sizes[at]:,} samples", f"{self.sizes[at]:,}")
         for at in sorted(dataset for dataset in {*self.shards, *saved.shards} if dataset < shared):
-            theirs, ours = saved.shards.get(at, _NO_SHARDS), self.shards.get(at, _NO_SHARDS)
+            theirs = saved.shards.get(at, _NO_SHARDS)
+            ours = self.shards.get(at, _NO_SHARDS)
             if saved.window != self.window:
                 raise _differs("window", f"the window is {saved.window}", str(self.window))
             if theirs != ours:
@@ -78,7 +83,8 @@ class Blend(NamedTuple):
         for start in sorted({*stages_of(self.weights)[0], *stages_of(saved.weights)[0]}):
             if start >= max(position, 1):
                 return
-            then, now = saved._weights_at(start, width), self._weights_at(start, width)
+            then = saved._weights_at(start, width)
+            now = self._weights_at(start, width)
             if (at := _first_difference(then, now)) is not None:
                 advice = f". The state is at position {position:,}, so new weights can start there or later"
                 raise _differs(

@@ -1,4 +1,4 @@
-"""The sampler whose epochs are successive stretches of one mixture."""
+"""Implements `MixtureSampler` without torch. Its epochs are consecutive ranges of one endless mixture."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorgen.api.sampler import trainers
-from tensorgen.api.sampler.base import BaseSampler, read_place
+from tensorgen.api.sampler.base import BaseSampler, read_position
 from tensorgen.api.sampler.blends import Blend
 from tensorgen.api.sampler.shards import as_shards, summary_of
 from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
-from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_uint64, as_whole, is_sequence
+from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_whole, is_sequence
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import InvalidArgument, Unsupported
 from tensorgen.values.numbers import Numbers
@@ -24,19 +24,23 @@ from tensorgen.values.schedules import Schedule, stages_of
 
 
 class Sample(NamedTuple):
-    """A dataset's number, and an index into that dataset."""
+    """Identifies a sample of a mixture.
+
+    Attributes:
+        dataset: The number of the dataset, counted from 0.
+        item: The index of the sample within that dataset.
+    """
 
     dataset: int
     item: int
 
 
 class BlendSampler(BaseSampler):
-    """Epoch e is the `n` positions of the mixture from `offset + e * n` on."""
+    """Reads epoch e from the `n` positions of the mixture that start at `offset + e * n`."""
 
     _kind = "tensorgen.MixtureSampler"
     _state_version = 2
-    _offset = 0  # not 0 once a state with another `n` has been loaded, whose epoch keeps its number
-    seed: int
+    _offset = 0  # Loading a state with another `n` changes this.
     sizes: Numbers
     weights: Numbers | Schedule
     shards: Sequence[Numbers | None] = ()
@@ -65,9 +69,22 @@ class BlendSampler(BaseSampler):
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
-        """Also checks the state that Lightning is resuming from, since Lightning does not always load it."""
+        """Returns the number of indices that this rank gets in an epoch.
+
+        If Lightning is resuming, this also checks the checkpoint's state, because Lightning does not always load it.
+
+        Raises:
+            InvalidArgument: The process group is needed and is not initialised, or this sampler cannot continue the
+                state in Lightning's checkpoint.
+            Unsupported: Lightning is too old to resume, or cannot change `num_samples` at this checkpoint.
+
+        Example:
+            >>> from tensorgen.torch import MixtureSampler
+            >>> len(MixtureSampler([900, 100], [3, 1], num_samples=400, num_replicas=8, rank=0))
+            50
+        """
         if (checkpoint := trainers.lightning_checkpoint(self, self._kind)) is not None:
-            _, start = self._place_in(checkpoint.state)
+            _, start = self._read_state(checkpoint.state)
             is_ended = checkpoint.is_restored and start == self.n and checkpoint.state["n"] != str(self.n)
             if is_ended or (checkpoint.reloads and self._offset):
                 raise Unsupported(
@@ -81,19 +98,26 @@ class BlendSampler(BaseSampler):
     def trace(
         self, step: ScalarLike, rank: int | None = None, *, batch_size: int = 1, epoch: ScalarLike | None = None
     ) -> list[Sample]:
-        """Returns the dataset and the item of each sample that a rank gets in a step of an unbroken epoch.
+        """Finds the samples that a rank gets in one step of an uninterrupted epoch.
 
         Args:
             step: The step, counted from 0 in the epoch.
             rank: The rank. Default: this sampler's.
             batch_size: The number of samples that a rank takes in a step.
-            epoch: The epoch. Default: the present one.
+            epoch: The epoch. Default: the current one.
+
+        Returns:
+            A named tuple `(dataset, item)` for each sample. `item` is an index into that dataset.
 
         Raises:
-            InvalidArgument: The epoch has no such step, or there is no such rank.
+            InvalidArgument: The epoch has no such step, or another argument is out of range.
 
         Example:
-            >>> samples = sampler.trace(41_200, rank=3, batch_size=8)
+            >>> from tensorgen.torch import MixtureSampler
+            >>> sampler = MixtureSampler([900, 100], [3, 1], num_samples=400)
+            >>> samples = sampler.trace(step=5, batch_size=8)
+            >>> [900 * dataset + item for dataset, item in samples] == list(sampler)[40:48]
+            True
         """
         rank = self.rank if rank is None else as_whole("rank", rank, 0, self.world_size - 1)
         batch_size = as_whole("batch_size", batch_size, 1)
@@ -102,27 +126,33 @@ class BlendSampler(BaseSampler):
         positions = share[first : first + batch_size]
         indices: list[int] = []
         while len(indices) < len(positions):
-            indices += self._block(self._epoch_or_present(epoch), positions[len(indices) :]).tolist()
+            indices += self._block(self._epoch_or_current(epoch), positions[len(indices) :]).tolist()
         datasets = np.searchsorted(self._starts, indices, "right") - 1
         return list(map(Sample, datasets.tolist(), (indices - self._starts[datasets]).tolist()))
 
     def usage(self, step: ScalarLike, *, batch_size: int = 1, epoch: ScalarLike | None = None) -> list[int]:
-        """Returns how many samples all ranks have drawn from each dataset before a step, earlier epochs included.
+        """Counts the samples that all ranks have drawn from each dataset before a step, including earlier epochs.
 
         Args:
-            step: The step, counted from 0 in the epoch. The number of steps in an epoch stands for its end.
+            step: The step, counted from 0 in the epoch. Pass the number of steps in an epoch to count up to its end.
             batch_size: The number of samples that a rank takes in a step.
-            epoch: The epoch. Default: the present one.
+            epoch: The epoch. Default: the current one.
+
+        Returns:
+            One count for each dataset.
 
         Raises:
-            InvalidArgument: The epoch has no such step.
+            InvalidArgument: The epoch has no such step, or another argument is out of range.
 
         Example:
-            >>> passes = sampler.usage(41_200, batch_size=2) / np.asarray(sampler.sizes)
+            >>> from tensorgen.torch import MixtureSampler
+            >>> sampler = MixtureSampler([900, 100], [3, 1], num_samples=400)
+            >>> sampler.usage(step=50, batch_size=8)
+            [300, 100]
         """
         per_step = as_whole("batch_size", batch_size, 1) * self.world_size
         drawn = min(as_whole("step", step, 0, ceil_div(self.n, per_step)) * per_step, self.n)
-        position = _start_of(self._epoch_or_present(epoch), self.n, self._offset) + drawn
+        position = _start_of(self._epoch_or_current(epoch), self.n, self._offset) + drawn
         counts: list[int] = self._client.mixture(
             position, self.sizes, self.weights, counts=True, seed=self.seed
         ).tolist()
@@ -130,13 +160,13 @@ class BlendSampler(BaseSampler):
 
     @functools.cached_property
     def _starts(self) -> Array:
-        """The first index of each dataset."""
+        """The index of the first sample of each dataset."""
         starts: Array = np.cumsum(self.sizes.array) - self.sizes.array
         return starts
 
     @functools.cached_property
     def _sharded(self) -> dict[int, Numbers]:
-        """The datasets with more shards than the window. The others have all theirs open in any order."""
+        """The shards of each dataset that has more than `window` of them. Other datasets need no shard shuffle."""
         return {at: each for at, each in enumerate(self.shards) if each is not None and each.positives > self.window}
 
     def _indices(self, epoch: int, positions: range) -> Array:
@@ -148,16 +178,17 @@ class BlendSampler(BaseSampler):
         return indices
 
     def _reorder_by_shards(self, positions: range, indices: Array) -> None:
-        """Replaces the indices into sharded datasets. Each pass through such a dataset is a shard shuffle."""
-        # The same blend of unshuffled sources that never run out tells how many came to each dataset before.
+        """Overwrites the indices into sharded datasets, so that each pass through such a dataset is a shard shuffle."""
+        # Mix unshuffled datasets of `room` samples each, which never run out, with the same weights. Each result is
+        # then `dataset * room + count`, where `count` is the number of earlier samples from that dataset.
         room = MAX_ELEMENTS // len(self.sizes)
         as_whole("position", positions[-1], 0, room - 1)
         endless = np.full(len(self.sizes), room)
-        places = self._client.mixture(room, endless, self.weights, shuffle=False, seed=self.seed, select=positions)
-        datasets = places // room
+        encoded = self._client.mixture(room, endless, self.weights, shuffle=False, seed=self.seed, select=positions)
+        datasets = encoded // room
         order = np.argsort(datasets.astype(np.min_scalar_type(len(self.sizes))), kind="stable")  # a radix sort
         datasets = datasets[order]
-        passes, counts = np.divmod(places[order] - datasets * room, self.sizes[datasets])
+        passes, counts = np.divmod(encoded[order] - datasets * room, self.sizes[datasets])
         cuts = np.flatnonzero(np.diff(datasets) | np.diff(passes)) + 1
         for first, end in itertools.pairwise([0, *cuts.tolist(), order.size]):
             if (shards := self._sharded.get(int(datasets[first]))) is not None:
@@ -181,19 +212,22 @@ class BlendSampler(BaseSampler):
 
     @functools.cached_property
     def _blend_text(self) -> str:
-        """A stateful loader saves a state at every step."""
+        """The blend as JSON. It is cached because a stateful loader saves a state at every step."""
         return self._blend().to_text()
 
     def _identity(self) -> dict[str, str]:
         # The keys are those of version 1, since torch.distributed.checkpoint fails on a key that a checkpoint lacks.
-        return {"n": str(self.n), "seed": str(as_uint64("seed", self.seed)), "weights": self._blend_text}
+        return super()._identity() | {"weights": self._blend_text}
 
-    def _place_in(self, state: object) -> tuple[int, int]:
-        """Also moves this sampler's epochs, so that the saved one keeps its number whatever its length was."""
+    def _read_state(self, state: object) -> tuple[int, int]:
+        """Checks a saved state, and returns the epoch and the position at which this sampler continues it.
+
+        This also sets `_offset`, so that the saved epoch keeps its number even if the length of an epoch has changed.
+        """
         version = 1 if isinstance(state, Mapping) and state.get("version") == 1 else self._state_version
         state = check_state(state, self._kind, version, (*self._identity(), "epoch", "position"))
         n = as_whole("state.n", read_decimal(state, "n"))
-        epoch, start = read_place(state, n)
+        epoch, start = read_position(state, n)
         saved = self._blend().from_digest(state["weights"]) if version == 1 else Blend.from_text(state["weights"])
         position = _start_of(epoch, n, saved.offset) + start
         self._check_continues(state, saved, position)
@@ -219,5 +253,5 @@ class BlendSampler(BaseSampler):
 
 
 def _start_of(epoch: int, n: int, offset: int) -> int:
-    """Returns the position at which an epoch starts. Epochs that were shorter than they are now may not fit before."""
+    """Returns the position at which an epoch starts. If epochs have grown, an early one can be clamped to 0."""
     return max(offset + epoch * n, 0)

@@ -1,4 +1,4 @@
-"""Checks how a sampler's dataset is cut into shards."""
+"""Checks a sampler's `shards` argument, and summarises it for saved states."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.numbers import MOST, Numbers, as_sizes
 
 ShardsLike: TypeAlias = ArrayLike | None
-"""The size of each shard, or one size for equal blocks. None is no shards."""
+"""The size of each shard, or one size for equal blocks, or None for a dataset without shards."""
 
 
 def as_shards(name: str, value: object, samples: int) -> Numbers | None:
-    """Returns the size of each shard of a dataset. With one size for all, the last shard may be short."""
+    """Returns the size of each shard of a dataset. If `value` is one size, the last shard may be smaller."""
     if value is None:
         return None
     if not isinstance(value, Sized) or getattr(value, "ndim", None) == 0:
@@ -38,5 +38,5 @@ def as_shards(name: str, value: object, samples: int) -> Numbers | None:
 
 
 def summary_of(shards: Numbers | None) -> str:
-    """Returns what a saved state says of shards. There can be too many to list."""
+    """Returns the text that identifies shards in a saved state. It has a digest, since a list could be too long."""
     return "no shards" if shards is None else f"{len(shards)} shards with digest {shards.digest.hex()[:16]}"

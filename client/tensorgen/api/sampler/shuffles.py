@@ -1,4 +1,4 @@
-"""The samplers whose epochs are shuffles."""
+"""Implements the shuffles of `Sampler` and `DistributedSampler`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorgen.api.sampler.base import BaseSampler
 from tensorgen.api.sampler.shards import as_shards, summary_of
-from tensorgen.values.arguments import Array, ScalarLike, as_uint64, as_whole
+from tensorgen.values.arguments import Array, ScalarLike, as_whole
 from tensorgen.values.errors import Unsupported, one_of
 from tensorgen.values.numbers import Numbers
 from tensorgen.values.profiles import Profile, as_profile
@@ -18,21 +18,25 @@ from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
 _PROFILES = Profile.NATIVE, Profile.TORCH, Profile.TORCH_EXACT
 
 _TORCH_BLOCK = 2**22
-"""Indices in a fetch, for each of which a server without room to keep torch's shuffle makes it again."""
+"""The block size in the torch profile. A server with no room to cache the shuffle recomputes it for each block."""
 
 
 class Location(NamedTuple):
-    """When and where a sample comes in an epoch."""
+    """Tells when a sample occurs in an epoch, and on which rank.
+
+    Attributes:
+        step: The step, counted from 0 in the epoch.
+        rank: The rank that gets the sample.
+    """
 
     step: int
     rank: int
 
 
 class ShuffleSampler(BaseSampler):
-    """Each epoch is one shuffle of `0..n-1`."""
+    """Reads each epoch from one shuffle of the indices 0 to `n - 1`."""
 
     _kind = "tensorgen.Sampler"
-    seed: int
     shuffle = True
     shards: Numbers | None = None
     window = DEFAULT_WINDOW
@@ -41,7 +45,7 @@ class ShuffleSampler(BaseSampler):
         self.profile = as_profile(profile)
         if self.profile not in _PROFILES:
             raise Unsupported.about("profile", str(self.profile), f"{one_of(_PROFILES)}, for a sampler")
-        if self.profile is Profile.TORCH_EXACT:  # the same shuffles, by the name that every server and state has
+        if self.profile is Profile.TORCH_EXACT:  # Both shuffle alike, and all servers and states know TORCH.
             self.profile = Profile.TORCH
 
     def _set_shards(self, shards: object, window: object) -> None:
@@ -51,14 +55,32 @@ class ShuffleSampler(BaseSampler):
             raise Unsupported.about("profile", str(self.profile), "native beside shards=")
 
     def locate(self, index: ScalarLike, *, batch_size: int = 1, epoch: ScalarLike | None = None) -> Location | None:
-        """The step and rank at which a sample first comes in an unbroken epoch, by default the present one.
+        """Finds the step and the rank at which a sample first occurs in an uninterrupted epoch.
 
-        None if `drop_last` leaves it out. In the torch profile this reads the shuffle up to the sample.
+        In the torch profile, this reads the shuffle up to the sample. The native profile computes the answer directly.
+
+        Args:
+            index: The index of the sample in the dataset.
+            batch_size: The number of samples that a rank takes in a step.
+            epoch: The epoch. Default: the current one.
+
+        Returns:
+            A named tuple `(step, rank)`, or None if `drop_last` leaves the sample out.
+
+        Raises:
+            InvalidArgument: An argument is out of range.
+
+        Example:
+            >>> sampler = tensorgen.Sampler(client, 1000, seed=7, rank=2, world_size=4)
+            >>> index = list(sampler)[85]
+            >>> sampler.locate(index, batch_size=8)
+            Location(step=10, rank=2)
         """
-        index, batch_size = as_whole("index", index, 0, self.n - 1), as_whole("batch_size", batch_size, 1)
-        position = self._position_of(index, self._epoch_or_present(epoch))
-        turn, rank = divmod(position, self.world_size)
-        return None if self.drop_last and turn >= self.n // self.world_size else Location(turn // batch_size, rank)
+        index = as_whole("index", index, 0, self.n - 1)
+        batch_size = as_whole("batch_size", batch_size, 1)
+        position = self._position_of(index, self._epoch_or_current(epoch))
+        drawn, rank = divmod(position, self.world_size)
+        return None if self.drop_last and drawn >= self.n // self.world_size else Location(drawn // batch_size, rank)
 
     def _position_of(self, index: int, epoch: int) -> int:
         if not self.shuffle:
@@ -67,9 +89,9 @@ class ShuffleSampler(BaseSampler):
             return int(self._client.fetch(self._recipe(epoch, inverse=True), select=index))
         before = 0
         with self._client.stream(self._recipe(epoch)) as chunks:
-            while not (is_it := next(chunks) == index).any():
-                before += is_it.size
-        return before + int(is_it.argmax())
+            while not (matches := next(chunks) == index).any():
+                before += matches.size
+        return before + int(matches.argmax())
 
     def _recipe(self, epoch: int, inverse: bool = False) -> Randperm | ShardShuffle:
         if self.profile is Profile.TORCH:
@@ -87,7 +109,7 @@ class ShuffleSampler(BaseSampler):
         order = self.profile.value if self.shuffle else "unshuffled"
         if self.shuffle and self.shards is not None:
             order = f"{summary_of(self.shards)}, window {self.window}"
-        return {"profile": order, "n": str(self.n), "seed": str(as_uint64("seed", self.seed))}
+        return {"profile": order, **super()._identity()}
 
     def _block_sizes(self) -> tuple[int, int]:
         is_held = self.shuffle and self.profile is Profile.TORCH

@@ -1,8 +1,9 @@
-"""Tells from the stack which trainer is calling a sampler.
+"""Inspects the call stack to find out which trainer or loader is calling a sampler.
 
-The trainers give a sampler no other sign of what they are doing, and what each does unannounced would lose or repeat
-samples. tests/training runs these against the real packages, except for Lightning's older package names and
-accelerate's `split_batches` and `dispatch_batches`.
+Lightning, accelerate and torchdata restore, wrap and restart samplers without telling them. A sampler that ignored this
+would lose or repeat samples, and the stack is its only source of information. tests/training runs these functions
+against the real packages, except for Lightning's older package names and accelerate's `split_batches` and
+`dispatch_batches`.
 """
 
 from __future__ import annotations
@@ -18,14 +19,15 @@ from tensorgen.values.errors import Unsupported
 from tensorgen.values.versions import Version, as_text, version_of
 
 MIN_VERSIONS = {"lightning": (2, 5), "pytorch_lightning": (2, 5), "accelerate": (1, 10)}
-"""Older trainers resume a loader at the wrong place."""
+"""Older versions resume a loader at the wrong position."""
 MIN_ACCELERATE_FOR_SHARDED_STATE = (1, 13)
-"""On several ranks, older versions save a stateful loader's place too early."""
+"""On several ranks, older versions save a stateful loader's position too early."""
 
 _Callers: TypeAlias = set[tuple[str, str]]
-"""Modules and functions."""
+"""Pairs of a module's name and the name of a function in it."""
 
-_FABRICS, _LIGHTNINGS = ("lightning.fabric", "lightning_fabric"), ("lightning.pytorch", "pytorch_lightning")
+_FABRICS = "lightning.fabric", "lightning_fabric"
+_LIGHTNINGS = "lightning.pytorch", "pytorch_lightning"
 _ACCELERATE = "accelerate.data_loader"
 
 _LOADER_RESTORING = {("torchdata.stateful_dataloader.sampler", "load_state_dict")} | {
@@ -45,6 +47,7 @@ _SHARDING = {(_ACCELERATE, name) for name in ("_iter_with_split", "_iter_with_no
 
 
 def _find(callers: _Callers, below: FrameType | None = None) -> FrameType | None:
+    """Returns the innermost frame of one of the callers. With `below`, the search starts at that frame's caller."""
     frame = inspect.currentframe() if below is None else below.f_back
     while frame is not None and (frame.f_globals.get("__name__"), frame.f_code.co_name) not in callers:
         frame = frame.f_back
@@ -52,7 +55,7 @@ def _find(callers: _Callers, below: FrameType | None = None) -> FrameType | None
 
 
 def _check_version(frame: FrameType, needed: Version = ()) -> None:
-    """Refuses to resume if the frame belongs to a trainer that is too old."""
+    """Raises Unsupported if the frame belongs to a trainer that is too old to resume a loader."""
     package = frame.f_globals["__name__"].partition(".")[0]
     needed = needed or MIN_VERSIONS[package]
     if version_of(package) < needed:
@@ -63,53 +66,63 @@ def _check_version(frame: FrameType, needed: Version = ()) -> None:
 
 
 def check_can_resume() -> None:
-    """Refuses to continue a restored pass under an accelerate that is too old."""
+    """Raises Unsupported if a version of accelerate that is too old is continuing a restored pass."""
     if (frame := _find(_ACCELERATING)) is not None:
         _check_version(frame)
 
 
 def check_lightning_can_resume() -> None:
-    """Does the same for Lightning. `len` asks first, since Lightning hides an error from `iter` behind its own."""
+    """Raises Unsupported if a version of Lightning that is too old is resuming.
+
+    `len` calls this before `iter` does, because Lightning replaces an error from `iter` with its own.
+    """
     if (frame := _find(_SETTING_UP)) is not None and frame.f_locals["self"].trainer.ckpt_path:
         _check_version(frame)
 
 
 def check_can_fast_forward() -> None:
-    """Does the same for a loader that cannot reach its sampler's state, and so skips the batches that it has had."""
-    drawing, counting = _find(_LOADER_DRAWING), _find(_ACCELERATING)
+    """Raises Unsupported if a version of accelerate that is too old is resuming a stateful loader.
+
+    Such a loader cannot reach its sampler's state, so it resumes by skipping the batches that it has yielded.
+    """
+    drawing = _find(_LOADER_DRAWING)
+    counting = drawing and _find(_ACCELERATING)
     if drawing and counting and isinstance(getattr(drawing.f_locals["self"], "_sampler_iter", None), itertools.islice):
         _check_version(counting, MIN_ACCELERATE_FOR_SHARDED_STATE if _find(_SHARDING) else ())
 
 
 def is_loader_restoring() -> bool:
-    """torchdata restores a sampler inside `iter(loader)`, and so after the caller's `set_epoch`."""
+    """Returns whether torchdata is restoring the sampler. It does so in `iter(loader)`, after `set_epoch`."""
     return _find(_LOADER_RESTORING) is not None
 
 
 def is_loader_starting() -> bool:
-    """torchdata can make an iterator long before it is used, in order to have a state to save."""
+    """Returns whether torchdata is creating an iterator. It may do so long before use, to have a state to save."""
     return _find(_LOADER_STARTING) is not None
 
 
 def is_pass_to_be_dropped() -> bool:
-    """torchdata restores a finished pass, lets its workers prefetch, and only then replaces it with a new one."""
+    """Returns whether torchdata is restoring a finished pass, which it replaces after its workers have prefetched."""
     frame = _find(_LOADER_STARTING)
     state = frame and getattr(frame.f_locals["self"], "next_iter_state", None)
     return bool(state and state.get("_iterator_finished"))
 
 
 def is_counting_passes() -> bool:
-    """accelerate and Fabric call `set_epoch` with how many passes they have made, which is 0 again after a restart."""
+    """Returns whether accelerate or Fabric is iterating over the loader.
+
+    Both call `set_epoch` with the number of passes that they have made, which is 0 again after a restart.
+    """
     return _find(_COUNTING) is not None
 
 
 def is_accelerate_calling() -> bool:
-    """Whether a prepared loader is asking for the sampler's length or its indices."""
+    """Returns whether a loader that accelerate has prepared is asking for the sampler's length or indices."""
     return _find(_ACCELERATING | {(_ACCELERATE, "__len__")}) is not None
 
 
 def is_count_of_passes(epoch: int) -> bool:
-    """Whether the argument of `set_epoch` is that count, passed on unchanged, and not a number of the user's own."""
+    """Returns whether the argument of `set_epoch` is accelerate's or Fabric's count of passes, and not the user's."""
     frame = _find(_FORWARDING)
     if frame is None or frame.f_back is None:
         return False
@@ -130,24 +143,31 @@ def count_behind_skipping() -> int | None:
 
 
 class LightningStart(NamedTuple):
-    """Where Lightning is about to train from."""
+    """Describes the point from which Lightning is about to train."""
 
     epoch: int
     is_after_last_batch: bool
     batches: int
     """A count that grows with each batch trained."""
     is_reload: bool
-    """Whether this is in mid-run, for `reload_dataloaders_every_n_epochs`."""
+    """Whether Lightning is replacing its loader in mid-run, for `reload_dataloaders_every_n_epochs`."""
 
 
 def lightning_start() -> LightningStart | None:
-    """Lightning starts a loader, and its workers, before it says which epoch that is for."""
-    check_lightning_can_resume()
+    """Returns the point from which Lightning is about to train, or None unless Lightning is starting its loader.
+
+    Lightning starts a loader and its workers before it calls `set_epoch`, so the epoch is read from its training loop.
+    """
     frame = _find(_SETTING_UP)
-    if frame is None or _find(_FETCHING) is None:
+    if frame is None:
+        return None
+    check_lightning_can_resume()
+    if _find(_FETCHING) is None:
         return None
     loop = frame.f_locals["self"]
-    epochs, is_last, is_reload = loop.epoch_progress.current, loop.trainer.is_last_batch, _find(_ADVANCING) is not None
+    epochs = loop.epoch_progress.current
+    is_last = loop.trainer.is_last_batch
+    is_reload = _find(_ADVANCING) is not None
     epoch = max(epochs.started, epochs.processed) if is_last and not is_reload else epochs.processed
     if loop.trainer.ckpt_path and loop.batch_idx >= 0 and not (loop.restarting or is_last or is_reload):
         warnings.warn(
@@ -159,11 +179,11 @@ def lightning_start() -> LightningStart | None:
 
 
 class LightningCheckpoint(NamedTuple):
-    """What a checkpoint that Lightning is resuming holds for a sampler."""
+    """Holds a sampler's state from the checkpoint that Lightning is resuming."""
 
     state: Mapping[str, Any]
     is_restored: bool
-    """Whether Lightning will load it. From a checkpoint at an epoch's end it only names the next epoch."""
+    """Whether Lightning will load the state. For a checkpoint at the end of an epoch, it only sets the next epoch."""
     reloads: bool
     """Whether Lightning asks for a new loader in later epochs, whose sampler would not have seen the state."""
 
@@ -191,13 +211,16 @@ def _state_within(saved: object, kind: str) -> Mapping[str, Any] | None:
 
 
 def lightning_batches() -> int | None:
-    """That count, if Lightning is naming an epoch. Its own number gains one each time that `max_steps` ends a run."""
+    """Returns Lightning's count of trained batches, or None unless Lightning is calling `set_epoch`.
+
+    The count shows whether an epoch was trained. Lightning's epoch does not: it also grows when `max_steps` ends a run.
+    """
     frame = _find(_NAMING) and _find(_ADVANCING)
     return None if frame is None else int(frame.f_locals["self"].total_batch_idx)
 
 
 def warn_if_len_is_kept() -> None:
-    """For a `len` that is short for one epoch."""
+    """Warns if Lightning is reading a `len` that holds only for the restored epoch."""
     if _find(_SETTING_UP) is not None:
         warnings.warn(
             "Lightning keeps this restored Sampler's short len, and will cut every later epoch short. "
@@ -207,7 +230,10 @@ def warn_if_len_is_kept() -> None:
 
 
 def warn_if_epoch_is_unsaved() -> None:
-    """For a pass whose epoch nobody has named. torchdata begins one this late only through a wrapper with no state."""
+    """Warns if a prepared loader will not save the epoch. Call this for a pass whose epoch the user has not set.
+
+    torchdata begins a pass while it draws a batch only if a wrapper without a state hides the sampler from it.
+    """
     if _find(_LOADER_DRAWING) is not None and is_counting_passes():
         warnings.warn(
             "This prepared loader saves its step but not its sampler's epoch, so a resumed run would start from "
@@ -217,7 +243,7 @@ def warn_if_epoch_is_unsaved() -> None:
 
 
 def warn_if_sharded_again(world_size: int) -> None:
-    """For a pass that a trainer is about to share out once more."""
+    """Warns if a trainer is about to divide the indices of this rank among the ranks again."""
     loss = f"each rank gets only a part of its 1/{world_size} of the data"
     if _find(_WRAPPING) is not None:
         warnings.warn(
