@@ -1,4 +1,4 @@
-"""The server of tensorgen, and the two ways to embed it: `LocalClient` and `Server`."""
+"""The tensorgen server. A program can embed it as a `LocalClient` or as a `Server`."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 
 __all__ = ["LocalClient", "Server"]
 
-_HOMES = {"LocalClient": "engine.local", "Server": "service.server"}
+_MODULES = {"LocalClient": "engine.local", "Server": "service.server"}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use: Numba takes a while, and the command line's --help needs none of it.
-    if name not in _HOMES:
+    # Import on first use, since Numba is slow to load and `tensorgen --help` does not need it.
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with deferred_interrupt():  # a half-imported Numba cannot be imported again
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,12 +1,4 @@
-"""The conformance suite for backends. Subclass it in a test module and supply one fixture:
-
-    class TestXpu(BackendConformance):
-        @pytest.fixture
-        def device(self):
-            return "xpu:0"
-
-Every case goes through a real server, and is compared with the frozen vectors or with the `numpy` device.
-"""
+"""The pytest suite that checks a backend's device."""
 
 from __future__ import annotations
 
@@ -24,11 +16,11 @@ from tensorgen_server.operations.catalog import OPERATIONS
 from tensorgen_server.service.server import Server
 
 _HUGE = 2**63 - 1
-_LONG = 1_300_003  # several chunks, and no multiple of any vector
+_LONG = 1_300_003  # several chunks, and not a multiple of any vector width
 
 
 def _recipes(size: int) -> Iterator[Recipe]:
-    """Every operation and dtype, by each of its paths, as near this size as the dtype allows."""
+    """Yields recipes for every operation, dtype and code path, as near this size as the dtype allows."""
     for operation in OPERATIONS.values():
         for dtype in operation.dtypes:
             yield from operation.cases.recipes(size, DType(dtype))
@@ -55,17 +47,38 @@ def _selections(size: int) -> list[Any]:
 
 
 class BackendConformance:
-    """What every device must do. Recipes that it has no kernel for must still come out right, from the host."""
+    """Tests that a device gives the right bytes. It needs the `conformance` extra.
+
+    Subclass it in a pytest module, and override the `device` fixture. Every case goes through a real server, and is
+    compared with the frozen vectors or with the `numpy` device. Recipes that the device has no kernel for must still
+    give the right result, from the host.
+
+    Example:
+        >>> import pytest
+        >>> from tensorgen_server.conformance import BackendConformance
+        >>> class TestXpu(BackendConformance):
+        ...     @pytest.fixture
+        ...     def device(self):
+        ...         return "xpu:0"
+    """
 
     @pytest.fixture
     def device(self) -> str:
-        """The name of the device under test."""
+        """Names the device to test. Every subclass must override this fixture.
+
+        Returns:
+            The value for `device=`.
+        """
         raise NotImplementedError("override the `device` fixture to return your device's name")
 
     @pytest.fixture(scope="class")
     @classmethod
     def client(cls) -> Iterator[Client]:
-        """A client of a server that has loaded every installed backend."""
+        """Starts a server that loads every installed backend. Override this fixture to test another server.
+
+        Yields:
+            A client of that server.
+        """
         with Server() as server, server.client() as client:
             yield client
 

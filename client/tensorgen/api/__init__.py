@@ -1,1 +1,1 @@
-"""What every client offers, whatever lies behind it."""
+"""The methods and objects that every client offers, whether it is remote or in-process."""

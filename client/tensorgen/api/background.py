@@ -1,4 +1,4 @@
-"""Threads that work beside the caller's."""
+"""Runs calls on background threads."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ _Queue: TypeAlias = "queue.SimpleQueue[Pending[Any] | None]"
 
 
 class Pending(Generic[_T]):
-    """A call that a helper is to make.
+    """A call that a background thread will make.
 
-    It stands in for `concurrent.futures.Future`, whose lock Ctrl-C can leave held, which stops the helper for good.
+    It replaces `concurrent.futures.Future`, because Ctrl-C can leave a Future's lock held and so block the thread
+    permanently.
     """
 
     def __init__(self, function: Callable[[], _T]) -> None:
@@ -38,25 +39,25 @@ class Pending(Generic[_T]):
                 self._outcome.put((None, error))
 
     def cancel(self) -> bool:
-        """Returns whether the call was stopped before it began."""
+        """Cancels the call unless it has started, and returns whether it did."""
         return self._claim() is not None
 
     def result(self) -> _T:
-        """Waits for the call, and returns or raises what it did. Call this once at most."""
+        """Waits for the call, and returns its result or raises its error. Call this at most once."""
         value: _T
         value, error = self._outcome.get()
         if error is not None:
             try:
                 raise error
             finally:
-                del error  # or its traceback would keep this frame, and the caller's arrays, in a cycle
+                del error  # breaks the cycle through the traceback, which would keep the caller's arrays alive
         return value
 
 
 class Helpers:
-    """A pool of threads. Unlike `ThreadPoolExecutor`, it still takes work once the main thread has ended.
+    """A thread pool that, unlike `ThreadPoolExecutor`, still accepts work after the main thread has ended.
 
-    Where no thread can be started, as in some versions of Python at that point, the caller does the work itself.
+    Some versions of Python cannot start a thread at that point. The caller then does the work itself.
     """
 
     def __init__(self, count: int, name: str) -> None:
@@ -79,16 +80,16 @@ class Helpers:
         return call
 
     def close(self) -> None:
-        """Waits for what was submitted, and ends the threads."""
+        """Waits for the submitted calls, and ends the threads."""
         self._dismiss.detach()
-        self._queue.put(None)  # each time, since an earlier close may have been interrupted
+        self._queue.put(None)  # on every close, since an earlier close may have been interrupted
         for thread in self._threads:
-            if thread is not threading.current_thread():  # where the garbage collector can call this
+            if thread is not threading.current_thread():  # the garbage collector may call this on a pool thread
                 thread.join()
 
 
 def _work(calls: _Queue) -> None:
     while (call := calls.get()) is not None:
         call.run()
-        del call  # or the array that it filled would live until the next
+        del call  # otherwise its array would stay alive until the next call
     calls.put(None)

@@ -1,4 +1,4 @@
-"""Generators: sequences of calls. The position travels with each request, so the server keeps nothing."""
+"""Generators, whose calls continue one sequence. Each request carries the position, so the server keeps no state."""
 
 from __future__ import annotations
 
@@ -37,16 +37,14 @@ def _checksum_of(seed: int, position: bytes) -> int:
 
 @runs_eagerly()
 class _Sequence(HoldsClient, RandomOperations[_ResultT]):
-    """The first call equals a lone call with the same seed. A call that fails leaves the position as it was.
-
-    The sequence moves past all of a tensor, whatever is selected. Each mixture starts its sources from the beginning.
-    """
+    """Holds the seed and the position, for both `Generator` and `AsyncGenerator`."""
 
     _is_seeded = True
-    _torch_build: tuple[Version, str] | None = None  # of the live generator that this one continues
+    _torch_build: tuple[Version, str] | None = None  # set if `like` was a torch generator
 
     def __init__(self, seed: SeedLike | None, profile: str, gpu: Gpu | str | None, like: Any = None) -> None:
-        self.profile, self._position = as_profile(profile), b""
+        self.profile = as_profile(profile)
+        self._position = b""
         if like is not None:
             if seed is not None:
                 raise InvalidArgument.about("seed", seed, "None beside like=, which says where the sequence stands")
@@ -64,7 +62,26 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
             self._position = start_of(self.profile, checked)
 
     def copy_to(self, live: Any) -> None:
-        """Sets a torch.Generator, np.random.Generator, RandomState or random.Random to go on from here."""
+        """Sets a framework's generator to this generator's position, so that the framework continues the sequence.
+
+        Args:
+            live: A `torch.Generator`, `np.random.Generator`, `np.random.RandomState` or `random.Random`.
+
+        Raises:
+            InvalidArgument: `live` is none of those types, or does not match this generator's profile.
+            Unsupported: `live` uses an algorithm that no profile has.
+
+        Example:
+            >>> live = np.random.default_rng(42)
+            >>> rng = client.generator(like=live)
+            >>> rng.uniform(2)
+            array([0.77395605, 0.43887844])
+            >>> rng.copy_to(live)
+            >>> live.uniform(size=1)
+            array([0.85859792])
+            >>> np.random.default_rng(42).uniform(size=3)
+            array([0.77395605, 0.43887844, 0.85859792])
+        """
         kind = kind_of("live", live)
         self._check_continues(kind, live)
         kind.write(live, self.seed, self._position)
@@ -75,7 +92,16 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
             raise InvalidArgument.about("profile", str(self.profile), expected)
 
     def state_dict(self) -> dict[str, Any]:
-        """The seed and position, with a checksum of both, ready for `json.dumps`."""
+        """Saves the generator's seed and position.
+
+        Returns:
+            A dictionary that `json.dumps` accepts. It has a checksum, and every later release can load it.
+
+        Example:
+            >>> state = client.generator(42).state_dict()
+            >>> state["seed"], state["profile"]
+            ('42', 'native')
+        """
         position = self._position
         return {
             "kind": _KIND,
@@ -88,7 +114,23 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Takes the seed and position of a generator of the same profile."""
+        """Restores the seed and position that `state_dict` saved.
+
+        Args:
+            state: The state of a generator with the same `profile` and `gpu`.
+
+        Raises:
+            InvalidArgument: The state is damaged, or comes from another kind of generator.
+
+        Example:
+            >>> rng = client.generator(42)
+            >>> state = rng.state_dict()
+            >>> rng.randperm(5)
+            array([0, 4, 3, 1, 2])
+            >>> rng.load_state_dict(state)
+            >>> rng.randperm(5)
+            array([0, 4, 3, 1, 2])
+        """
         state = check_state(state, _KIND, STATE_VERSION, ("profile", "gpu", "seed", "position"))
         own = self.state_dict()
         check_agrees(state, {key: own[key] for key in ("profile", "gpu")}, "generator")
@@ -98,10 +140,13 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
             raise InvalidArgument.about("state.position", state["position"], "base64") from None
         seed = as_uint64("state.seed", read_decimal(state, "seed"))
         as_seed(seed, self.profile)
-        if state.get("checksum", due := _checksum_of(seed, position)) != due:
-            problem = f"{due}: the generator.position or seed has been damaged or edited since it was saved"
+        expected = _checksum_of(seed, position)
+        if state.get("checksum", expected) != expected:
+            problem = f"{expected}: the generator.position or seed has been damaged or edited since it was saved"
             raise InvalidArgument.about("state.checksum", state["checksum"], problem)
-        self.seed, self._position, self._is_seeded = seed, position, True
+        self.seed = seed
+        self._position = position
+        self._is_seeded = True
 
     def _call(
         self,
@@ -122,11 +167,26 @@ class _Sequence(HoldsClient, RandomOperations[_ResultT]):
 
     @abc.abstractmethod
     def _draw(self, request: Request, out: Any) -> _ResultT:
-        """Makes the call at the present position, and moves on."""
+        """Makes the call at the current position, and then advances the position."""
 
 
 class Generator(_Sequence[Array]):
-    """A sequence of calls, from `client.generator`. Threads that share one take turns."""
+    """Makes calls that continue one random sequence. Create one with `client.generator`.
+
+    A generator has a client's random methods, such as `uniform` and `randperm`. They take no `seed`, `stream`,
+    `profile` or `gpu`, and the first call gives what the client's method gives for the same seed.
+
+    A call advances the position past the complete tensor, even if it selects only a part. A call that fails leaves the
+    position unchanged. Each `mixture` call starts its sources from the beginning. Threads may share a generator, and
+    their calls then run one at a time.
+
+    Example:
+        >>> rng = client.generator(7)
+        >>> rng.randperm(8)
+        array([5, 2, 6, 3, 1, 0, 7, 4])
+        >>> rng.randperm(8)
+        array([5, 4, 6, 7, 1, 0, 3, 2])
+    """
 
     def __init__(
         self,
@@ -154,7 +214,20 @@ class Generator(_Sequence[Array]):
 
 
 class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
-    """A sequence of calls, from `AsyncClient.generator`. Tasks that share one take turns."""
+    """Makes the calls of a `Generator` with asyncio. Create one with `AsyncClient.generator`.
+
+    Await the random methods. `state_dict`, `load_state_dict` and `copy_to` are not awaited. Tasks may share a
+    generator, and their calls then run one at a time.
+
+    Example:
+        >>> import asyncio
+        >>> async def main():
+        ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+        ...         rng = client.generator(7)
+        ...         return [await rng.randperm(4) for _ in range(2)]
+        >>> asyncio.run(main())
+        [array([0, 2, 1, 3]), array([0, 1, 3, 2])]
+    """
 
     _loop: asyncio.AbstractEventLoop | None = None
 
@@ -175,7 +248,7 @@ class AsyncGenerator(_Sequence[Coroutine[Any, Any, Array]]):
 
     async def _draw(self, request: Request, out: Any) -> Array:
         if (loop := asyncio.get_running_loop()) is not self._loop and not self._turn.locked():
-            self._loop, self._turn = loop, asyncio.Lock()  # a lock serves only the loop that first waited for it
+            self._loop, self._turn = loop, asyncio.Lock()  # an asyncio lock is bound to one event loop
         async with self._turn:
             array, position = await self._fetch(request.at(self._position), out)
             self._position = position or b""

@@ -1,4 +1,7 @@
-"""The generators of torch, NumPy and Python, read into a position and set from one. Torch is never imported."""
+"""Converts between a position and the state of a live generator.
+
+A live generator is a framework's own object: a torch, NumPy or Python generator. This module never imports torch.
+"""
 
 from __future__ import annotations
 
@@ -24,23 +27,24 @@ from tensorgen.values.profiles import Profile
 from tensorgen.values.versions import Version, version_of
 
 _TORCH_STATE = struct.Struct(f"<QiiQ{8 * TWISTER_WORDS}s8xd8xi4xf?3x")
-"""The seed, words left plus one, whether it is seeded, the next word's place, the words, and two spare normal values,
-each followed by whether it is one."""
+"""The state of torch's CPU generator: the seed, the unused words plus one, whether it is seeded, the index of the next
+word, the words, and two spare normal values, each followed by a flag that says whether it is valid.
+"""
 
 
 class Live(NamedTuple):
-    """One kind of generator."""
+    """Reads and writes one kind of live generator."""
 
     profiles: tuple[Profile, ...]
-    """That continue it, the closest first."""
+    """The profiles that can continue it, with the closest match first."""
     read: Callable[[Any], tuple[int, bytes]]
-    """A seed and a position."""
+    """Returns the generator's seed and position."""
     write: Callable[[Any, int, bytes], None]
-    """From those. An empty position is the seed's start."""
+    """Sets the generator from a seed and a position. An empty position means the start of the seed's sequence."""
 
 
 def kind_of(field: str, live: Any) -> Live:
-    """Checks that the value is a generator that a profile can continue."""
+    """Returns the kind of a live generator, after checking that a profile can continue it."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(live, torch.Generator):
         kind, found, needed = _TORCH, live.device.type, "cpu"
@@ -62,7 +66,7 @@ def kind_of(field: str, live: Any) -> Live:
 
 
 def _source_of(live: Any) -> str:
-    """A subclass such as SystemRandom draws from something other than the twister that it inherits."""
+    """Names a Python generator's algorithm. A subclass such as SystemRandom does not use the twister it inherits."""
     kind = random.Random if live is random else type(live)
     is_plain = kind.random is random.Random.random and kind.getrandbits is random.Random.getrandbits
     return "MT19937" if is_plain else "a source of its own"

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class HasSecrets:
-    """A base for clients."""
+    """The base of clients, which may hold a token or a private key."""
 
     def _without_secrets(self) -> HasSecrets:
         """Returns a client with the same settings, but no token or private key in them."""
@@ -18,9 +18,10 @@ class HasSecrets:
 
 
 class HoldsClient:
-    """A base for objects that hold a client, or a method of one.
+    """The base of objects that hold a client, or a bound method of one.
 
-    A pickle gets the client without its secrets. A copy keeps them, and so does a pickle that `multiprocessing` sends.
+    A pickle of the object has the client without its secrets. A copy keeps them, and so does a pickle that
+    `multiprocessing` sends to a worker.
     """
 
     def __getstate__(self) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def _is_client(value: object) -> bool:
 
 
 class _Held:
-    """Is unpickled as what it wraps, so no pickle names this class."""
+    """Wraps a client while it is pickled. It unpickles as the client itself, so no pickle names this class."""
 
     def __init__(self, client: HasSecrets | MethodType) -> None:
         self.client = client

@@ -9,7 +9,7 @@ from tensorgen.values.errors import InvalidArgument
 
 
 def check_state(state: object, kind: str, version: int, keys: Iterable[str]) -> Mapping[str, Any]:
-    """The state, if it is of this kind and version and has these keys."""
+    """Returns the state, after checking its kind and version and that it has these keys."""
     if not isinstance(state, Mapping) or state.get("kind") != kind:
         raise InvalidArgument.about("state", state, f"the state_dict() of a {kind}")
     if state.get("version") != version:
@@ -21,14 +21,14 @@ def check_state(state: object, kind: str, version: int, keys: Iterable[str]) -> 
 
 
 def check_agrees(state: Mapping[str, Any], own: Mapping[str, Any], owner: str) -> None:
-    """Refuses a state that differs in any of these facts from the generator or sampler that is to take it."""
+    """Raises if the state differs in any of these values from the generator or sampler that is loading it."""
     for key, value in own.items():
         if state[key] != value:
             raise InvalidArgument.about(f"state.{key}", state[key], f"{value}, as this {owner} has")
 
 
 def read_decimal(state: Mapping[str, Any], key: str) -> int:
-    """A 64-bit number. These are saved as strings, since many JSON readers round numbers to doubles."""
+    """Returns a 64-bit number from a state. It is saved as a string, since many JSON readers round to doubles."""
     text = state[key]
     if not (isinstance(text, str) and text.isdecimal() and len(text) <= 20):
         raise InvalidArgument.about(f"state.{key}", text, "a string of decimal digits")

@@ -12,7 +12,10 @@ from tensorgen.values.requests import Header
 
 
 class _Progress:
-    """A generator that has raised, or whose event loop has ended, looks like one that is finished. This can tell."""
+    """Tracks how much of a stream was delivered.
+
+    A Python generator that has raised, or whose event loop has ended, looks finished. This class tells the difference.
+    """
 
     header: Header
 
@@ -36,7 +39,7 @@ class _Progress:
         if self._failure is not None:
             raise self._interrupted(f"by {type(self._failure).__name__}") from self._failure
 
-    def _check_whole(self) -> None:
+    def _check_complete(self) -> None:
         if not hasattr(self, "header") or self._elements < math.prod(self.header.shape):
             how = "by close(), or the end of its `with` block" if self._is_closed else "when its event loop ended"
             raise self._interrupted(how)
@@ -47,10 +50,20 @@ class _Progress:
 
 @runs_eagerly("__next__", "close")
 class Stream(_Progress):
-    """Yields a result as flat, writable arrays. It raises rather than end early, however often it is asked."""
+    """Iterates over a result as flat, writable arrays, in C order. Create one with `client.stream`.
+
+    A stream never ends early without an error. After it has raised, every further read raises again.
+
+    Attributes:
+        header: The dtype, shape and seed of the result, and the device that computes it.
+
+    Example:
+        >>> with client.stream(tensorgen.Uniform((1000, 1000), seed=7)) as chunks:
+        ...     chunks.header.shape, sum(chunk.size for chunk in chunks)
+        ((1000, 1000), 1000000)
+    """
 
     header: Header
-    """The dtype, shape and seed of the result, and the device that computes it."""
 
     def __init__(self, chunks: Generator[tuple[Header, Array], None, None]) -> None:
         super().__init__()
@@ -68,15 +81,22 @@ class Stream(_Progress):
                 chunk = self._described(*next(self._chunks))
             return self._delivered(chunk)
         except StopIteration:
-            self._check_whole()
+            self._check_complete()
             raise
         except BaseException as error:
             self._failure = error
             raise
 
     def close(self) -> None:
-        """Stops the work for what has not been read. Reading any of that then raises."""
-        self._first, self._is_closed = None, True
+        """Cancels the rest of the stream. Reading the rest then raises `TensorgenError`.
+
+        Example:
+            >>> chunks = client.stream(tensorgen.Uniform(10**10, seed=7))
+            >>> first = next(chunks)
+            >>> chunks.close()
+        """
+        self._first = None
+        self._is_closed = True
         self._chunks.close()
 
     def __enter__(self) -> Stream:
@@ -87,7 +107,22 @@ class Stream(_Progress):
 
 
 class AsyncStream(_Progress):
-    """A `Stream` for `async for`. Its `header` is there once it has been awaited, entered or read from."""
+    """Iterates over a result with `async for`, as a `Stream` does. Create one with `AsyncClient.stream`.
+
+    The call starts when the stream is first awaited, entered with `async with`, or read.
+
+    Attributes:
+        header (Header): The description of the result. It is set once the call has started.
+
+    Example:
+        >>> import asyncio
+        >>> async def main():
+        ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+        ...         chunks = await client.stream(tensorgen.Uniform((1000, 1000), seed=7))
+        ...         return chunks.header.shape, sum([chunk.size async for chunk in chunks])
+        >>> asyncio.run(main())
+        ((1000, 1000), 1000000)
+    """
 
     def __init__(self, chunks: AsyncGenerator[tuple[Header, Array], None]) -> None:
         super().__init__()
@@ -115,15 +150,26 @@ class AsyncStream(_Progress):
         try:
             return self._described(*await anext(self._chunks))
         except StopAsyncIteration:
-            self._check_whole()
+            self._check_complete()
             raise
         except BaseException as error:
             self._failure = error
             raise
 
     async def close(self) -> None:
-        """Stops the work for what has not been read. Reading any of that then raises."""
-        self._first, self._is_closed = None, True
+        """Cancels the rest of the stream. Reading the rest then raises `TensorgenError`.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         chunks = client.stream(tensorgen.Uniform(10**10, seed=7))
+            ...         first = await anext(chunks)
+            ...         await chunks.close()
+            >>> asyncio.run(main())
+        """
+        self._first = None
+        self._is_closed = True
         await self._chunks.aclose()
 
     async def __aexit__(self, *exc_info: object) -> None:

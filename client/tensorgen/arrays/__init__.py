@@ -1,1 +1,1 @@
-"""Result arrays: making them, checking a caller's, and handing them to other libraries."""
+"""Allocates result arrays, checks a caller's `out`, and shares arrays with other libraries."""

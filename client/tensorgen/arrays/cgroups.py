@@ -1,4 +1,4 @@
-"""The control groups that this process is in: a container's, a systemd unit's or a Slurm job's. Linux alone."""
+"""Reads the limits of this process's Linux control groups, such as a container's or a Slurm job's."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ PROC = Path("/proc")
 
 
 class Memory(NamedTuple):
-    """The memory of one control group that has a limit."""
+    """The memory limit and usage of one control group, in bytes."""
 
     limit: int
     used: int
-    """Without the page cache, which the kernel gives up on demand."""
+    """The usage without the page cache, which the kernel reclaims on demand."""
 
 
 # For cgroup v2 and v1: the limit's file, the usage's file, and the page cache's rows of memory.stat.
@@ -36,7 +36,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _folders(controller: str, proc: Path) -> Iterator[Path]:
-    """The process's own group and each visible one above it, since the limits of them all apply."""
+    """Yields the folder of the process's own group and of each visible ancestor, since all their limits apply."""
     paths = {}  # by v1 controller; v2's is under ""
     for line in _lines(proc / "self/cgroup"):
         _, controllers, path = line.split(":", 2)
@@ -51,7 +51,7 @@ def _folders(controller: str, proc: Path) -> Iterator[Path]:
 
 
 def memory(proc: Path = PROC) -> Iterator[Memory]:
-    """Each memory limit that applies."""
+    """Yields each memory limit that applies."""
     for folder in _folders("memory", proc):
         for limit_file, usage_file, cache_rows in _MEMORY_FILES:
             limit = "".join(_lines(folder / limit_file))
@@ -63,7 +63,7 @@ def memory(proc: Path = PROC) -> Iterator[Memory]:
 
 
 def cpu_quotas(proc: Path = PROC) -> Iterator[int]:
-    """Each CPU quota that applies, rounded up to whole cores."""
+    """Yields each CPU quota that applies, rounded up to a number of cores."""
     for folder in _folders("cpu", proc):
         for names in _QUOTA_FILES:
             with contextlib.suppress(OSError, ValueError):  # absent, or "max"

@@ -1,4 +1,4 @@
-"""Reads what an array of any library says about writing to it."""
+"""Checks whether an array of any library may be written to."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 def check_writable(out: Any) -> None:
-    """Refuses an array that DLPack, or the CUDA array interface that JAX has, marks as read-only or as a copy."""
+    """Raises if DLPack marks the array as read-only or a copy, or its CUDA array interface (JAX's) as read-only."""
     _, is_read_only = getattr(out, "__cuda_array_interface__", {}).get("data", (0, False))
     if is_read_only or _flags(out) & _READ_ONLY_OR_COPIED:
         raise InvalidArgument.about("out", type(out), "a writable array, and this one is read-only")

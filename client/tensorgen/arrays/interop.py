@@ -1,4 +1,4 @@
-"""Hands arrays to torch and JAX without a copy. Neither is imported until it is asked for."""
+"""Shares arrays with torch and JAX without a copy. Neither library is imported until it is needed."""
 
 from __future__ import annotations
 
@@ -14,28 +14,39 @@ from tensorgen.values.errors import InvalidArgument, one_of
 
 
 def is_torch(value: object) -> bool:
-    """Whether the value is a torch tensor."""
+    """Returns whether the value is a torch tensor."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
 def dtype_for(out: Any, dtype: object) -> object:
-    """The dtype that was asked for, or else that of a torch tensor which is to be filled."""
+    """Returns `dtype` if it is given, and otherwise the dtype of `out` if that is a torch tensor."""
     return out.dtype if dtype is None and is_torch(out) else dtype
 
 
 def note_write(out: object) -> None:
-    """Tells autograd that a tensor is about to change, so that a backward pass which needs its old values raises."""
+    """Tells autograd that a tensor is about to change, so that a backward pass that needs its old values raises."""
     if is_torch(out):
         sys.modules["torch"].autograd.graph.increment_version(out)
 
 
 def to_torch(array: Array) -> Any:
-    """A torch tensor that shares the array's memory, in any dtype."""
+    """Converts a result to a torch tensor without a copy. Unlike `torch.from_numpy`, it also takes bfloat16.
+
+    Args:
+        array: A NumPy array.
+
+    Returns:
+        A CPU tensor that shares the array's memory.
+
+    Example:
+        >>> tensorgen.to_torch(client.linspace(0, 1, 3, dtype="bfloat16"))
+        tensor([0.0000, 0.5000, 1.0000], dtype=torch.bfloat16)
+    """
     import torch
 
     try:
-        return torch.from_numpy(array)  # first, since `torch.compile` cannot trace a look at the dtype
+        return torch.from_numpy(array)  # try first, since `torch.compile` cannot trace a test of the dtype
     except TypeError:
         if array.dtype.name != "bfloat16":
             raise
@@ -43,7 +54,7 @@ def to_torch(array: Array) -> Any:
 
 
 def check_has_memory(tensor: Any) -> None:
-    """Refuses a torch tensor unless each of its elements is in memory, where its address and strides say."""
+    """Raises unless each element of a torch tensor is in memory, where its address and strides say."""
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested or tensor.is_neg():
         raise InvalidArgument.about("out", tensor.type(), "a dense CPU tensor or GPU tensor, with plain strides")
     if not tensor.numel():
@@ -61,9 +72,9 @@ def check_has_memory(tensor: Any) -> None:
 
 
 def from_torch(tensor: Any) -> Array:
-    """A NumPy array that shares a CPU tensor's memory.
+    """Returns a NumPy array that shares a CPU tensor's memory.
 
-    `Tensor.numpy` would forbid resizing the storage from then on, which is how FSDP frees it.
+    `Tensor.numpy` is not used, since it forbids resizing the storage afterwards, and FSDP frees storage that way.
     """
     if not tensor.is_cpu:
         raise InvalidArgument.about("out.device", str(tensor.device), "cpu")
@@ -72,7 +83,7 @@ def from_torch(tensor: Any) -> Array:
         dtype = as_dtype(tensor.dtype).dtype
     except InvalidArgument:
         raise InvalidArgument.about("out.dtype", str(tensor.dtype), one_of(DType)) from None
-    if not tensor.numel():  # which has no address
+    if not tensor.numel():  # an empty tensor has no address
         return np.empty(tuple(tensor.shape), dtype)
     interface = {
         "version": 3,
@@ -85,7 +96,23 @@ def from_torch(tensor: Any) -> Array:
 
 
 def to_jax(array: Array) -> Any:
-    """A JAX array on the CPU that shares a result's memory. JAX takes it as constant: do not write to it after."""
+    """Converts a result to a JAX array without a copy.
+
+    JAX assumes that its arrays never change, so do not write to `array` afterwards.
+
+    Args:
+        array: A NumPy array that a client returned.
+
+    Returns:
+        A JAX array on the CPU that shares the array's memory.
+
+    Raises:
+        InvalidArgument: The dtype has 64 bits and `jax_enable_x64` is off, so JAX would narrow it.
+
+    Example:
+        >>> tensorgen.to_jax(client.linspace(0, 1, 3))
+        Array([0. , 0.5, 1. ], dtype=float32)
+    """
     import jax
 
     if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:

@@ -1,4 +1,4 @@
-"""How much memory this process can have."""
+"""Finds how much memory this process can use, and tunes its allocator."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tensorgen.arrays import cgroups
 
 
 def memory_limit(proc: Path = cgroups.PROC) -> int:
-    """The machine's memory or the limit of the process's control groups, whichever is less."""
+    """Returns the machine's memory or the limit of the process's control groups, whichever is less."""
     machine = sys.maxsize
     with contextlib.suppress(AttributeError, ValueError, OSError):
         machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -19,7 +19,10 @@ def memory_limit(proc: Path = cgroups.PROC) -> int:
 
 
 def available_memory(proc: Path = cgroups.PROC) -> int:
-    """What a new array could take now. Allocating more may succeed, and the process be killed when it is filled."""
+    """Returns the bytes that a new array can take now.
+
+    A larger allocation may succeed, but the kernel may then kill the process while the array is being filled.
+    """
     try:
         lines = (proc / "meminfo").read_text().splitlines()
     except OSError:
@@ -28,9 +31,10 @@ def available_memory(proc: Path = cgroups.PROC) -> int:
     return min([kibibytes * 1024 or sys.maxsize, *(max(limit - used, 0) for limit, used in cgroups.memory(proc))])
 
 
-def keep_freed_buffers() -> None:
-    """Stops glibc from handing every message's memory back to the kernel, to fault it in again for the next.
+def keep_freed_buffers(nbytes: int = 31 * 2**20) -> None:
+    """Stops glibc from returning freed buffers to the kernel, only to fault them in again for the next call.
 
-    Freeing one large block raises its mmap and trim thresholds for good; 32 MiB is the most that counts.
+    glibc keeps free pages up to twice the largest block that the process has freed, so this allocates and frees a block
+    of `nbytes`. A block over 32 MiB has no effect.
     """
-    bytes(31 * 2**20)
+    bytes(nbytes)

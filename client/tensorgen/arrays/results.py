@@ -1,4 +1,4 @@
-"""The array that a result is written to: a new one, or the caller's."""
+"""Provides the array that a result is written to, which is either new or the caller's `out`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DLPACK_HOST = (1, 3)  # ordinary and pinned memory
 
 
 def allocate(nbytes: int) -> NDArray[np.uint8]:
-    """Aligned, uninitialised bytes, or ResourceExhausted if the caller could not hold them."""
+    """Returns aligned, uninitialised bytes. Raises ResourceExhausted if this process cannot hold them."""
     if nbytes <= _ALWAYS_FITS or nbytes <= available_memory():
         try:
             block = np.empty(nbytes + ALIGNMENT, np.uint8)
@@ -46,7 +46,7 @@ def _shaped(request: Request, buffer: NDArray[np.uint8], offset: int = 0) -> Arr
 
 
 def is_on_device(out: Any) -> bool:
-    """Whether the array lives on an accelerator."""
+    """Returns whether the array is in an accelerator's memory."""
     if out is None or isinstance(out, np.ndarray) or not hasattr(out, "__dlpack_device__"):
         return False
     try:
@@ -54,8 +54,8 @@ def is_on_device(out: Any) -> bool:
     except Exception:  # such as on torch's meta device, which has no memory; a wrapper may raise anything
         if is_torch(out) and not out.is_meta:
             check_has_memory(out)
-        place = str(getattr(out, "device", type(out)))
-        raise InvalidArgument.about("out.device", place, "one whose arrays have memory to fill") from None
+        device = str(getattr(out, "device", type(out)))
+        raise InvalidArgument.about("out.device", device, "one whose arrays have memory to fill") from None
 
 
 def check_out(request: Request, shape: Sequence[int], dtype: object) -> None:
@@ -67,7 +67,7 @@ def check_out(request: Request, shape: Sequence[int], dtype: object) -> None:
 
 
 class Result:
-    """Contiguous bytes to fill, and the array that they become."""
+    """Pairs a contiguous `buffer` to fill with the array that the caller will get."""
 
     def __init__(self, request: Request, out: Any = None) -> None:
         self._strided: Array | None = None
@@ -87,14 +87,18 @@ class Result:
             self.buffer, self._strided = allocate(request.nbytes), array
 
     def finish(self) -> Array:
-        """The result, once the buffer is full. With `out=`, that very object."""
+        """Returns the result after the buffer has been filled. If the caller gave `out`, it returns that object."""
         if self._strided is not None:
             self._strided[...] = self.buffer.view(self._strided.dtype).reshape(self._strided.shape)
         return self._value
 
 
 def _overlaps_itself(array: Array) -> bool:
-    """If two elements share memory, so do two that first differ at some axis, where one of them is at 0."""
+    """Returns whether two elements share memory.
+
+    An overlap depends only on the difference of two indices. So for each axis it is enough to compare index 0 with
+    the later indices, with all earlier axes at 0.
+    """
     if array.flags.forc:
         return False
     blocks = (array[(0,) * axis] for axis in range(array.ndim))
@@ -114,7 +118,7 @@ def _as_host_array(out: Any) -> Array:
 
 
 class BatchResult:
-    """One buffer laid out as the Batch call's stream is, and the arrays that lie in it."""
+    """Holds one buffer with the layout of the Batch call's stream, and the arrays that are views of it."""
 
     def __init__(self, requests: Sequence[Request]) -> None:
         self.offsets = list(itertools.accumulate([padded(request.nbytes) for request in requests], initial=0))

@@ -1,4 +1,4 @@
-"""A DTensor as `out=`: which block of the whole tensor this rank holds."""
+"""Finds the block of a DTensor that this rank holds, for a DTensor that is passed as `out`."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ from tensorgen.values.selection import select
 
 
 def is_distributed(out: object) -> bool:
-    """Whether it is a DTensor, or a Parameter that is one."""
+    """Returns whether the value is a DTensor, or a Parameter that is one."""
     kind = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)  # torch 2.4 has the module without it
     return kind is not None and isinstance(out, kind)
 
 
 def check_seeded(seed: object, out: object) -> None:
-    """Refuses to let each rank draw a seed of its own."""
+    """Raises if `out` is a DTensor and there is no seed, since each rank would draw a different one."""
     if seed is None and is_distributed(out):
         raise InvalidArgument.about("seed", None, "one that all ranks share, since out is a DTensor")
 
 
 def local_part(request: Request, out: Any) -> tuple[Request, Any]:
-    """The request for this rank's shard of a DTensor, and the tensor that holds the shard."""
+    """Returns the request for this rank's shard of a DTensor, and the local tensor that holds the shard."""
     shape = request.recipe.shape
     if request.selection.axes or request.selection.indices is not None:
         raise InvalidArgument.about("select", "given", "None, since out is a DTensor, whose placements select")
@@ -39,7 +39,7 @@ def local_part(request: Request, out: Any) -> tuple[Request, Any]:
     if block is None:
         return request._replace(selection=select((0,))), local.new_empty(0)
     selection = select(shape, tuple(slice(taken.start, taken.stop) for taken in block))
-    if selection.size == 0 == local.numel():  # whose other lengths torch does not always keep
+    if selection.size == 0 == local.numel():  # torch does not always keep the shape of an empty shard
         return request._replace(selection=selection), local.new_empty(selection.shape)
     note_write(out)
     return request._replace(selection=selection), local
@@ -62,10 +62,10 @@ def local_block(tensor: Any) -> tuple[range, ...] | None:
 
 
 def _cutting_order(placements: Sequence[Any], mesh: Sequence[int]) -> list[int]:
-    """The mesh's dimensions that shard, in the order in which they cut.
+    """Returns the mesh dimensions that shard the tensor, in the order in which they split it.
 
-    That is from left to right, unless one has a `split_factor`, as FSDP's has over tensor parallelism. It then cuts
-    what later ones have already cut into that many parts.
+    The order is left to right, unless a placement has a `split_factor`, as FSDP's has on top of tensor parallelism.
+    That dimension comes after the later ones that split the same axis into `split_factor` parts.
     """
     order: list[int] = []
     for number in reversed([number for number, each in enumerate(placements) if not each.is_replicate()]):

@@ -25,7 +25,7 @@ from tensorgen.remote.base import RemoteClient
 from tensorgen.remote.batches import Batches
 from tensorgen.remote.coalescing import PATIENCE_SECONDS, SharedBatch, Ticket, can_coalesce
 from tensorgen.remote.parts import Part
-from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
+from tensorgen.remote.split import POLL_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer
 from tensorgen.values.arguments import Array, as_timeout
 from tensorgen.values.errors import DeadlineExceeded, TensorgenError, Unavailable
@@ -37,7 +37,30 @@ from tensorgen.wire import decode
 
 
 class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
-    """`Client` for asyncio: the same methods and arguments, to be awaited. Each event loop gets its own connections."""
+    """Fetches tensors with asyncio. It takes the arguments of `Client`, and has the same methods.
+
+    Await every method except `stream`, `lazy` and `generator`. Each event loop gets its own connections. Do not fork
+    while the client is in use.
+
+    Args:
+        target: The `host:port` of a server, a proxy or a DNS name, or a list of them.
+        timeout: Seconds for each call, including its retries and its wait for a busy server. Default: no limit.
+        token: A bearer token. A pickle of the client includes it. Default: the variable `TENSORGEN_TOKEN`.
+        token_file: A file whose first line is the token. The client reads it for each call.
+        tls: A `Tls`, or True to trust the public certificate authorities. Default: no TLS.
+        retry: How to retry when a server cannot be reached. Default: `Retry()`.
+
+    Raises:
+        InvalidArgument: An argument is malformed, both `token` and `token_file` are given, or a file is unreadable.
+
+    Example:
+        >>> import asyncio
+        >>> async def main():
+        ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+        ...         return await asyncio.gather(client.randperm(4, seed=7), client.linspace(0, 1, 3))
+        >>> asyncio.run(main())
+        [array([0, 2, 1, 3]), array([0. , 0.5, 1. ], dtype=float32)]
+    """
 
     _is_asynchronous = True
 
@@ -45,11 +68,55 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
         return (await self._fetch(request_of(recipe, device, select), out))[0]
 
     def stream(self, recipe: Recipe, *, device: str | None = None, select: Any = None) -> AsyncStream:
-        """The result as flat arrays, for `async for`."""
+        """Creates a stream that fetches a tensor in chunks, so that memory use does not depend on its size.
+
+        Args:
+            recipe: The recipe of the tensor.
+            device: The device that computes the tensor. It never changes the values. Default: the server's default.
+            select: A NumPy index. The result is `tensor[select]`, and only that part is computed.
+
+        Returns:
+            An asynchronous iterator of flat arrays, in C order. The call starts when you first use it.
+
+        Raises:
+            InvalidArgument: `recipe` is not a recipe, or `select` is not an index of its tensor.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         async with client.stream(tensorgen.Bernoulli(10**7, 0.25, seed=7)) as chunks:
+            ...             return sum([int(chunk.sum()) async for chunk in chunks])
+            >>> asyncio.run(main())
+            2500028
+        """
         return AsyncStream(self._chunks(Transfer.of(request_of(recipe, device, select))))
 
     async def batch(self, recipes: Iterable[Recipe], *, device: str | None = None) -> list[Array]:
-        """Many tensors in few messages. The arrays share one allocation, which lives as long as any of them."""
+        """Fetches many tensors with few messages.
+
+        The arrays share one allocation, which is freed when the last of them is. Neighbouring recipes that differ
+        only in seed or stream are the cheapest.
+
+        Args:
+            recipes: The recipes of the tensors.
+            device: The device that computes them. Default: the server's default.
+
+        Returns:
+            One array for each recipe, in the same order.
+
+        Raises:
+            InvalidArgument: A member is invalid. The error's `position` says which one.
+            ResourceExhausted: The results do not fit in this process's memory, or exceed a limit of the server.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         return await client.batch([tensorgen.Randperm(4, seed=7, stream=epoch) for epoch in range(2)])
+            >>> asyncio.run(main())
+            [array([0, 2, 1, 3]), array([0, 3, 1, 2])]
+        """
         requests = batch_of(recipes, device)
         result = BatchResult(requests)
         batches, deadline = Batches(requests, result), self._replicas.deadline()
@@ -61,24 +128,94 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
         return result.arrays
 
     def lazy(self, recipe: Recipe, *, device: str | None = None) -> Lazy[Coroutine[Any, Any, Array]]:
-        """A tensor whose indexing is awaited, and fetches only that part."""
+        """Wraps a recipe in an object that fetches only the elements that you index.
+
+        Args:
+            recipe: The recipe of the tensor.
+            device: The device that computes the elements. Default: the server's default.
+
+        Returns:
+            The lazy tensor. Indexing it returns an awaitable.
+
+        Raises:
+            InvalidArgument: `recipe` is not a recipe.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         return await client.lazy(tensorgen.Randperm(10**12, seed=7))[:3]
+            >>> asyncio.run(main())
+            array([919789889912, 913810192218, 470304995621])
+        """
         return Lazy(self, recipe, device)
 
     def generator(
         self, seed: SeedLike | None = None, *, profile: str = "native", gpu: Gpu | str | None = None, like: Any = None
     ) -> AsyncGenerator:
-        """A sequence of calls, such as a framework makes after being seeded once.
+        """Creates a generator, whose calls continue one random sequence, as a framework's calls do after seeding.
 
-        With `like`, it goes on from a live generator of torch, NumPy or Python, in that one's profile.
+        Args:
+            seed: The seed. Default: a random one.
+            profile: The name of the `Profile` whose numbers to produce. With `like`, the default is the profile that
+                matches that generator.
+            gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+            like: A `torch.Generator`, `np.random.Generator`, `np.random.RandomState` or `random.Random`. The new
+                generator starts from a copy of its state.
+
+        Returns:
+            A generator whose random methods are awaited.
+
+        Raises:
+            InvalidArgument: Both `seed` and `like` are given, or `profile` does not match `like`.
+            Unsupported: The profile has no generator, or `like` uses an algorithm that no profile has.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         return await client.generator(42, profile="numpy").uniform(2)
+            >>> asyncio.run(main())
+            array([0.77395605, 0.43887844])
         """
         return AsyncGenerator(self._fetch, seed, profile, gpu, like)
 
     async def devices(self) -> list[DeviceInfo]:
-        """The devices, and the backends that did not load."""
+        """Lists the devices that can compute tensors, and the backends that failed to load.
+
+        Returns:
+            One entry for each device or failed backend.
+
+        Raises:
+            Unavailable: No server could be reached.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         return [device.name for device in await client.devices() if device.is_default]
+            >>> asyncio.run(main())
+            ['cpu']
+        """
         return decode.devices(await _ask(Attempts(self._replicas, "ListDevices", self._replicas.deadline()), b""))
 
     async def wait_until_ready(self, timeout: float | None = None) -> None:
-        """Waits until a server takes calls. See `Client.wait_until_ready`."""
+        """Waits until a server accepts calls. Use it in a program that may start before its server.
+
+        Args:
+            timeout: Seconds to wait. Default: the client's `timeout`, or no limit if it has none.
+
+        Raises:
+            Unavailable: No server was ready in time.
+            Unauthenticated: The server does not accept the client's token.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     async with tensorgen.AsyncClient("localhost:50051") as client:
+            ...         await client.wait_until_ready(timeout=30)
+            >>> asyncio.run(main())
+        """
         readiness = Readiness(self._replicas, as_timeout(timeout))
         while True:
             try:
@@ -88,7 +225,15 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
                 await asyncio.sleep(readiness.delay_after(error))
 
     async def close(self) -> None:
-        """Closes the connections. Calls that are still running raise TensorgenError."""
+        """Closes the connections. Running and later calls raise `TensorgenError`.
+
+        Example:
+            >>> import asyncio
+            >>> async def main():
+            ...     client = tensorgen.AsyncClient("localhost:50051")
+            ...     await client.close()
+            >>> asyncio.run(main())
+        """
         for link in self._replicas.close():
             await link.close_async()
 
@@ -115,7 +260,7 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
         coalescer, ticket = self._replicas.coalescer(), Ticket(request, woken.set)
         leave, patience = functools.partial(coalescer.leave, ticket), None
         try:
-            # A sender first lets the other tasks of this iteration of the event loop join it.
+            # Before sending, yield once so that the other tasks of this event loop iteration can join the batch.
             await (woken.wait() if coalescer.join(ticket) else asyncio.sleep(0))
             if ticket.data is not None:
                 return ticket.data
@@ -143,9 +288,9 @@ class AsyncClient(RemoteClient, Operations[Coroutine[Any, Any, Array]]):
         changed, tasks = asyncio.Event(), list[asyncio.Task[None]]()
         split = Split(transfer, self._replicas, deadline, changed.set)
         try:
-            while not split.is_whole:
+            while not split.is_complete:
                 tasks += [asyncio.create_task(_fill_part(part, buffer)) for part in split.new_parts()]
-                timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, changed.set)
+                timer = asyncio.get_running_loop().call_later(POLL_SECONDS, changed.set)
                 await changed.wait()
                 changed.clear()
                 timer.cancel()
@@ -181,7 +326,10 @@ async def _fill_part(part: Part, buffer: NDArray[np.uint8]) -> None:
 
 
 def _failure_of(attempts: Attempts, exception: BaseException) -> Failure | None:
-    """grpcio cancels the calls of a channel that is closed, which must not pass for a cancel of the caller's task."""
+    """Returns the failure that an exception stands for, or None if the caller's own task was cancelled.
+
+    grpcio also raises CancelledError for the calls of a channel that was closed.
+    """
     task = asyncio.current_task()
     if sys.version_info >= (3, 11) and isinstance(exception, asyncio.CancelledError) and task and task.cancelling():
         return None

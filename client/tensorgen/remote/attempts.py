@@ -1,4 +1,4 @@
-"""Decides whether, when and where a failed call goes on. No I/O happens here but the start of an attempt."""
+"""The retry policy, which decides whether, when and where to retry a failed call. Its only I/O starts an attempt."""
 
 from __future__ import annotations
 
@@ -29,24 +29,25 @@ Metadata: TypeAlias = list[tuple[str, str]]
 
 ONE_ROUND = Retry(rounds=1)
 
-# A client cannot choose the replica behind a name or a proxy, so a refused call searches by trying again.
+# A client cannot choose the replica behind a name or a proxy. A refused call therefore searches for another replica by
+# retrying at once, within these limits.
 _SEARCH_TRIES = 16
-"""For each replica that the call has met."""
+"""The attempts that a search makes for each replica that has refused the call."""
 _SEARCH_SECONDS = 0.5
 _SEARCH_PAUSE_SECONDS = 1.0
 """After a search has found every replica busy, no call searches for this long."""
 
 _FIRST_WAIT_SECONDS = 1.0
 _MAX_WAIT_SECONDS = 30.0
-"""A call waits in one replica's queue before it tries the others again. The time doubles with each round."""
+"""The range of how long a call waits in one replica's queue before it tries the others. It doubles each round."""
 _ANSWER_SECONDS = 0.1
-"""The end of the timeout is left for a busy server's refusal to arrive, since that names the cause."""
+"""The end of the timeout that is reserved for a busy server's refusal, which explains more than a timeout does."""
 
 _jitter = random.SystemRandom()  # leaves the caller's `random` sequence alone
 
 
 class Failure(NamedTuple):
-    """How an attempt ended. It holds nothing of gRPC's, whose errors cannot be pickled."""
+    """Says how an attempt failed. It holds no gRPC object, since gRPC's errors cannot be pickled."""
 
     error: TensorgenError
     replica: str | None = None
@@ -64,18 +65,18 @@ def _is_over_a_limit(error: TensorgenError) -> bool:
 
 
 class Attempts:
-    """The attempts at one call, all inside one deadline. A round tries each target."""
+    """Tracks the attempts of one call, which share one deadline. A round is one attempt on each target."""
 
     _link: Link | None = None
-    _began: float  # the latest attempt
+    _began: float  # when the latest attempt began
     _received = 0
     _is_insisting = False
     _limit_error: TensorgenError | None = None
-    _too_small: frozenset[str] = frozenset()  # the replicas whose limits the call is over
+    _too_small: frozenset[str] = frozenset()  # the replicas whose limits the call exceeds
 
     # Since the last new byte:
     _failures = 0
-    _rounds = 0  # in which no replica was busy
+    _rounds = 0  # the rounds in which no replica was busy
     _max_wait = 0.0
     _refusers: frozenset[str] = frozenset()
 
@@ -84,7 +85,7 @@ class Attempts:
     _tried: tuple[str, ...] = ()
     _round_began = 0.0
     _search_until = math.inf
-    _obstacle: TensorgenError | None = None  # an error that may pass
+    _transient_error: TensorgenError | None = None  # a transient error, such as a busy or unreachable replica
 
     def __init__(self, replicas: Replicas, method: str, deadline: float | None, retry: Retry | None = None) -> None:
         self._replicas, self._method = replicas, method
@@ -144,7 +145,7 @@ class Attempts:
         """
         outcome = self._decide(failure, received)
         if isinstance(outcome, TensorgenError):
-            raise copy.copy(outcome)  # the original is held by frames of the traceback, which would make a cycle
+            raise copy.copy(outcome)  # the traceback's frames hold the original, which would make a cycle
         return outcome
 
     def _decide(self, failure: Failure, received: int) -> float | TensorgenError:
@@ -160,7 +161,7 @@ class Attempts:
         has_advanced = received > self._received
         self._received = received
         if link.is_closed:
-            if not has_advanced:  # it starts again, and forks that came as often would never let it end
+            if not has_advanced:  # the call restarts from the beginning, so frequent forks could starve it
                 fork_gate.ask_for_time(4 * (time.monotonic() - self._began))
             return 0.0
         if isinstance(error, Unavailable) and failure.replica is None:
@@ -169,14 +170,16 @@ class Attempts:
             link.renew_soon()
         self._turn += 1
         if has_advanced:
-            self._failures, self._rounds, self._max_wait, self._refusers = 0, 0, 0.0, frozenset()
+            self._failures = self._rounds = 0
+            self._max_wait = 0.0
+            self._refusers = frozenset()
             self._end_round()
             return 0.0
         self._note(failure, link.target)
         if self._untried():
             return 0.0
         self._tried = ()
-        return 0.0 if self._searches_on() else self._after_round(error)
+        return 0.0 if self._keeps_searching() else self._after_round(error)
 
     def _note(self, failure: Failure, target: str) -> None:
         error, replica = failure
@@ -188,29 +191,35 @@ class Attempts:
         if _is_over_a_limit(error):
             self._limit_error = error
             self._too_small |= {replica} if replica else set()
-        elif error.field != AVOID and not _is_busy(self._obstacle):
-            self._obstacle = error
+        elif error.field != AVOID and not _is_busy(self._transient_error):
+            self._transient_error = error
 
     def _end_round(self) -> None:
-        self._tries, self._tried, self._search_until, self._obstacle = 0, (), math.inf, None
+        self._tries = 0
+        self._tried = ()
+        self._search_until = math.inf
+        self._transient_error = None
 
-    def _searches_on(self) -> bool:
+    def _keeps_searching(self) -> bool:
+        """Returns whether to retry at once, in the hope of reaching another replica behind the same targets."""
         now = time.monotonic()
         is_first_round = not (self._rounds or self._max_wait)
-        if not self._refusers or (self._obstacle and not (is_first_round and now >= self._replicas.all_refuse_until)):
+        may_search = is_first_round and now >= self._replicas.all_refuse_until
+        if not self._refusers or (self._transient_error and not may_search):
             return False
         self._search_until = min(self._search_until, now + _SEARCH_SECONDS)
         is_in_time = now < self._search_until and self._time_left() > 2 * (now - self._began)
         if is_in_time and self._tries < _SEARCH_TRIES * len(self._refusers):
             return True
-        if self._obstacle:
+        if self._transient_error:
             self._replicas.all_refuse_until = now + _SEARCH_PAUSE_SECONDS
         return False
 
     def _after_round(self, last_error: TensorgenError) -> float | TensorgenError:
-        if self._obstacle is None and self._limit_error is not None:
+        """Returns the delay before the next round, or the error that ends the call."""
+        if self._transient_error is None and self._limit_error is not None:
             return self._limit_error
-        error, retry = self._obstacle or last_error, self._retry
+        error, retry = self._transient_error or last_error, self._retry
         self._end_round()
         self._is_insisting = True
         if _is_busy(error):
@@ -226,7 +235,10 @@ class Attempts:
         return delay
 
     def _wait_for_room(self, busy: TensorgenError) -> float | TensorgenError:
-        """The next attempt waits in a server's queue. If the last round could not, this also follows the retry hint."""
+        """Returns the delay before an attempt that will wait in a busy server's queue, or an error if time is up.
+
+        If the last round also asked to wait, and was refused early, the delay follows the server's retry hint.
+        """
         usable = self._time_left() - _ANSWER_SECONDS
         if usable <= 0:
             problem = f"every replica was busy until timeout={self._replicas.timeout}: {busy}"
@@ -238,7 +250,7 @@ class Attempts:
 
 
 class Readiness:
-    """The rounds of `wait_until_ready`. Each asks for the devices, which a stopping server refuses."""
+    """Paces the rounds of `wait_until_ready`. Each round lists the devices, which a stopping server refuses."""
 
     _PAUSE_SECONDS = 0.1
 

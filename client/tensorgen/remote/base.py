@@ -1,4 +1,4 @@
-"""What `Client` and `AsyncClient` share."""
+"""The constructor that `Client` and `AsyncClient` share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _C = TypeVar("_C", bound="RemoteClient")
 
 @runs_eagerly("__init__")
 class RemoteClient:
-    """The settings and the connections of a client."""
+    """Holds the settings and the connections of a client."""
 
     _is_asynchronous: ClassVar[bool]
 
@@ -30,16 +30,6 @@ class RemoteClient:
         tls: Tls | bool | None = None,
         retry: Retry | None = None,
     ) -> None:
-        """Makes a client. It connects at its first call.
-
-        Args:
-            target: `host:port` of a server, a proxy or a DNS name, or a list of them.
-            timeout: Seconds for each call, with its retries and its wait for a busy server. Default: no limit.
-            token: A bearer token. A pickle of the client holds it. Default: the variable `TENSORGEN_TOKEN`.
-            token_file: A file whose first line is the token. It is read for each call.
-            tls: A `Tls`, or True to trust the public authorities.
-            retry: How a call goes on when a server cannot be reached.
-        """
         self._replicas = Replicas(target, timeout, token, tls, retry, self._is_asynchronous, token_file)
         self._replicas.check_credentials()
 

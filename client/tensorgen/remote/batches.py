@@ -13,11 +13,11 @@ from tensorgen.values.errors import TensorgenError
 from tensorgen.values.requests import MAX_BATCH, Request
 
 _MAX_LIST_BYTES = 4_000_000
-"""The weights and sizes in one call. They then fit the server's flow-control window."""
+"""The maximum bytes of weights and sizes in one call, so that they fit the server's flow-control window."""
 
 
 class Batches:
-    """Yields the transfer and the buffer of each call. Pass an error of the latest call to `fail`."""
+    """Yields the transfer and the buffer of each call. If a call fails, pass its error to `fail`."""
 
     def __init__(self, requests: Sequence[Request], result: BatchResult) -> None:
         self._requests, self._result = requests, result
@@ -37,14 +37,14 @@ class Batches:
         end, nbytes = min(first + self._max_count, len(requests)), list_bytes(requests[first])
         for at in range(first + 1, end):
             added = list_bytes(requests[at])
-            if added and requests[at].family() != requests[at - 1].family():  # or else they share an item
+            if added and requests[at].family() != requests[at - 1].family():  # one family sends its lists once
                 nbytes += added
                 if nbytes > _MAX_LIST_BYTES:
                     return at
         return end
 
     def fail(self, error: TensorgenError) -> None:
-        """Has a request that was too large sent again in halves. Raises any other error, with its batch position."""
+        """Splits the latest call in half if it was too large. Raises any other error, with its batch position."""
         count = self._end - self._first
         if error.field != "max_request_bytes" or count == 1:
             raise (error if error.position is None else error.in_batch(self._first + error.position)) from None

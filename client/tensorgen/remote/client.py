@@ -24,7 +24,7 @@ from tensorgen.remote.batches import Batches
 from tensorgen.remote.coalescing import PATIENCE_SECONDS, SharedBatch, Ticket, can_coalesce
 from tensorgen.remote.forking import fork_gate
 from tensorgen.remote.parts import Part
-from tensorgen.remote.split import LOOK_SECONDS, Split, is_worth_splitting
+from tensorgen.remote.split import POLL_SECONDS, Split, is_worth_splitting
 from tensorgen.remote.transfer import Transfer, list_bytes
 from tensorgen.values.arguments import Array, as_timeout
 from tensorgen.values.eager import runs_eagerly
@@ -37,10 +37,27 @@ _SURELY_ACCEPTED_BYTES = 2**20
 
 @runs_eagerly("devices", "wait_until_ready", "close")
 class Client(RemoteClient, BaseClient):
-    """A client of one server, a DNS name or a list of replicas. It is thread-safe, and can be pickled and forked.
+    """Fetches tensors from a server, a DNS name or a list of replicas. It has the methods of `BaseClient`.
 
-    A broken stream resumes at its offset on the next replica, and a call waits while every replica is busy. Small
-    calls that threads make at the same time travel together. The connections close when the client is dropped.
+    The client is thread-safe, and can be pickled and forked. It resumes a broken stream on the next replica, and waits
+    while every replica is busy. It combines small calls that threads make at the same time into one request. It
+    connects at its first call, and disconnects when it is closed or garbage-collected.
+
+    Args:
+        target: The `host:port` of a server, a proxy or a DNS name, or a list of them.
+        timeout: Seconds for each call, including its retries and its wait for a busy server. Default: no limit.
+        token: A bearer token. A pickle of the client includes it. Default: the variable `TENSORGEN_TOKEN`.
+        token_file: A file whose first line is the token. The client reads it for each call.
+        tls: A `Tls`, or True to trust the public certificate authorities. Default: no TLS.
+        retry: How to retry when a server cannot be reached. Default: `Retry()`.
+
+    Raises:
+        InvalidArgument: An argument is malformed, both `token` and `token_file` are given, or a file is unreadable.
+
+    Example:
+        >>> with tensorgen.Client("localhost:50051", timeout=60) as client:
+        ...     client.randperm(8, seed=7)
+        array([5, 2, 6, 3, 1, 0, 7, 4])
     """
 
     _is_asynchronous = False
@@ -67,7 +84,7 @@ class Client(RemoteClient, BaseClient):
         try:
             attempts = Attempts(self._replicas, "Fetch", self._replicas.deadline(), ONE_ROUND)
             _ask(attempts, Transfer.of(request).begin_attempt())
-        except TensorgenError as error:  # a server that is absent or busy now may serve it later
+        except TensorgenError as error:  # a server that is down or busy now may accept the request later
             if isinstance(error, ResourceExhausted) and error.retry_after is None:
                 raise
 
@@ -126,12 +143,12 @@ class Client(RemoteClient, BaseClient):
         changed = threading.Event()
         split = Split(transfer, self._replicas, deadline, changed.set)
         with contextlib.closing(split), contextlib.ExitStack() as stack:
-            while not split.is_whole:
+            while not split.is_complete:
                 for part in split.new_parts():
                     helper = stack.enter_context(contextlib.closing(Helpers(1, "tensorgen-part")))
                     stack.callback(part.stop)
                     helper.submit(functools.partial(_fill_part, part, buffer))
-                changed.wait(LOOK_SECONDS)
+                changed.wait(POLL_SECONDS)
                 changed.clear()
             return split.next_state
 
@@ -178,7 +195,7 @@ def _receive(
         try:
             with fork_gate:
                 answer = attempts.call(transfer.begin_attempt())
-            try:  # with no variable that would keep a message while its reader is away
+            try:  # no loop variable, which would keep a message alive while the generator is suspended
                 yield from map(transfer.accept, iter(functools.partial(_next_message, answer), None))
             finally:
                 answer.cancel()
@@ -186,7 +203,7 @@ def _receive(
         except (grpc.RpcError, ValueError) as exception:
             if (failure := attempts.failure_of(exception)) is None:
                 raise
-            exception.__traceback__ = None  # it is the call object too, which its own frames hold
+            exception.__traceback__ = None  # the exception is also the call object, so this breaks a reference cycle
         sleep(attempts.delay_after(failure, transfer.received))
 
 

@@ -1,8 +1,8 @@
-"""Joins concurrent small calls into one Batch. No I/O happens here.
+"""Combines concurrent small calls into one Batch. This module does no I/O.
 
-A call is sent at once while few others are in flight. Otherwise it waits for one of those to end, and the first that
-waits then sends the batch for all. If a batch fails in any way, each of its calls goes on alone, and so gets its own
-error, retries and deadline.
+A call is sent at once if few others are in flight. Otherwise it waits until one of those ends. The oldest waiting call
+then sends a batch for all that are waiting. If a batch fails, each of its calls is sent again separately, so that it
+gets its own error, retries and deadline.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ from tensorgen.remote.transfer import Transfer, list_bytes
 from tensorgen.values.requests import Request, padded
 
 PATIENCE_SECONDS = 1.0
-"""No call waits longer for others, which may be stuck on a frozen replica. It then goes on alone."""
+"""How long a call waits for others, which may be stuck on a frozen replica. It is then sent separately."""
 
 _FLIGHTS_PER_TARGET = 2
 _SHARED_CALLS = 32
-"""More waiting calls than this go as two batches, so that the server works on one while the client reads the other."""
+"""More waiting calls than this are sent as two batches, so that the server and the client work in parallel."""
 _MAX_CALLS = 256
 _MAX_BATCH_BYTES = 2**20
 
@@ -36,17 +36,17 @@ def can_coalesce(request: Request) -> bool:
     recipe, _, device, state = request
     if state is not None or device not in ("", "cpu") or request.nbytes > _MAX_RESULT_BYTES:
         return False
-    # A part of a framework's tensor can cost as much as the whole.
+    # A part of a framework's tensor can cost as much as the complete tensor.
     return (recipe.profile.is_native or recipe.size <= _MAX_FRAMEWORK_SIZE) and list_bytes(request) <= _MAX_LIST_BYTES
 
 
 class Ticket:
-    """One call's place in a `Coalescer`."""
+    """Represents one call in a `Coalescer`."""
 
     data: memoryview | None = None
-    """Its result, once a batch has brought it."""
+    """The call's result, once a batch has delivered it."""
     members: Sequence[Ticket] = ()
-    """The other calls in the batch that it sends."""
+    """The other calls in the batch that this call sends."""
 
     def __init__(self, request: Request, wake: Callable[[], object]) -> None:
         self.request, self.wake = request, wake
@@ -62,7 +62,7 @@ class SharedBatch:
         self.transfer = Transfer.of_batch([ticket.request for ticket in self._tickets], self.buffer.size)
 
     def deliver(self) -> memoryview:
-        """Gives each member its part of the full buffer, for its own caller to copy. Returns the sender's part."""
+        """Gives each member its part of the filled buffer to copy, and returns the sender's part."""
         view, start = self.buffer.data, 0
         for ticket in self._tickets:
             ticket.data = view[start : start + ticket.nbytes]
@@ -71,10 +71,10 @@ class SharedBatch:
 
 
 class Coalescer:
-    """The small calls of one client, in one process and event loop.
+    """Groups the small calls of one client, in one process and event loop.
 
-    A caller does `join`, and waits to be woken if that says so. Unless its ticket then has data, it does `gather` and
-    sends. It must `leave` once it has an answer or has failed.
+    A caller first calls `join`, and waits to be woken if that returns True. If its ticket then has no data, it calls
+    `gather` and sends the request. It must call `leave` once it has a response or has failed.
     """
 
     def __init__(self, targets: int) -> None:
@@ -82,7 +82,7 @@ class Coalescer:
         self._lock = threading.Lock()
         self._waiting: dict[Ticket, None] = {}  # the oldest first
         self._flights: dict[Ticket, float] = {}  # the senders, and when each was chosen
-        self._gathering: Ticket | None = None  # the sender that will take the waiting calls along
+        self._gathering: Ticket | None = None  # the sender whose batch the waiting calls will join
 
     def join(self, ticket: Ticket) -> bool:
         """Adds a call, and returns whether it must wait to be woken."""
@@ -92,7 +92,7 @@ class Coalescer:
             return ticket not in self._flights
 
     def gather(self, ticket: Ticket) -> bool:
-        """Makes the waiting calls members of this one, if it was chosen to send. Returns whether it has any."""
+        """Adds the waiting calls to this ticket if it is the chosen sender. Returns whether it added any."""
         with self._lock:
             self._waiting.pop(ticket, None)
             if ticket is not self._gathering:

@@ -1,11 +1,11 @@
-"""Using gRPC in a process that was forked from one that had used it.
+"""Makes gRPC usable in a process that was forked from one that had used it.
 
-gRPC survives a fork only with its fork support on, and only with no call open: otherwise the child hangs. So just
-before a fork all blocking channels are closed. Their calls resume afterwards, as after any broken stream. A call
-that has had to start again from nothing makes the next fork wait for it.
+gRPC survives a fork only if its fork support is on and no call is open. Otherwise the child hangs. This module
+therefore closes all blocking channels just before a fork. Their calls resume afterwards, as after any broken stream.
+If a call had to restart from the beginning, the next fork waits for it.
 
-When its last channel closes, gRPC shuts itself down on a thread of its own, and a fork meanwhile can deadlock either
-side. So a process that has connected keeps one idle channel, which never dials.
+When its last channel closes, gRPC shuts down on a background thread, and a fork at that moment can deadlock the parent
+or the child. A process that has connected therefore keeps one idle channel open, which never connects.
 """
 
 from __future__ import annotations
@@ -21,14 +21,14 @@ import grpc
 
 from tensorgen.values.errors import Unavailable
 
-_PATIENCE = 0.5
+_MAX_WAIT_SECONDS = 0.5
 
 inherited: list[Any] = []
-"""Channels of the parent process. They are kept for ever, since closing one could touch the parent's connection."""
+"""The parent process's channels. They are never released, since closing one could break the parent's connection."""
 
 
 def _has_fork_support() -> bool:
-    """Only a private name of grpcio tells what the variable was when grpc was imported."""
+    """Returns whether fork support was on when grpc was imported. grpcio has only a private name for that."""
     try:
         return bool(importlib.import_module("grpc._cython.cygrpc").is_fork_support_enabled())
     except (ImportError, AttributeError):
@@ -36,14 +36,14 @@ def _has_fork_support() -> bool:
 
 
 class Connection(Protocol):
-    """What has a blocking channel."""
+    """An object that owns a blocking channel."""
 
     channel: Any
     is_closed: bool
 
 
 class _ForkGate:
-    """Threads hold this, in a `with` block, while they are inside gRPC."""
+    """Keeps a fork from happening during a gRPC call. A thread holds it in a `with` block while it is in gRPC."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -51,7 +51,7 @@ class _ForkGate:
         self._wanted_until: dict[int, float] = {}  # by thread
         self._open: dict[grpc.Channel, weakref.ref[Connection]] = {}
         self._idle_channels: dict[int, grpc.Channel] = {}  # by process
-        self._is_doomed = False
+        self._would_hang = False
 
     def __enter__(self) -> None:
         with self._lock:
@@ -61,7 +61,7 @@ class _ForkGate:
         self._inside.discard(threading.get_ident())
 
     def add(self, connection: Connection) -> None:
-        """Has the connection's channel closed before a fork, or as soon as nothing refers to the connection."""
+        """Registers a connection. Its channel is closed before a fork, or when the connection is collected."""
         with self._lock:
             self._open[connection.channel] = weakref.ref(connection)
         weakref.finalize(connection, self.close, connection.channel).atexit = False
@@ -75,15 +75,15 @@ class _ForkGate:
                 channel.close()
 
     def ask_for_time(self, seconds: float) -> None:
-        """Until these have passed, a fork waits for the calling thread to leave gRPC."""
+        """Makes any fork in the next `seconds` wait until the calling thread has left gRPC."""
         now = time.monotonic()
         with self._lock:
             self._wanted_until = {thread: until for thread, until in self._wanted_until.items() if until > now}
             self._wanted_until[threading.get_ident()] = now + seconds
 
     def before_connecting(self) -> None:
-        """Raises where a call would hang."""
-        if self._is_doomed:
+        """Raises if a call from this process would hang. Otherwise opens the process's idle channel."""
+        if self._would_hang:
             raise Unavailable(
                 "this process was forked from one that had used gRPC, with gRPC's fork support off: set "
                 "GRPC_ENABLE_FORK_SUPPORT=1 before grpc is imported, or start workers with 'spawn'"
@@ -101,7 +101,7 @@ class _ForkGate:
         self._wait_for_threads()
 
     def _wait_for_threads(self) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while self._inside and time.monotonic() < deadline:
             time.sleep(0.001)
 
@@ -109,7 +109,7 @@ class _ForkGate:
         self._lock.release()
 
     def in_child(self) -> None:
-        self._is_doomed = bool(self._idle_channels) and not _has_fork_support()
+        self._would_hang = bool(self._idle_channels) and not _has_fork_support()
         self._lock, self._inside = threading.RLock(), set()
 
 

@@ -1,4 +1,4 @@
-"""A channel to one target, which may be a name or a proxy with several replicas behind it."""
+"""Wraps the channel to one target. A target may be a DNS name or a proxy, with several replicas behind it."""
 
 from __future__ import annotations
 
@@ -24,35 +24,35 @@ HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 _RENEWAL_SECONDS = 30.0
 """gRPC resolves a name again only when a connection ends. A channel is replaced at this age to find new replicas."""
 MIN_AGE_SECONDS = 1.0
-"""A channel is replaced no sooner, however many calls fail on it."""
+"""The minimum age at which a channel is replaced, however many calls fail on it."""
 
 _PROBE_SECONDS = 10
 
 _OPTIONS = (
     # Spreads calls over the addresses of a DNS name, and looks it up again when a connection ends. Health checking is
-    # left off: it would take a proxy for the one replica that its question happened to reach.
+    # off, since it would judge a proxy by whichever replica the check happened to reach.
     ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.min_reconnect_backoff_ms", 4000),  # which is how long a connection may take to make
+    ("grpc.min_reconnect_backoff_ms", 4000),  # gRPC also uses this as the connect timeout
     # During a call, a server that has been silent for a second is pinged. Even a busy one answers, from gRPC's threads.
     ("grpc.keepalive_time_ms", 1000),
     ("grpc.http2.ping_timeout_ms", 3000),
     ("grpc.http2.max_pings_without_data", 0),
-    # What gRPC may hold of a stream that is not being read. Its probe would widen that without bound.
+    # Limits how much gRPC buffers of a stream that is not being read. The BDP probe would grow that without bound.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 10 * 2**20),
     ("grpc.http2.max_frame_size", 2**22),
-    ("grpc.enable_retries", 1),  # with no policy, only of a call that a closing connection never delivered
+    ("grpc.enable_retries", 1),  # with no retry policy, this retries only calls that never reached a server
     ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.enable_channelz", 0),  # which would count every call
+    ("grpc.enable_channelz", 0),  # channelz adds a cost to every call
     ("grpc.primary_user_agent", SDK_AGENT),
 )
 
 
 def is_loopback(address: str) -> bool:
-    """Whether a `host:port` stays on this machine."""
+    """Returns whether a `host:port` is on this machine."""
     if address.startswith(("unix:", "unix-abstract:")):
         return True
     host = re.sub(r"^(dns|ipv4|ipv6):/*|:\d+$", "", address).strip("[]").lower()
@@ -63,14 +63,14 @@ def is_loopback(address: str) -> bool:
 
 
 class Link:
-    """A gRPC channel, whose `methods` take and return serialised messages. It closes when nothing refers to it."""
+    """Owns a gRPC channel, whose `methods` take and return serialised messages. It closes when it is collected."""
 
     is_closed = False
-    """Whether we closed it ourselves."""
+    """Whether the SDK closed the channel."""
     is_probing = False
-    """Whether it has yet to answer a probe."""
+    """Whether a probe is waiting for its response."""
     has_answered = False
-    """Whether it answered the last probe."""
+    """Whether the target responded to the last probe."""
     successor: Link | None = None
     """A new channel to the same target, which takes over once it has answered."""
 
@@ -84,7 +84,7 @@ class Link:
         if is_loopback(target):
             options.append(("grpc.enable_http_proxy", 0))
         if not asynchronous:
-            options.append(("SingleThreadedUnaryStream", 1))  # reads in the caller's thread, with no hand-over
+            options.append(("SingleThreadedUnaryStream", 1))  # reads in the caller's thread, with no thread switch
         if tls and tls.server_name:
             options.append(("grpc.ssl_target_name_override", tls.server_name))
         api: Any = grpc.aio if asynchronous else grpc
@@ -101,7 +101,7 @@ class Link:
             fork_gate.add(self)
 
     def start(self, method: str, request: bytes, **options: Any) -> Any:
-        """Starts a call, or for a blocking unary method makes it."""
+        """Starts a call and returns its call object. For a blocking unary method, returns the response."""
         call = self.methods[method](request, **options)
         if self._asynchronous:
             self._calls.add(call)
@@ -115,11 +115,11 @@ class Link:
         await self.channel.close()
 
     def renew_soon(self) -> None:
-        """Has the name resolved again, since a replica behind it is stopping."""
+        """Schedules an early replacement, which resolves the name again. Call it when a replica is stopping."""
         self.renew_at = min(self.renew_at, self.opened_at + MIN_AGE_SECONDS)
 
     def probe(self) -> None:
-        """Asks for any answer, and does not wait for it."""
+        """Starts a health check in the background. Any response from the target counts as success."""
         if self.is_probing:
             return
         self.is_probing = True

@@ -16,32 +16,44 @@ Pem: TypeAlias = str | os.PathLike[str] | bytes
 """The path of a PEM file, or its contents."""
 
 _LEFT_OUT = b"left out"
-"""Stands for a private key in the pickle of a sampler or a generator."""
+"""Replaces a private key in the pickle of a sampler or a generator."""
 
 
 @dataclass(frozen=True)
 class Tls:
-    """How to check the server, and for mutual TLS how to prove oneself."""
+    """Says how a client verifies the server, and for mutual TLS how it identifies itself.
+
+    `ca`, `cert` and `key` are each the path of a PEM file, or its contents.
+
+    Args:
+        ca: The certificate authorities to trust. Default: gRPC's bundle of public authorities.
+        cert: The client's certificate chain, for mutual TLS.
+        key: The private key of `cert`.
+        server_name: The name to expect in the server's certificate. Default: the target's host.
+
+    Raises:
+        InvalidArgument: Only one of `cert` and `key` is given.
+
+    Example:
+        >>> tls = tensorgen.Tls(server_name="tensorgen.internal")
+        >>> secure = tensorgen.Client("localhost:50051", tls=tls)
+    """
 
     ca: Pem | None = field(default=None, repr=False)
-    """The authorities to trust. Default: gRPC's bundle of public ones."""
     cert: Pem | None = field(default=None, repr=False)
-    """This client's certificate chain."""
     key: Pem | None = field(default=None, repr=False)
-    """The private key of `cert`."""
     server_name: str | None = None
-    """The name to expect in the server's certificate. Default: the host dialled."""
 
     def __post_init__(self) -> None:
         if (self.cert is None) != (self.key is None):
             raise InvalidArgument.about("tls.key" if self.key is None else "tls.cert", None, "cert and key together")
 
     def credentials(self) -> grpc.ChannelCredentials:
-        """Reads the files."""
+        """Reads the files, and returns gRPC's credentials."""
         return grpc.ssl_channel_credentials(*self.read())
 
     def read(self) -> tuple[bytes | None, ...]:
-        """The authorities, the key and the certificate, as they are now."""
+        """Returns the current contents of `ca`, `key` and `cert`."""
         return _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
 
     def _without_key(self) -> Tls:
@@ -49,7 +61,7 @@ class Tls:
 
 
 def _contents(pem: Pem | None) -> bytes | None:
-    """Returns None for a path."""
+    """Returns the PEM data if it was given directly, or None if a path was given."""
     if isinstance(pem, str) and "-----BEGIN" in pem:
         return pem.encode()
     return pem if isinstance(pem, bytes) else None
@@ -71,17 +83,26 @@ def _read(name: str, pem: Pem | None) -> bytes | None:
 
 @dataclass(frozen=True)
 class Retry:
-    """How a call goes on when a server cannot be reached or a stream breaks."""
+    """Says how a client retries when a server cannot be reached or a stream breaks.
+
+    A round is one attempt on each replica. The count of rounds restarts whenever the call receives new data.
+
+    Args:
+        rounds: The number of failed rounds after which the call raises `Unavailable`. A round that finds a busy
+            replica does not count. With 1, the call never waits, even for a busy replica.
+        first_delay: Seconds to wait after the first failed round. The delay doubles with each round, and has jitter.
+        max_delay: The maximum delay in seconds, before jitter.
+
+    Raises:
+        InvalidArgument: `rounds` is under 1, or a delay is negative.
+
+    Example:
+        >>> patient = tensorgen.Client("localhost:50051", retry=tensorgen.Retry(rounds=20, max_delay=5))
+    """
 
     rounds: int = 8
-    """How often to try every replica without receiving a new byte. Rounds that find a busy replica do not count.
-
-    1 never waits, not even for a busy replica.
-    """
     first_delay: float = 0.05
-    """Seconds to wait after the first such round; it doubles each time, with jitter."""
     max_delay: float = 2.0
-    """The longest wait, in seconds."""
 
     def __post_init__(self) -> None:
         vars(self).update(

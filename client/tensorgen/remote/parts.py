@@ -16,22 +16,22 @@ from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire.schema import REPLICA, UNTIL
 
 _TRIES_PER_REPLICA = 3
-"""How often a part may reach a replica that has another, before it concludes that no replica is free."""
+"""How often a part may reach a replica that is sending another part, before it concludes that none is free."""
 
 
 class Part(Attempts):
-    """The bytes from `position` to `end`, which a `Split` may move, and the attempts at them.
+    """Fetches the bytes from `position` to `end`. The `Split` may lower `end` while the part runs.
 
-    Parts can overlap for a moment. They then write the same bytes.
+    Two parts can overlap briefly. They then write the same bytes.
     """
 
     replica = ""
-    """Its name, while it is sending."""
+    """The name of the replica that is sending this part, or an empty string."""
     is_over = False
     error: BaseException | None = None
     answer: Any = None
     latency = 0.0
-    """Seconds to its first message, once that has come."""
+    """The seconds until the first message arrived, or 0 before that."""
 
     def __init__(
         self,
@@ -42,34 +42,40 @@ class Part(Attempts):
         taken: Callable[[], Iterable[str]],
         notify: Callable[[], None],
     ) -> None:
-        """`taken` gives the replicas that have a part. `notify` is called at the first message and at the end."""
+        """Creates a part.
+
+        `taken` returns the replicas that are sending a part. `notify` is called at the first message and at the end.
+        """
         super().__init__(replicas, transfer.method, deadline)
-        self.transfer, self._taken, self._notify = transfer, taken, notify
+        self.transfer = transfer
+        self._taken = taken
+        self._notify = notify
         self._turn = self._turn if turn is None else turn
         self.start = self.position = self._received = transfer.received
         self.end = transfer.until
-        self._opened = self._heard = time.monotonic()
+        self._opened = self._last_message_at = time.monotonic()
         self.stopped = threading.Event()
 
     @property
     def turn(self) -> int:
-        """With which another part would go to the same target."""
+        """The round-robin index that sends another part to the same target."""
         candidates = list(self._replicas.candidates())
         target = self._link and self._link.target
         return candidates.index(target) if target in candidates else self._turn
 
     @property
     def left(self) -> int:
-        """Bytes."""
+        """The number of bytes that are still missing."""
         return max(self.end - self.position, 0)
 
     def rate(self) -> float:
-        """Bytes a second so far, or less if the present silence shows it to be slower."""
-        now = self._heard if self.is_over and self.latency else time.monotonic()
-        ceiling = CHUNK_BYTES / max(now - self._heard, 1e-6)
+        """Returns the bytes per second so far, or less if the wait for the next message shows it to be slower."""
+        now = self._last_message_at if self.is_over and self.latency else time.monotonic()
+        ceiling = CHUNK_BYTES / max(now - self._last_message_at, 1e-6)
         if not self.latency:
             return ceiling
-        return min(max(self.position - self.start, CHUNK_BYTES) / max(self._heard - self._opened, 1e-6), ceiling)
+        seconds = max(self._last_message_at - self._opened, 1e-6)
+        return min(max(self.position - self.start, CHUNK_BYTES) / seconds, ceiling)
 
     def call(self, request: bytes) -> Any:
         self.answer = super().call(request)
@@ -84,11 +90,11 @@ class Part(Attempts):
         return super()._avoided().union(self._taken())
 
     def advance(self, headers: Iterable[tuple[str, Any]] | None) -> bool:
-        """Counts what has been stored, and says whether to read on: for more bytes, or for the call's status."""
-        received, self._heard = self.transfer.received, time.monotonic()
+        """Records the stored bytes. Returns whether to keep reading, for more bytes or for the call's status."""
+        received, self._last_message_at = self.transfer.received, time.monotonic()
         self.replica = next((str(value) for key, value in headers or () if key == REPLICA), "")
         if not self.latency:
-            self.latency = max(self._heard - self._opened, 1e-6)
+            self.latency = max(self._last_message_at - self._opened, 1e-6)
             self._notify()
         if received == self.end == self.transfer.until:
             return True
@@ -96,16 +102,16 @@ class Part(Attempts):
         return received < self.end
 
     def finish(self, error: BaseException | None = None) -> None:
-        """To be called last."""
+        """Records that the part has ended, with or without an error."""
         if error is None:
             self.position = self.transfer.received
         elif isinstance(error, TensorgenError | asyncio.CancelledError):
-            error.__traceback__ = error.__context__ = None  # whose frames hold this part, and the result
+            error.__traceback__ = error.__context__ = None  # their frames would keep this part and the result alive
         self.error, self.is_over = error, True
         self._notify()
 
     def stop(self) -> None:
-        """Has it end soon, from any thread."""
+        """Cancels the part. Any thread may call it."""
         self.stopped.set()
         if self.answer is not None:
             self.answer.cancel()
@@ -117,8 +123,8 @@ class Part(Attempts):
         outcome = super()._decide(failure, received)
         has_searched = self._failures >= max(_TRIES_PER_REPLICA * len(self._refusers), 1) and not self._tried
         if has_searched and any(self._taken()) and not isinstance(outcome, TensorgenError):
-            return failure.error  # which leaves the bytes to a replica that is sending
+            return failure.error  # give up, so that a replica that is already sending takes over these bytes
         return outcome
 
-    def _searches_on(self) -> bool:
-        return any(self._taken()) or super()._searches_on()
+    def _keeps_searching(self) -> bool:
+        return any(self._taken()) or super()._keeps_searching()

@@ -28,12 +28,12 @@ _Loop: TypeAlias = asyncio.AbstractEventLoop | None
 
 
 class Replicas:
-    """A client's settings, and links that are opened on first use in each process and event loop."""
+    """Holds a client's settings and its links. Each process and event loop opens its own links on first use."""
 
     all_refuse_until = 0.0
-    """Until then, calls do not search behind the targets for a replica with room: a search has just failed."""
+    """The time until which calls do not search for a free replica, because a search has just failed."""
     width = 0, 0.0
-    """How many replicas the last fetch in parts found, and until when to go by that."""
+    """The number of replicas that the last split fetch found, and the time at which that count expires."""
     _replaced_at = -math.inf
 
     def __init__(
@@ -71,7 +71,7 @@ class Replicas:
         return Replicas, self._arguments
 
     def check_credentials(self) -> None:
-        """Reports an unreadable file now. A pickle skips this, so that it also opens where the file is absent."""
+        """Raises if a token or TLS file is unreadable. Unpickling skips this, so a pickle opens without the files."""
         self.token.current()
         if self._tls:
             self._tls.read()
@@ -85,7 +85,7 @@ class Replicas:
         inherited.extend(self._all_links)
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._links: dict[tuple[_Loop, str], Link] = {}  # those for new calls
+        self._links: dict[tuple[_Loop, str], Link] = {}  # the links that new calls use
         self._all_links = weakref.WeakSet()
         self._coalescers: dict[_Loop, Coalescer] = {}
         self._turns = itertools.count(random.SystemRandom().randrange(len(self.targets)))
@@ -103,16 +103,16 @@ class Replicas:
         return None if self.timeout is None else time.monotonic() + self.timeout
 
     def next_turn(self) -> int:
-        """Returns which of the candidates a new call tries first."""
+        """Returns the round-robin index of the candidate that a new call tries first."""
         return next(self._turns)
 
     def coalescer(self) -> Coalescer:
-        """Returns the one for this process and event loop."""
+        """Returns the coalescer of this process and event loop."""
         loop = self._loop()
         return self._coalescers.get(loop) or self._coalescers.setdefault(loop, Coalescer(len(self.targets)))
 
     def candidates(self) -> Sequence[str]:
-        """Returns the targets that are not suspect, or else all."""
+        """Returns the targets that are not suspect, or all targets if every one is."""
         if len(self.targets) == 1:
             return self.targets
         loop = self._loop()
@@ -120,7 +120,7 @@ class Replicas:
         return [target for target, link in links if link is None or not link.is_probing] or self.targets
 
     def link(self, target: str) -> Link:
-        """Returns the link for new calls to a target. One that is replaced closes when its last call has ended."""
+        """Returns the link for new calls to a target. A replaced link closes when its last call has ended."""
         key = self._loop(), target
         link = self._links.get(key)
         if link is not None and not link.is_closed and time.monotonic() < link.renew_at:
@@ -139,7 +139,7 @@ class Replicas:
         return link
 
     def _renew(self, link: Link) -> Link:
-        """Returns the link's successor once that has answered. So an outage of the DNS costs no working channel."""
+        """Returns the link's successor once that has responded, so that a DNS outage never drops a working link."""
         now, successor = time.monotonic(), link.successor
         if successor is not None and successor.has_answered and not successor.is_closed:
             return successor
@@ -158,9 +158,10 @@ class Replicas:
                 self._coalescers.pop(loop, None)
 
     def mark_suspect(self, link: Link, is_silent: bool) -> None:
-        """Passes over a target whose call broke or ran out of time, until it answers.
+        """Skips a target whose call broke or timed out, until it responds to a probe.
 
-        gRPC cannot be told to leave one address of a name, but a new channel uses none that does not answer.
+        gRPC cannot be told to avoid one address of a DNS name. A silent target therefore gets a new channel, which
+        uses only the addresses that respond.
         """
         key = self._loop(), link.target
         with fork_gate, self._lock:
@@ -174,7 +175,7 @@ class Replicas:
                 self._links[key].probe()
 
     def close(self) -> list[Link]:
-        """Refuses further calls, and hands over the links to be closed."""
+        """Refuses further calls, and returns the links for the caller to close."""
         self._check_process()
         with self._lock:
             self._closed = True

@@ -1,8 +1,10 @@
-"""Shares one large result out among the replicas. No I/O happens here.
+"""Splits one large result among the replicas. This module does no I/O.
 
-Each replica sends one part at a time. One that is free takes over the end of the part that would finish last, in the
-ratio of their speeds, or all that a failed part has left. Since a name or proxy hides its replicas, one scout
-after another tries for a part on a new one, until that fails.
+Each replica sends one part at a time. A replica that becomes free takes over the rest of a failed part, if there is
+one. Otherwise it takes the end of the part that would finish last, which is divided in the ratio of their speeds.
+
+A DNS name or a proxy hides how many replicas there are. To count them, the split starts a scout: an extra part that
+asks for a replica that is not sending yet. It starts one scout after another until one fails.
 """
 
 from __future__ import annotations
@@ -20,18 +22,18 @@ from tensorgen.values.errors import ProtocolError, TensorgenError
 from tensorgen.values.requests import CHUNK_BYTES
 from tensorgen.wire.schema import AVOID
 
-LOOK_SECONDS = 0.05
-"""How often to ask for new parts, besides whenever a split notifies."""
+POLL_SECONDS = 0.05
+"""How often a client calls `new_parts`, in addition to whenever the split notifies it."""
 
-_MOST_PARTS = 16
+_MAX_PARTS = 16
 _RECOUNT_SECONDS = 5.0
-"""For how long a count of the replicas holds."""
+"""How long a count of the replicas stays valid."""
 _COUNTING_BYTES = 64 * 2**20
-"""To find that a target is a lone replica takes some milliseconds, which would show in a smaller fetch."""
+"""The smallest fetch that counts the replicas. Counting takes some milliseconds, which a smaller one would notice."""
 
 
 def is_worth_splitting(transfer: Transfer, replicas: Replicas) -> bool:
-    """Whether the result can be split, and there are several replicas or it is time to count them."""
+    """Returns whether the result can be split, and either there are several replicas or a count is due."""
     if not transfer.can_split:
         return False
     width, until = replicas.width
@@ -39,7 +41,7 @@ def is_worth_splitting(transfer: Transfer, replicas: Replicas) -> bool:
 
 
 class _Lane(NamedTuple):
-    """Room for one more part: on a replica that has finished one, or with no figures on any that can be found."""
+    """A free replica and its measured speed. The default value stands for any replica that a scout may find."""
 
     turn: int | None = None
     rate: float = 0.0
@@ -47,12 +49,18 @@ class _Lane(NamedTuple):
 
 
 class Split:
-    """Its user starts what `new_parts` gives until `is_whole`, then stops the parts that are left, and closes it."""
+    """Decides which parts of a result to fetch.
+
+    The client starts the parts that `new_parts` returns, until `is_complete`. It then stops the remaining parts, and
+    calls `close`.
+    """
 
     def __init__(
         self, transfer: Transfer, replicas: Replicas, deadline: float | None, notify: Callable[[], None]
     ) -> None:
-        self._transfer, self._replicas, self._notify = transfer, replicas, notify
+        self._transfer = transfer
+        self._replicas = replicas
+        self._notify = notify
         self._deadline = deadline
         self._parts: list[Part] = []
         self._running: list[Part] = []
@@ -61,40 +69,40 @@ class Split:
         self._seen: set[str] = set()
         self._width, self._recount_at = replicas.width
         self._is_counting = False
-        self._scouting: tuple[Part, Part] | None = None  # a scout, and the part that keeps its bytes meanwhile
+        self._scouting: tuple[Part, Part] | None = None  # a scout, and the part whose end it would take over
 
     @property
-    def is_whole(self) -> bool:
-        """Whether every byte is in place."""
+    def is_complete(self) -> bool:
+        """Whether every byte has been stored."""
         return bool(self._parts) and not any(part.left for part in self._parts)
 
     @property
     def next_state(self) -> bytes | None:
-        """A generator's, which comes with the last bytes."""
+        """A generator's next position, which arrives with the last bytes."""
         return next(filter(None, (part.transfer.next_state for part in self._parts)), None)
 
     def new_parts(self) -> list[Part]:
-        """The parts to start now. Raises when no replica is left."""
+        """Returns the parts to start now. Raises if no replica is left."""
         before = self._running
         if not self._parts:
             self._share_equally()
-        self._hear_scout()
+        self._check_scout()
         for part in [part for part in self._running if part.is_over]:
             self._settle(part)
-        self._free = [lane for lane in sorted(self._free, key=lambda lane: -lane.rate) if not self._employ(lane)]
+        self._free = [lane for lane in sorted(self._free, key=lambda lane: -lane.rate) if not self._assign(lane)]
         self._count()
-        if not self._running and not self.is_whole:
+        if not self._running and not self.is_complete:
             assert self._error is not None
-            raise copy.copy(self._error)  # or its frames, which reach the result, would be in a cycle
+            raise copy.copy(self._error)  # the original would make a cycle that keeps the result alive
         return [part for part in self._running if part not in before]
 
     def close(self) -> None:
-        """Drops the parts. They refer back to it, and that cycle would keep a dropped client's channels open."""
+        """Drops the parts. They refer to the split, and that cycle would keep a dropped client's channels open."""
         self._parts, self._running, self._scouting = [], [], None
 
     def _share_equally(self) -> None:
         total = self._transfer.total
-        count = min(max(self._width, len(self._replicas.candidates())), _MOST_PARTS, total // (2 * CHUNK_BYTES))
+        count = min(max(self._width, len(self._replicas.candidates())), _MAX_PARTS, total // (2 * CHUNK_BYTES))
         starts = [total * number // count // CHUNK_BYTES * CHUNK_BYTES for number in range(count)]
         first = self._replicas.next_turn()
         for turn, (start, end) in enumerate(itertools.pairwise([*starts, total]), first):
@@ -106,10 +114,11 @@ class Split:
         return part
 
     def _taken(self) -> set[str]:
-        """Parts ask from their own threads, which is why `_running` is never changed in place."""
+        """Returns the replicas that are sending. Other threads call this, so `_running` is never changed in place."""
         return {part.replica for part in self._running if not part.is_over} - {""}
 
     def _settle(self, part: Part) -> None:
+        """Handles a part that has ended, by freeing its replica or recording its error."""
         self._running = [other for other in self._running if other is not part]
         self._seen |= {part.replica} - {""}
         if (error := part.error) is None:
@@ -121,20 +130,23 @@ class Split:
             self._error = error
 
     def _count(self) -> None:
-        """Sends out a scout while a count of the replicas is under way, and begins one when that is due."""
+        """Starts a count of the replicas when one is due, and starts the next scout during a count."""
         if self._scouting or not self._running or not all(part.latency for part in self._running):
             return
         taken, now = self._taken(), time.monotonic()
         if now > self._recount_at:
-            self._recount_at, self._is_counting, self._seen = now + _RECOUNT_SECONDS, True, set()
+            self._recount_at = now + _RECOUNT_SECONDS
+            self._is_counting = True
+            self._seen = set()
         if self._is_counting:
             self._seen |= taken
             self._replicas.width = max(len(self._seen), len(self._replicas.targets)), self._recount_at
-            if 0 < len(taken) < _MOST_PARTS and (cut := self._best_cut(_Lane())):
+            if 0 < len(taken) < _MAX_PARTS and (cut := self._best_cut(_Lane())):
                 part, at = cut
                 self._scouting = self._start(at, part.end, None), part
 
-    def _hear_scout(self) -> None:
+    def _check_scout(self) -> None:
+        """Gives the scout its bytes if it has found a replica, and ends the count if it has failed."""
         if self._scouting is None:
             return
         scout, part = self._scouting
@@ -146,8 +158,8 @@ class Split:
             else:
                 scout.end = scout.start
 
-    def _employ(self, lane: _Lane) -> bool:
-        """Adds a part if that would bring the end nearer."""
+    def _assign(self, lane: _Lane) -> bool:
+        """Starts a part on a free replica if that would finish the result sooner. Returns whether it did."""
         orphans = ((part, part.position) for part in self._parts if part.left and part not in self._running)
         if cut := next(orphans, None) or self._best_cut(lane):
             part, at = cut
@@ -156,7 +168,7 @@ class Split:
         return bool(cut)
 
     def _best_cut(self, lane: _Lane) -> tuple[Part, int] | None:
-        """The part that would finish last, and from which offset on the lane should have it."""
+        """Returns the part that would finish last and the offset to split it at, or None if nothing is gained."""
         rates = {part: part.rate() for part in self._running if part.left and part in self._parts}
         if not rates:
             return None

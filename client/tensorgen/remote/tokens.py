@@ -18,7 +18,7 @@ MISSING = (
 
 
 def as_token(field: str, value: object) -> str:
-    """Checks a token, and never shows it in the error."""
+    """Returns a checked token. The error never shows the value."""
     if not (isinstance(value, str) and re.fullmatch(r"[!-~]+", value.strip())):
         raise InvalidArgument(f"{field}: expected a token, in printable ASCII without spaces", field=field)
     return value.strip()
@@ -34,7 +34,7 @@ def read_token(path: str) -> str:
 
 
 class TokenSource:
-    """A given token, or else a file's, or else the environment's."""
+    """Supplies the token that was given, or else the one in a file, or else the one in the environment."""
 
     def __init__(self, token: str | None, file: str | os.PathLike[str] | None) -> None:
         if token is not None and file is not None:
@@ -47,7 +47,7 @@ class TokenSource:
     def current(self) -> str | None:
         """Returns the token for a call that starts now."""
         if self.file is not None:
-            # A file that is being replaced may be missing or empty for a moment. The last token then still holds.
+            # A file that is being replaced may be missing or empty for a moment. Keep the last token then.
             with contextlib.suppress(InvalidArgument) if self._token else contextlib.nullcontext():
                 self._token = read_token(self.file)
         if self._token is None and (token := os.environ.get(VARIABLE)):

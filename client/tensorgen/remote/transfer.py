@@ -1,4 +1,4 @@
-"""One call's messages and the checks on them, across however many attempts it takes. No I/O happens here."""
+"""Builds one call's requests and checks its responses, across all its attempts. This module does no I/O."""
 
 from __future__ import annotations
 
@@ -19,16 +19,18 @@ from tensorgen.wire import encode, frames
 from tensorgen.wire.schema import PROFILES
 
 _UNARY_BYTES = 256 * 2**10
-"""Results up to this size use the unary call. Above it, a stream's extra round trips cost nothing that shows."""
+"""Results up to this size use the unary call. Above it, a stream's extra round trips are negligible."""
 
-_SPLIT_BYTES, _RESULT_PER_REQUEST = 16 * 2**20, 64
-"""A result is fetched in parts only from this size, and if it is so many times its request, which each part repeats."""
+_SPLIT_BYTES = 16 * 2**20
+"""The smallest result that is fetched in parts."""
+_RESULT_PER_REQUEST = 64
+"""Each part repeats the request, so a result is split only if it is at least this many times the request's size."""
 
 _NARROW_INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.UINT16, DType.INT32, DType.UINT32
 
 
 def list_bytes(request: Request) -> int:
-    """Returns about the size of a request's indices, weights, sizes and seed words. The rest of it is small."""
+    """Returns the approximate size of a request's indices, weights, sizes and seed words. The rest is small."""
     recipe, indices = request.recipe, request.selection.indices
     weights = getattr(recipe, "weights", ())
     lists = (
@@ -45,11 +47,11 @@ def _holds(dtype: DType, values: Sequence[Number]) -> bool:
 
 
 def _narrowest(recipe: Recipe) -> Recipe:
-    """The recipe in the smallest dtype that gives the same integers. They are widened as they are copied into place."""
+    """Returns the recipe in the smallest dtype that gives the same integers. `Transfer.store` widens them again."""
     if not recipe.profile.is_native or recipe.dtype.is_float:
         return recipe
     values = recipe.extremes()
-    if not values or not _holds(recipe.dtype, values):  # so that the server refuses it as it is
+    if not values or not _holds(recipe.dtype, values):  # send it unchanged, so that the server reports the error
         return recipe
     for dtype in _NARROW_INTEGERS:
         if dtype.itemsize < recipe.dtype.itemsize and _holds(dtype, values):
@@ -60,11 +62,11 @@ def _narrowest(recipe: Recipe) -> Recipe:
 
 
 class Transfer:
-    """Accepts only the bytes that were asked for, each once and in order."""
+    """Accepts only the bytes that were requested, each once and in order."""
 
     received = 0
     next_state: bytes | None = None
-    _device: str | None = None  # known once this attempt's header has come
+    _device: str | None = None  # set when this attempt's header arrives
 
     def __init__(
         self, method: str, message: bytes, described: Sequence[Request], total: int, wanted: Request | None = None
@@ -79,7 +81,7 @@ class Transfer:
 
     @classmethod
     def of(cls, request: Request) -> Transfer:
-        """The transfer of one tensor."""
+        """Returns the transfer of one tensor."""
         if (nbytes := request.nbytes) <= _UNARY_BYTES:
             return cls("Fetch", encode.fetch_request(request), (request,), nbytes, request)
         sent = request._replace(recipe=_narrowest(request.recipe))
@@ -87,31 +89,31 @@ class Transfer:
 
     @classmethod
     def of_batch(cls, requests: Sequence[Request], total: int) -> Transfer:
-        """The transfer of several tensors, which take `total` bytes with their padding."""
+        """Returns the transfer of several tensors, which take `total` bytes with their padding."""
         return cls("Batch", *encode.batch_request(requests), total)
 
     @property
     def can_split(self) -> bool:
-        """Whether a part costs a replica no more than its size."""
+        """Whether the result is large, and a replica can compute a part of it without the rest."""
         if self.is_unary or self.total < _SPLIT_BYTES or self.method == "Batch":
             return False
         return self._wanted.can_jump and len(self._message) * _RESULT_PER_REQUEST <= self.total
 
     def part(self, start: int, until: int) -> Transfer:
-        """A transfer of some of these bytes, to the same buffer."""
+        """Returns a transfer of a range of these bytes, into the same buffer."""
         twin = copy.copy(self)
         twin.received, twin.until = start, until
         return twin
 
     def begin_attempt(self) -> bytes:
-        """The request for what is still missing."""
+        """Returns the serialised request for the bytes that are still missing."""
         self._device = self.next_state = None
         if not self.received:
             return self._message
         return encode.resumed(self.method, self._wanted.recipe.operation, self._message, self.received)
 
     def accept_whole(self, raw: bytes) -> memoryview:
-        """Checks the answer of a unary call, and returns its data."""
+        """Checks the response of a unary call, and returns its data."""
         data = self.accept(raw)
         self.check_whole()
         return data
@@ -147,7 +149,7 @@ class Transfer:
         self.received = end
 
     def check_whole(self) -> None:
-        """To be called when the server has said OK."""
+        """Raises if anything is missing. Call it when the server has ended the call with OK."""
         if self._device is None:
             raise ProtocolError("the server ended the call without a header")
         if self.received < self.until:
@@ -156,16 +158,16 @@ class Transfer:
             raise ProtocolError("the server ended a generator's call without its next state")
 
     def store(self, data: memoryview, buffer: NDArray[np.uint8]) -> None:
-        """Copies the data just accepted to its place in the result."""
+        """Copies the data that was just accepted to its offset in the result."""
         sent, wanted, start = self._described[0].recipe.dtype, self._wanted.recipe.dtype, self.received - len(data)
-        if sent is wanted:  # NumPy lets other threads run meanwhile
+        if sent is wanted:  # NumPy releases the GIL for this copy
             buffer[start : self.received] = np.frombuffer(data, np.uint8)
         else:
             place = slice(start // sent.itemsize, self.received // sent.itemsize)
             buffer.view(wanted.dtype)[place] = np.frombuffer(data, sent.dtype)
 
     def chunk(self, data: memoryview) -> tuple[Header, Array]:
-        """The data just accepted, as an array of its own."""
+        """Returns the header, and a new array with the data that was just accepted."""
         header = Header.of(self._wanted, self._device or "")
         return header, np.frombuffer(data, self._described[0].recipe.dtype.dtype).astype(header.dtype)
 

@@ -1,4 +1,4 @@
-"""Samplers that are torch's `DistributedSampler`s, and the initialisation of models. This imports torch."""
+"""Samplers that subclass torch's `DistributedSampler`, and model initialisation. Importing this imports torch."""
 
 from tensorgen.torch.initialization import init_
 from tensorgen.torch.samplers import DistributedSampler, MixtureSampler, WeightedSampler

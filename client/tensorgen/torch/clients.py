@@ -1,4 +1,4 @@
-"""The client that the helpers for torch use."""
+"""Chooses the client for the functions and samplers of `tensorgen.torch`."""
 
 from __future__ import annotations
 

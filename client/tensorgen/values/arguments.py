@@ -1,4 +1,4 @@
-"""Takes arguments as people hold them and returns exact Python numbers."""
+"""Converts the many forms that arguments take into exact Python numbers."""
 
 from __future__ import annotations
 
@@ -16,21 +16,25 @@ from numpy.typing import NDArray
 from tensorgen.values.errors import InvalidArgument
 
 Array: TypeAlias = NDArray[Any]
+"""A NumPy array of any dtype."""
 Number: TypeAlias = int | float
 ScalarLike: TypeAlias = SupportsFloat | SupportsIndex
+"""A Python or NumPy number, or an array with one element. Where an integer is needed, `1e6` is accepted."""
 ShapeLike: TypeAlias = ScalarLike | Sequence[ScalarLike] | Array
+"""One length, or a sequence or array of up to 32 lengths."""
 StreamLike: TypeAlias = ScalarLike | str
+"""A 64-bit integer, or a name that stands for one. The string `"7"` is a name."""
 
 MAX_ELEMENTS = 2**63 - 1
 MAX_RANK = 32
 
-_FOR_EVER = 10**8  # seconds: over three years
+_MAX_SECONDS = 10**8  # over three years
 
 
 def _unwrap(value: Any) -> Number | None:
-    """The int or float that a scalar or one-element array holds exactly, if any."""
+    """Returns the exact int or float in a scalar or a one-element array, or None if it has none."""
     if hasattr(value, "item"):
-        if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):  # times unwrap to plain integers
+        if getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M"):  # `item` would turn a time into an integer
             return None
         try:
             value = value.item()
@@ -44,7 +48,7 @@ def _unwrap(value: Any) -> Number | None:
 
 
 def as_number(field: str, value: object) -> Number:
-    """A finite number. Integers stay integers."""
+    """Returns a finite number. An integer stays an integer."""
     number = value if type(value) is int or type(value) is float else _unwrap(value)
     if number is None or not abs(number) <= sys.float_info.max:
         raise InvalidArgument.about(field, value, "one finite integer or float")
@@ -58,22 +62,22 @@ def as_any_number(field: str, value: object) -> Number:
 
 
 def as_seconds(field: str, value: object) -> float:
-    """A time that is not negative, as a Python number that gRPC's and the system's clocks have room for."""
+    """Returns a non-negative duration, capped so that the clocks of gRPC and the system do not overflow."""
     number = as_number(field, value)
     if number < 0:
         raise InvalidArgument.about(field, value, "0 or more seconds")
-    return min(number, _FOR_EVER)
+    return min(number, _MAX_SECONDS)
 
 
 def as_timeout(value: object) -> float | None:
-    """Seconds above 0, or None."""
+    """Returns a positive number of seconds, or None."""
     if value is not None and as_number("timeout", value) <= 0:
         raise InvalidArgument.about("timeout", value, "more than 0 seconds, or None")
     return None if value is None else as_seconds("timeout", value)
 
 
 def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS) -> int:
-    """A whole number in a range: 1e6 is one, 2.5 is not."""
+    """Returns an integer from `least` to `most`. It accepts 1e6, and refuses 2.5."""
     if type(value) is int and least <= value <= most:
         return value
     number = _unwrap(value)
@@ -83,12 +87,12 @@ def as_whole(field: str, value: object, least: int = 0, most: int = MAX_ELEMENTS
 
 
 def as_uint64(field: str, value: object) -> int:
-    """64 bits; a negative number means its two's complement."""
+    """Returns an unsigned 64-bit integer. A negative number means its two's complement."""
     return as_whole(field, value, -(2**63), 2**64 - 1) % 2**64
 
 
 def as_stream(value: object) -> int:
-    """A stream's number, or a name, which stands for the number that docs/streams.md gives it."""
+    """Returns a stream's number. A name is hashed to a number as docs/streams.md defines."""
     if not isinstance(value, str):
         return as_uint64("stream", value)
     try:
@@ -99,7 +103,7 @@ def as_stream(value: object) -> int:
 
 
 def as_flag(field: str, value: object) -> bool:
-    """True or False, and not merely something that has a truth value."""
+    """Returns a bool for True, False, 1 or 0. It refuses other values, even if they have a truth value."""
     if type(value) is bool:
         return value
     number = _unwrap(value)
@@ -109,12 +113,12 @@ def as_flag(field: str, value: object) -> bool:
 
 
 def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
-    """Whether the value is a list of any kind, such as OmegaConf's, and not text."""
+    """Returns whether the value is a sequence of any kind, such as OmegaConf's list, other than text."""
     return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
 
 
 def as_shape(value: Any) -> tuple[int, ...]:
-    """A shape, from one length or a sequence or array of them."""
+    """Returns a shape, from one length or from a sequence or array of lengths."""
     if type(value) is int and 0 <= value <= MAX_ELEMENTS:
         return (value,)
     if type(value) in (tuple, list) and len(value) <= MAX_RANK:
@@ -140,5 +144,5 @@ def as_shape(value: Any) -> tuple[int, ...]:
 
 
 def is_infinity(value: object, sign: int) -> bool:
-    """Whether the value is the infinity of that sign."""
+    """Returns whether the value is the infinity with this sign."""
     return _unwrap(value) == sign * np.inf

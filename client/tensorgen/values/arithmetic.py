@@ -4,10 +4,10 @@ from __future__ import annotations
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
-    """The quotient, rounded up."""
+    """Returns the quotient, rounded up."""
     return -(-dividend // divisor)
 
 
 def round_up(value: int, multiple: int) -> int:
-    """The least multiple that is not below the value."""
+    """Returns the smallest multiple that is at least the value."""
     return value + (-value % multiple)

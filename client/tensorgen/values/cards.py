@@ -1,4 +1,4 @@
-"""The figures of common cards, on which PyTorch's CUDA streams depend."""
+"""The multiprocessor and thread counts of common cards. PyTorch's CUDA random numbers depend on both."""
 
 from __future__ import annotations
 
@@ -23,20 +23,23 @@ CARDS = {
     "RTX 4090": (128, 1536),
     "RTX 5090": (170, 1536),
 }
-"""Multiprocessors, and the threads of each, by their makers' figures. Stored JSON may name one, so none may change."""
+"""The multiprocessors of each card and the threads of each multiprocessor, as the maker states them.
 
-_IMMATERIAL = re.compile(r"NVIDIA|GEFORCE|TESLA|RTX|SXM\d?|HBM\dE?|\b\d+ ?GB|(?<=[AV]100).*PCIE|[-_ ]")
+Stored JSON may name a card, so an entry must never change.
+"""
+
+_IGNORED = re.compile(r"NVIDIA|GEFORCE|TESLA|RTX|SXM\d?|HBM\dE?|\b\d+ ?GB|(?<=[AV]100).*PCIE|[-_ ]")
 
 
 def _key(name: str) -> str:
-    return _IMMATERIAL.sub("", name.upper().replace("_", " "))
+    return _IGNORED.sub("", name.upper().replace("_", " "))
 
 
 _BY_KEY = {_key(name): figures for name, figures in CARDS.items()}
 
 
 def figures_of(name: object) -> tuple[int, int]:
-    """Of a card in the table, named as there or as `torch.cuda.get_device_name` has it."""
+    """Returns both counts for a card that is named as in the table, or as `torch.cuda.get_device_name` names it."""
     if not isinstance(name, str) or len(name) > 99 or _key(name) not in _BY_KEY:
         raise InvalidArgument.about("gpu", name, f"the card's two figures, or {one_of(CARDS)}")
     return _BY_KEY[_key(name)]

@@ -1,4 +1,4 @@
-"""The JSON of recipes. Whatever a reader that has only doubles could change is written as a string."""
+"""Writes and reads the JSON of recipes. A number that a reader with only doubles could change becomes a string."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from tensorgen.values.schedules import Schedule
 
 VERSION = 1
 MOST_LENGTH = 64 * 2**20
-"""In bytes or characters."""
+"""The maximum length of a document, in bytes or characters."""
 
 OMIT_DEFAULT = {"omit_default": True}
-"""Metadata for a field that was added after a release. Left out at its default, that release still reads the JSON."""
+"""Marks a field that is left out when it has its default, so that releases without the field can read the JSON."""
 
 _EXACT = 2**53
 _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
@@ -30,7 +30,7 @@ _NAMES = "dtype", "weights_dtype", "profile", "stream_name"
 
 
 def plain(value: Any) -> Any:
-    """A recipe's field, or the recipe itself but for its version and operation, as JSON's types."""
+    """Converts a recipe, or one of its fields, to JSON's types. It does not add the version or the operation."""
     if isinstance(value, Numbers):
         return value.array.tolist() if value.name == "weights" else plain(tuple(value.array.tolist()))
     if isinstance(value, Schedule):
@@ -51,14 +51,14 @@ def _is_omitted(field: dataclasses.Field[Any], value: object) -> bool:
 
 
 def dumps(document: object) -> str:
-    """The text, unless `loads` would refuse it."""
+    """Returns a document's JSON. Raises if it is too long for `loads`."""
     text = json.dumps(document)
     _check_length(text)
     return text
 
 
 def loads(text: str | bytes) -> dict[str, Any]:
-    """The object that a text holds."""
+    """Parses a JSON object."""
     if not isinstance(text, (str, bytes, bytearray)):
         raise InvalidArgument.about("text", text, "a string or bytes of JSON")
     _check_length(text)
@@ -95,7 +95,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def build(kind: Any, given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
-    """Calls `kind` with an object's keys as its arguments. `parts` has the types of those that are objects."""
+    """Calls `kind` with a JSON object's entries as its arguments. `parts` has the class of each nested object."""
     parameters = inspect.signature(kind).parameters
     keys = [*parameters, "stream_name"] if "stream" in parameters else list(parameters)
     for key in given:

@@ -15,7 +15,7 @@ class _Row(NamedTuple):
     code: int
     itemsize: int
     exponent_bits: int = 0
-    """0 for an integer."""
+    """The width of a float's exponent. It is 0 for an integer type."""
     is_signed: bool = True
     unused_bits: int = 0
 
@@ -36,23 +36,39 @@ _ROWS = {
 }
 
 
+# Adding a member enables nothing by itself: each operation and profile lists the dtypes that it supports.
 class DType(str, enum.Enum):
-    """An element type, with the facts about it that checks and kernels need.
+    """Names an element type.
 
-    A new one changes nothing by being here: each operation and profile lists the dtypes that it has.
+    The members are `FLOAT16`, `BFLOAT16`, `FLOAT32`, `FLOAT64`, `INT8`, `UINT8`, `INT16`, `UINT16`, `INT32`, `UINT32`,
+    `INT64` and `BOOL`.
+
+    A member is a string. Every `dtype=` argument also takes the plain name, a short name such as `"bf16"`, or a
+    NumPy, JAX or torch dtype.
+
+    Attributes:
+        code: The type's number in the gRPC contract and in kernels. It never changes.
+        itemsize: The size of an element in bytes.
+        is_float: Whether it is a floating-point type.
+        precision: The number of significant bits, including a float's hidden bit.
+        tiny_exponent: The smallest positive value is 2 to this power.
+        min: The lowest finite value, exactly.
+        max: The highest finite value, exactly.
+
+    Example:
+        >>> tensorgen.DType.FLOAT16.max
+        65504
+        >>> client.linspace(0, 100, 3, dtype=tensorgen.DType.UINT8)
+        array([  0,  50, 100], dtype=uint8)
     """
 
     code: int
-    """Its number in the contract and in kernels, for good."""
     itemsize: int
     is_float: bool
     precision: int
-    """Significant bits, a float's hidden one included."""
     tiny_exponent: int
-    """The least positive value is 2 to this power."""
     min: int
     max: int
-    """The greatest finite value, exactly."""
 
     def __new__(cls, name: str) -> DType:
         member, row = str.__new__(cls, name), _ROWS[name]
@@ -88,23 +104,23 @@ class DType(str, enum.Enum):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """The NumPy dtype of results."""
+        """The NumPy dtype of results. For bfloat16 it is `ml_dtypes.bfloat16`."""
         if self is not DType.BFLOAT16:
             return np.dtype(str(self))
-        import ml_dtypes  # only now, since it can take a second to load
+        import ml_dtypes  # imported on first use, since that can take a second
 
         bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return bfloat16
 
     @cached_property
     def largest_shuffle(self) -> int:
-        """The greatest n for which all of 0..n-1 are exact."""
+        """The largest `n` for which the type holds every integer from 0 to `n - 1` exactly."""
         return (1 << self.precision) + self.is_float
 
 
 FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64
 INTEGERS = DType.INT8, DType.UINT8, DType.INT16, DType.INT32, DType.INT64
-"""These two groups never grow, so a kernel that lists one has been written for each of its members."""
+"""Neither group ever grows, so a kernel that lists a group was written for each of its members."""
 
 _BY_NAME = {dtype.value: dtype for dtype in DType} | {
     "bf16": DType.BFLOAT16,
@@ -115,7 +131,7 @@ _BY_NAME = {dtype.value: dtype for dtype in DType} | {
 
 
 def as_dtype(value: object, field: str = "dtype") -> DType:
-    """Reads a name or a short one such as bf16, in any case, a NumPy, JAX or torch dtype, or a scalar type."""
+    """Returns the dtype for a name, a short name such as bf16, a NumPy, JAX or torch dtype, or a scalar type."""
     if isinstance(value, DType):
         return value
     if isinstance(value, str) or type(value).__module__.startswith(("torch", "paddle")):

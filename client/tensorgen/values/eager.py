@@ -17,7 +17,7 @@ _C = TypeVar("_C", bound=type)
 
 
 class _EntryPoint:
-    """A method, the wrapper that stands for it, and later its disabled form."""
+    """Holds one method. It installs a wrapper, and later replaces that with the method's `disable`d form."""
 
     def __init__(self, owner: type, name: str) -> None:
         self._owner, self._name = owner, name
@@ -36,7 +36,7 @@ class _EntryPoint:
 
     def disable(self) -> None:
         self._function = sys.modules["torch"].compiler.disable(self._function)
-        if vars(self._owner)[self._name] is self._wrapper:  # and not a patch of the user's
+        if vars(self._owner)[self._name] is self._wrapper:  # leave a user's own patch in place
             setattr(self._owner, self._name, self._function)
 
 
@@ -57,6 +57,6 @@ def runs_eagerly(*names: str) -> Callable[[_C], _C]:
 
 
 def disable_tracing() -> None:
-    """Replaces the wrappers."""
+    """Replaces each wrapper with a method that `torch.compile` does not trace."""
     while _traceable:
         _traceable.pop().disable()

@@ -1,7 +1,7 @@
-"""Importing this module replaces the wrappers of `eager`.
+"""Replaces the wrappers of `eager` when it is imported.
 
-Dynamo traces a function call, but it really runs an import. The replacement thus happens in time for the first
-compilation, which then has one graph break.
+Dynamo only traces a function call, but it executes an import. Importing this module therefore replaces the wrappers in
+time for the first compilation, which then has a single graph break.
 """
 
 from tensorgen.values.eager import disable_tracing

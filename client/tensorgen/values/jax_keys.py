@@ -1,4 +1,4 @@
-"""JAX's threefry keys: made without JAX, or read from its arrays."""
+"""JAX's threefry keys, which are created without JAX or read from its arrays."""
 
 from __future__ import annotations
 
@@ -13,18 +13,33 @@ from tensorgen.values.arguments import ScalarLike, as_flag, as_uint64, as_whole,
 from tensorgen.values.errors import InvalidArgument, Unsupported
 
 ROTATIONS = (17, 29, 16, 24), (13, 15, 26, 6)
-"""Threefry's, in its even and odd groups of four rounds."""
+"""Threefry's rotation amounts, for its even and its odd groups of four rounds."""
 
 _WORD = 2**32 - 1
-_MOST_SPLIT = 2**20
+_MAX_SPLIT = 2**20
 
 
 @dataclass(frozen=True, init=False, repr=False)
 class JaxKey:
-    """`jax.random.key(seed)`, to pass as `seed=` in the jax profile. Without `x64`, the seed's low 32 bits count."""
+    """Represents `jax.random.key(seed)` without JAX. Pass it as `seed=` in a jax profile.
+
+    Args:
+        seed: The seed of the key.
+        x64: Whether to use all 64 bits of the seed, as JAX does with `jax_enable_x64`. Otherwise only the low 32 bits
+            are used.
+
+    Attributes:
+        data: The key's two 32-bit words, as `jax.random.key_data` returns them.
+
+    Raises:
+        InvalidArgument: The seed is not a 64-bit integer.
+
+    Example:
+        >>> client.uniform(3, seed=tensorgen.JaxKey(42), profile="jax")
+        array([0.48870957, 0.6797972 , 0.6162715 ], dtype=float32)
+    """
 
     data: tuple[int, int]
-    """As `jax.random.key_data` gives it."""
 
     def __init__(self, seed: ScalarLike, *, x64: bool = False) -> None:
         upper, lower = divmod(as_uint64("seed", seed), 2**32)
@@ -32,7 +47,21 @@ class JaxKey:
 
     @classmethod
     def from_data(cls, data: ArrayLike) -> JaxKey:
-        """`jax.random.wrap_key_data`: the key with these two words."""
+        """Creates a key from its two words, as `jax.random.wrap_key_data` does.
+
+        Args:
+            data: Two unsigned 32-bit integers.
+
+        Returns:
+            The key.
+
+        Raises:
+            InvalidArgument: `data` is not two such integers.
+
+        Example:
+            >>> tensorgen.JaxKey.from_data([0, 42]) == tensorgen.JaxKey(42)
+            True
+        """
         words = data.tolist() if hasattr(data, "tolist") else data
         if not is_sequence(words) or len(words) != 2:
             raise InvalidArgument.about("data", data, "two 32-bit words")
@@ -41,15 +70,44 @@ class JaxKey:
 
     @property
     def seed(self) -> int:
-        """The key as a seed of the jax-key profile."""
+        """The key as a 64-bit integer, which is its seed in the jax-key profile."""
         return (self.data[0] << 32) | self.data[1]
 
     def split(self, num: ScalarLike = 2) -> tuple[JaxKey, ...]:
-        """`jax.random.split`, into at most 2**20 keys. The one at position i is also `fold_in(i)`."""
-        return tuple(map(self.fold_in, range(as_whole("num", num, 0, _MOST_SPLIT))))
+        """Splits the key into new keys, as `jax.random.split` does.
+
+        Args:
+            num: The number of keys, up to 2**20.
+
+        Returns:
+            The keys. The key at index `i` equals `fold_in(i)`.
+
+        Raises:
+            InvalidArgument: `num` is outside its range.
+
+        Example:
+            >>> key, subkey = tensorgen.JaxKey(42).split()
+            >>> subkey.data
+            (64467757, 2916123636)
+        """
+        return tuple(map(self.fold_in, range(as_whole("num", num, 0, _MAX_SPLIT))))
 
     def fold_in(self, data: ScalarLike) -> JaxKey:
-        """`jax.random.fold_in`, of a number below 2**32. A NumPy or JAX integer outside that range wraps, as in JAX."""
+        """Derives a new key from this key and a number, as `jax.random.fold_in` does.
+
+        Args:
+            data: An integer from 0 to 2**32 - 1. A NumPy or JAX integer outside that range wraps around, as in JAX.
+
+        Returns:
+            The new key.
+
+        Raises:
+            InvalidArgument: `data` is not an integer, or is a Python integer outside the range.
+
+        Example:
+            >>> tensorgen.JaxKey(42).fold_in(1).data
+            (64467757, 2916123636)
+        """
         if getattr(getattr(data, "dtype", None), "kind", "") in ("i", "u"):
             data = as_uint64("data", data) & _WORD
         keys = *self.data, self.data[0] ^ self.data[1] ^ 0x1BD11BDA
@@ -66,7 +124,7 @@ class JaxKey:
 
 
 def key_of(value: Any) -> JaxKey | None:
-    """The key, if the value is one: ours, JAX's, or the two uint32 words of `PRNGKey`."""
+    """Returns the value as a key if it is a `JaxKey`, a JAX key or the two uint32 words of `PRNGKey`; else None."""
     if isinstance(value, JaxKey):
         return value
     dtype = getattr(value, "dtype", None)
@@ -78,7 +136,7 @@ def key_of(value: Any) -> JaxKey | None:
 
 
 def is_jax_array(value: object) -> bool:
-    """Whether the value is one of JAX's own arrays or keys."""
+    """Returns whether the value is a JAX array or key."""
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(value, jax.Array)
 

@@ -1,6 +1,7 @@
-"""The calls in which some versions of a framework differ from its profile.
+"""Lists the calls in which some versions of a framework differ from its profile.
 
-A caller who hands over a live generator or key expects that framework's own numbers, so these calls are refused.
+A caller who passes a framework's own generator or key expects the installed version's numbers. These calls are refused
+unless that version matches.
 """
 
 from __future__ import annotations
@@ -16,14 +17,14 @@ from tensorgen.values.versions import Version, as_text
 
 
 class Difference(NamedTuple):
-    """A kind of call, and the versions of a framework that match the profile in it."""
+    """Describes a kind of call, and the versions of a framework that match the profile for it."""
 
     call: str
     applies: Callable[[Any], bool]
-    """Whether a recipe is such a call."""
+    """Returns whether a recipe is such a call."""
     first: Version = ()
     last: Version = ()
-    """Empty if the newest version that was tried matches."""
+    """The last version that matches. It is empty if the newest version that was tried matches."""
 
     @property
     def versions(self) -> str:
@@ -33,7 +34,7 @@ class Difference(NamedTuple):
         return f"{as_text(self.first)} or later" if self.first else f"{as_text(self.last)} or earlier"
 
     def matches(self, version: Version) -> bool:
-        """Whether this version gives the profile's numbers."""
+        """Returns whether this version gives the profile's numbers."""
         return self.first <= version and version[: len(self.last)] <= self.last
 
 
@@ -107,7 +108,7 @@ _JAX_SETTINGS = (  # an operation, or "" for any; a setting; and its default
 
 
 def check_torch(recipe: Any, version: Version, capability: str) -> None:
-    """Refuses a call in which torch, in this version and with these CPU kernels, differs from the profile."""
+    """Raises if this version of torch, with these CPU kernels, differs from the profile for this recipe."""
     remedy = "Seed the generator with a number, without like=, to get the profile's numbers"
     _check(recipe, "torch", version, TORCH, "like", remedy)
     is_scaled = recipe.operation == "uniform" and recipe.dtype.is_float and (recipe.low, recipe.high) != (0, 1)
@@ -122,16 +123,16 @@ def check_torch(recipe: Any, version: Version, capability: str) -> None:
 
 
 def check_jax(recipe: Any, version: Version) -> None:
-    """Refuses a call in which this version of JAX, with its present settings, differs from the profile."""
+    """Raises if this version of JAX, with its current settings, differs from the profile for this recipe."""
     remedy = "Pass tensorgen.JaxKey.from_data(jax.random.key_data(key)) to get the profile's numbers"
     settings = sys.modules["jax"].config.values
     for operation, name, default in _JAX_SETTINGS:
         if operation in ("", recipe.operation) and settings.get(name, default) != default:
             raise Unsupported(f"{name} is {settings[name]}, and JAX then gives other numbers. {remedy}", field="seed")
-    is_first = recipe.profile is Profile.JAX_KEY
-    if is_first and version >= (0, 12, 1):
+    is_older_profile = recipe.profile is Profile.JAX_KEY
+    if is_older_profile and version >= (0, 12, 1):
         remedy = "Use profile='jax-0.12.1'"
-    _check(recipe, "jax", version, JAX if is_first else JAX_0_12_1, "seed", remedy)
+    _check(recipe, "jax", version, JAX if is_older_profile else JAX_0_12_1, "seed", remedy)
 
 
 def _check(recipe: Any, name: str, version: Version, known: Iterable[Difference], field: str, remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a forked child from waiting for a lock whose holder, another thread, is not there to release it."""
+"""Locks that are safe across a fork. A child must not wait for a lock that a thread of its parent held."""
 
 from __future__ import annotations
 
@@ -20,13 +20,14 @@ class Lock:
     """
 
     def __init__(self, kind: Callable[[], Any] = threading.Lock) -> None:
-        self._kind, self.current = kind, kind()
+        self._kind = kind
+        self.current = kind()
         """This process's own lock."""
         _locks.add(self)
 
 
 class cached_property(Generic[_T]):
-    """That of `functools` without the lock that it has before Python 3.12, which all instances share."""
+    """Replaces `functools.cached_property`, which before Python 3.12 has one lock for all instances."""
 
     def __init__(self, compute: Callable[[Any], _T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__

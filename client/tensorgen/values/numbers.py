@@ -23,7 +23,7 @@ _SHOWN = 8
 
 @dataclass(frozen=True, repr=False)
 class Numbers:
-    """Finite numbers that are not negative, in a read-only array. Two are compared by their digests, in no time."""
+    """Holds finite, non-negative numbers in a read-only array. Equality compares digests, in constant time."""
 
     name: str
     digest: bytes
@@ -32,12 +32,12 @@ class Numbers:
 
     @functools.cached_property
     def positives(self) -> int:
-        """How many are above 0."""
+        """How many of the numbers are above 0."""
         return int(np.count_nonzero(self.array > 0))
 
     @functools.cached_property
     def total(self) -> int:
-        """The sum of sizes. Their halves are summed apart, so that nothing overflows."""
+        """The sum of integer sizes. The upper and lower 32 bits are summed separately, so that nothing overflows."""
         return (int((self.array >> 32).sum()) << 32) + int((self.array & 0xFFFFFFFF).sum())
 
     def __len__(self) -> int:
@@ -57,10 +57,10 @@ class Numbers:
 
 
 def as_numbers(name: str, value: Any) -> Numbers:
-    """Weights or sizes, from a sequence, an array or a tensor. They are copied."""
+    """Checks and copies weights or sizes from a sequence, an array or a torch tensor."""
     if isinstance(value, Numbers) and value.name == name:
         return value
-    if hasattr(value, "is_floating_point"):  # torch's, which NumPy takes only from the host and without a gradient
+    if hasattr(value, "is_floating_point"):  # a torch tensor, which NumPy reads only on the CPU and without grad
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).detach().cpu()
     try:
         given = np.asarray(value)
@@ -76,9 +76,11 @@ def as_numbers(name: str, value: Any) -> Numbers:
 
 
 def gather_numbers(name: str, count: int, pieces: Iterable[Array]) -> Steps[Numbers]:
-    """Checks and copies `count` numbers that come in pieces. Each piece is one step."""
+    """Checks and copies `count` numbers that arrive in pieces. Each piece is one step."""
     _check_count(name, count)
-    array, digest, done, greatest = np.empty(count, KINDS[name]), hashlib.sha256(), 0, 0
+    array = np.empty(count, KINDS[name])
+    digest = hashlib.sha256()
+    done = greatest = 0
     for piece in pieces:
         placed = array[done : done + piece.size]
         placed[:] = piece
@@ -86,9 +88,10 @@ def gather_numbers(name: str, count: int, pieces: Iterable[Array]) -> Steps[Numb
         if not (low >= 0 and high <= sys.float_info.max):
             at = int(((placed >= 0) & (placed <= sys.float_info.max)).argmin())
             raise InvalidArgument.about(f"{name}[{done + at}]", placed[at].item(), "a finite number, 0 or more")
-        placed += 0  # makes -0.0 0.0
+        placed += 0  # turns -0.0 into 0.0
         digest.update(placed.data)
-        done, greatest = done + piece.size, max(greatest, high)
+        done += piece.size
+        greatest = max(greatest, high)
         yield
     array.flags.writeable = False
     return Numbers(name, digest.digest(), array, greatest)
@@ -100,7 +103,7 @@ def _check_count(name: str, count: int) -> None:
 
 
 def as_weights(value: object) -> Numbers:
-    """Weights of which at least one is above zero."""
+    """Checks and copies weights, of which at least one must be above zero."""
     weights = as_numbers("weights", value)
     if not weights.greatest:
         raise InvalidArgument.about("weights", "all 0", "at least one above 0")

@@ -1,4 +1,4 @@
-"""The layouts of a generator's position, which the server reads and a live generator is turned into."""
+"""The byte layouts of a generator's position in each profile. The SDK and the server both read and write them."""
 
 from __future__ import annotations
 
@@ -12,25 +12,33 @@ from tensorgen.values.errors import InvalidArgument, Unsupported
 
 TWISTER_WORDS = 624
 WINDOW_BYTES = 4 * TWISTER_WORDS
-"""A twister's last words, oldest first and untempered."""
+"""The size of a Mersenne Twister's position: its last 624 output words, oldest first and untempered."""
 
 SPARE_NORMAL = struct.Struct("<d")
-"""After the window, if the last pair of normal values has one left."""
+"""Follows the words if the last pair of normal values has one value left."""
 
 PCG_STATE = struct.Struct("<16s?I")
-"""PCG64's state, whether half a draw is saved, and that half."""
+"""PCG64's state, a flag that says whether 32 bits of the last draw are unused, and those bits."""
 
 _PCG_NUMBER_BYTES = 16
-_MIDDLE, _TWIST, _UPPER, _LOWER = 397, 0x9908B0DF, 0x80000000, 0x7FFFFFFF
+
+# The constants of MT19937.
+_MIDDLE = 397
+_TWIST = 0x9908B0DF
+_UPPER = 0x80000000
+_LOWER = 0x7FFFFFFF
 
 
 def bad_state(position: bytes) -> InvalidArgument:
-    """The error for a generator's position that is not this profile's."""
+    """Returns the error for a position that does not belong to this profile."""
     return InvalidArgument.about("generator.position", position, "a state that a call in this profile returned")
 
 
 def pcg_at(seed: Any, position: bytes) -> np.random.PCG64:
-    """A PCG64, of a seed or a seed sequence, at a position. That ends in the increment, unless it is the seed's."""
+    """Returns a PCG64 that is seeded with `seed` and moved to `position`.
+
+    A position ends with the generator's increment if that is not the increment that the seed gives.
+    """
     bits = np.random.PCG64(seed)
     if position:
         increment = position[PCG_STATE.size :]
@@ -38,7 +46,8 @@ def pcg_at(seed: Any, position: bytes) -> np.random.PCG64:
             raise bad_state(position)
         state: Any = bits.state
         number, has_half, state["uinteger"] = PCG_STATE.unpack_from(position)
-        state["has_uint32"], state["state"]["state"] = int(has_half), int.from_bytes(number, "little")
+        state["has_uint32"] = int(has_half)
+        state["state"]["state"] = int.from_bytes(number, "little")
         if increment:
             state["state"]["inc"] = int.from_bytes(increment, "little")
         bits.state = state
@@ -46,17 +55,21 @@ def pcg_at(seed: Any, position: bytes) -> np.random.PCG64:
 
 
 def pcg_position(state: Any, *, has_increment: bool) -> bytes:
-    """The position of a PCG64 that has this `state`."""
+    """Returns the position of a PCG64 that has this `state`."""
     number, increment = (state["state"][key].to_bytes(_PCG_NUMBER_BYTES, "little") for key in ("state", "inc"))
     has_half = state["has_uint32"]
     return PCG_STATE.pack(number, has_half, has_half and state["uinteger"]) + (increment if has_increment else b"")
 
 
 def twister_position(words: Any, used: int, spare: float | None) -> bytes:
-    """The frameworks make 624 words ahead. A position has the 624 before the next, so the recurrence runs backwards."""
+    """Returns the position of a Mersenne Twister that has output `used` of its 624 `words`.
+
+    A framework computes 624 words ahead, but a position holds the 624 words before the next output. This function
+    recovers the earlier words by running the recurrence backwards.
+    """
     line = np.zeros(2 * TWISTER_WORDS - used, "<u4")
     line[TWISTER_WORDS - used :] = words
-    for stop in range(TWISTER_WORDS - used, 0, 1 - _MIDDLE):  # as many at a time as depend only on known words
+    for stop in range(TWISTER_WORDS - used, 0, 1 - _MIDDLE):  # each block depends only on known words
         start = max(stop + 1 - _MIDDLE, 0)
         twisted = line[start + TWISTER_WORDS : stop + TWISTER_WORDS] ^ line[start + _MIDDLE : stop + _MIDDLE]
         joined = np.where(twisted & _UPPER, ((twisted ^ _TWIST) << 1) | 1, twisted << 1)
@@ -68,7 +81,7 @@ def twister_position(words: Any, used: int, spare: float | None) -> bytes:
 
 
 def twister_of(position: bytes) -> tuple[Any, float, bool]:
-    """The words, all of them used, and a spare normal value and whether it is one."""
+    """Returns a position's words, which count as all used, its spare normal value, and whether it has that value."""
     if len(position) not in (WINDOW_BYTES, WINDOW_BYTES + SPARE_NORMAL.size):
         raise bad_state(position)
     rest = position[WINDOW_BYTES:]
@@ -88,5 +101,5 @@ def set_legacy(legacy: Any, position: bytes) -> None:
 
 
 def checksum(data: bytes) -> int:
-    """CRC-32, which every language has."""
+    """Returns the CRC-32 of the data. Every language has that checksum, so any client can compute it."""
     return zlib.crc32(data)

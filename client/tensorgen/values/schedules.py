@@ -18,15 +18,16 @@ from tensorgen.values.steps import finish
 MAX_STAGES = 1000
 
 WeightsLike: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
+"""A list, array or tensor of weights, or a mapping from positions to the weights that start there."""
 
 
 @dataclass(frozen=True)
 class Schedule(Mapping[int, Array]):
-    """Two or more stages of weights. It maps the position where each stage starts to its weights."""
+    """Maps the position where each stage starts to the stage's weights. It has at least two stages."""
 
     starts: tuple[int, ...]
     weights: Numbers
-    """Those of all stages, one stage after another."""
+    """The weights of all stages, concatenated."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -49,7 +50,7 @@ def stages_of(weights: Numbers | Schedule) -> tuple[tuple[int, ...], Array]:
 
 
 def as_schedule(value: object, sources: int) -> Numbers | Schedule:
-    """Checks a list of weights, or a mapping from positions to such lists. One stage gives plain weights."""
+    """Checks a list of weights, or a mapping from positions to such lists. A single stage becomes plain weights."""
     if isinstance(value, Schedule):
         _check_width("weights", stages_of(value)[1].shape[1], sources)
         return value
@@ -81,7 +82,7 @@ def from_flat(starts: Sequence[int], flat: object) -> Numbers | Schedule:
 
 
 def _start_of(key: object) -> int:
-    """Reads a key of a schedule. Those from JSON and TOML are strings."""
+    """Returns the position that a schedule's key names. Keys from JSON and TOML are strings."""
     try:
         exact = Decimal(key) if isinstance(key, str) else None
         if exact is not None and 0 <= exact <= MAX_ELEMENTS and exact == int(exact):

@@ -15,15 +15,16 @@ from tensorgen.values.jax_keys import JaxKey, key_of
 from tensorgen.values.profiles import CONVENTIONS, Profile
 
 Seed: TypeAlias = int | tuple[int, ...]
-"""64 bits, or the 32-bit words of a longer seed, lowest first."""
+"""An unsigned 64-bit integer, or the 32-bit words of a longer seed, lowest first."""
 
 SeedLike: TypeAlias = ScalarLike | Sequence[ScalarLike] | Array | JaxKey
+"""An integer; in the numpy profiles also a list of integers, and in the jax profiles also a key."""
 
 MAX_WORDS = 2**14
 
 
 def as_seed(value: Any, profile: Profile) -> Seed:
-    """Checks a seed against the profile's range, or draws one for None."""
+    """Returns a seed that is checked against the profile's range. For None, it draws a random seed."""
     conventions = CONVENTIONS[profile]
     if value is None:
         drawn = conventions.drawn_seeds
@@ -47,14 +48,14 @@ def as_seed(value: Any, profile: Profile) -> Seed:
 
 
 def words_of(number: int) -> tuple[int, ...]:
-    """Returns the 32-bit digits of a number that is not negative, lowest first. Zero has one."""
+    """Returns the 32-bit words of a non-negative integer, lowest first. Zero has one word."""
     count = max((number.bit_length() + 31) // 32, 1)
     _check_count(count)
     return tuple(np.frombuffer(number.to_bytes(4 * count, "little"), "<u4").tolist())
 
 
 def _integer(field: str, value: object) -> int:
-    """Returns an integer of any size. A float counts only where it cannot have been rounded."""
+    """Returns an integer of any size. It accepts a float only up to 2**53, since a larger one may be rounded."""
     if isinstance(value, numbers.Integral):
         return int(value)
     number = as_number(field, value)
@@ -62,7 +63,7 @@ def _integer(field: str, value: object) -> int:
 
 
 def _words_of_list(values: Sequence[Any] | Array, profile: Profile) -> tuple[int, ...]:
-    """NumPy's default_rng cuts each number into words. The twisters take one word from each."""
+    """Returns a list seed's words. `default_rng` splits each number into words; the twisters need one word each."""
     _check_count(len(values))
     words: list[int] = []
     for at, value in enumerate(values):

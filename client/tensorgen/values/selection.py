@@ -1,4 +1,4 @@
-"""Selections: NumPy indexing, resolved against a shape that may be far too large to exist."""
+"""Resolves a NumPy index against a shape, without creating the tensor."""
 
 from __future__ import annotations
 
@@ -18,31 +18,42 @@ from tensorgen.values.locks import cached_property
 from tensorgen.values.steps import STEP, Steps, finish, parts
 
 Axis: TypeAlias = int | range | None
-"""One position, several, or a new axis of length 1."""
+"""What an index takes from one axis: one position, a range of them, or None for a new axis of length 1."""
 
 _ACCEPTED = "integers, slices, ... and None, or one 1-D integer array for the first axis"
 
 _LONGEST_WRAPPED_RANGE = 2**28
-"""A range that passes from negative to positive is no slice, and is written out as indices."""
+"""The limit for a range that crosses zero. No slice equals such a range, so it is expanded into a list of indices."""
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Selection:
-    """Maps positions in a result, in C order, to flat indices in the whole tensor."""
+    """Maps each position in a result, counted in C order, to a flat index in the complete tensor.
+
+    Attributes:
+        shape: The shape of the result.
+        size: The number of elements in the result.
+        first: The flat index of position 0.
+        steps: A `(count, stride)` pair for each nested loop over the tensor, outermost first. Adjacent loops are
+            merged where one continues the other.
+        axes: What the index took from each axis. It is empty if the complete tensor is selected.
+        indices: For an integer-array index, the selected rows of the first axis. `first` and `steps` are then unused.
+        width: The number of elements in each of those rows. For a 1-D tensor it is 1, so `indices` are flat indices.
+
+    Example:
+        >>> from tensorgen_server.interface import Selection
+        >>> column = Selection(shape=(3,), size=3, first=2, steps=((3, 10),))  # [:, 2] of a 3 x 10 matrix
+        >>> column.is_contiguous, column.greatest
+        (False, 22)
+    """
 
     shape: tuple[int, ...]
-    """The shape of the result."""
     size: int
     first: int
-    """The flat index of position 0."""
     steps: tuple[tuple[int, int], ...]
-    """(count, stride) for each loop over the tensor, outermost first; loops that continue each other are merged."""
     axes: tuple[Axis, ...] = ()
-    """What was taken along each axis; empty for the whole tensor."""
     indices: NDArray[np.int64] | None = None
-    """For an integer array: the positions along the first axis. `first` and `steps` then mean nothing."""
     width: int = 1
-    """The elements in each of those rows. For a 1-D tensor it is 1, and `indices` are the flat indices."""
 
     def __init__(
         self,
@@ -54,55 +65,68 @@ class Selection:
         indices: NDArray[np.int64] | None = None,
         width: int = 1,
     ) -> None:
-        # A frozen class's own takes twice as long, and a call with a new shape makes one at each end.
+        # The generated __init__ of a frozen dataclass takes twice as long, and this runs in both client and server.
         vars(self).update(shape=shape, size=size, first=first, steps=steps, axes=axes, indices=indices, width=width)
 
     @property
     def is_contiguous(self) -> bool:
-        """Whether position p is simply index `first + p`."""
+        """Whether position `p` maps to the flat index `first + p`."""
         return self.indices is None and len(self.steps) == 1 and self.steps[0][1] == 1
 
     @cached_property
     def is_rising(self) -> bool:
-        """Whether no position's flat index is below the one before."""
+        """Whether the flat indices never decrease from one position to the next."""
         if self.indices is not None:
             return _rises(self.indices, self.width)
         return all(stride > 0 for _, stride in self.steps)
 
     @cached_property
     def greatest(self) -> int:
-        """The greatest flat index."""
+        """The largest flat index that is selected."""
         if self.indices is not None:
             return (int(self.indices.max(initial=0)) + 1) * self.width - 1
         return self.first + sum((count - 1) * stride for count, stride in self.steps if stride > 0)
 
     def flat_indices(self, position: int, count: int) -> NDArray[np.int64]:
-        """The flat indices of `count` successive positions."""
+        """Maps consecutive positions in the result to flat indices in the tensor.
+
+        Args:
+            position: The first position.
+            count: The number of positions.
+
+        Returns:
+            An int64 array of `count` flat indices. Do not write to it, since it may be a view of `indices`.
+
+        Example:
+            >>> from tensorgen_server.interface import Selection
+            >>> Selection(shape=(3,), size=3, first=2, steps=((3, 10),)).flat_indices(1, 2)
+            array([12, 22])
+        """
         if self.indices is not None and self.width <= 1:
             return self.indices[position : position + count]
         rest = np.arange(count, dtype=np.int64) + position
         if self.indices is not None:
-            row, place = np.divmod(rest, self.width)
-            flat: NDArray[np.int64] = self.indices[row] * self.width + place
+            row, column = np.divmod(rest, self.width)
+            flat: NDArray[np.int64] = self.indices[row] * self.width + column
             return flat
         indices = np.full(count, self.first, dtype=np.int64)
         for length, stride in reversed(self.steps):
-            rest, place = np.divmod(rest, length)
-            indices += place * stride
+            rest, coordinate = np.divmod(rest, length)
+            indices += coordinate * stride
         return indices
 
 
 def _rises(rows: Array, width: int) -> bool:
-    """A row that comes twice steps back to its start, unless it is one element."""
+    """Returns whether the rows' flat indices never decrease. They do at a repeated row of more than one element."""
     return bool((rows[1:] > rows[:-1] if width > 1 else rows[1:] >= rows[:-1]).all())
 
 
 def select(shape: tuple[int, ...], key: Any = None) -> Selection:
-    """What `tensor[key]` takes from a tensor of this shape. None takes all of it."""
+    """Returns what `tensor[key]` takes from a tensor of this shape. A key of None takes everything."""
     if key is None:
         return _whole(shape)
     keys = key if isinstance(key, tuple) else (key,)
-    if shape and len(keys) == 1 and type(keys[0]) in (slice, int):  # as a shard or a row is: half the time
+    if shape and len(keys) == 1 and type(keys[0]) in (slice, int):  # a row or a shard, in half the time
         return _strided(shape, (_resolve_axis(shape[0], keys[0]), *map(range, shape[1:])))
     lists = [part for part in keys if _is_list(part)]
     if not lists:
@@ -111,7 +135,7 @@ def select(shape: tuple[int, ...], key: Any = None) -> Selection:
     if lists[0] is not keys[0] or not all(part is Ellipsis or _is_whole_axis(part) for part in others):
         raise InvalidArgument.about("select", key, _ACCEPTED)
     if others or not shape:
-        _resolve(shape, (slice(None), *others), key)  # which refuses too many axes
+        _resolve(shape, (slice(None), *others), key)  # raises if there are too many indices
     return _ranged(shape, lists[0]) if isinstance(lists[0], range) else _listed(shape, lists[0])
 
 
@@ -130,7 +154,7 @@ def _whole(shape: tuple[int, ...]) -> Selection:
 
 
 def _resolve(shape: tuple[int, ...], keys: tuple[Any, ...], key: object) -> tuple[Axis, ...]:
-    """One entry for each axis and new axis, with the ellipsis spelled out and negative positions resolved."""
+    """Returns one entry for each axis and new axis, with the ellipsis expanded and negative indices resolved."""
     ellipses = [at for at, part in enumerate(keys) if part is Ellipsis]
     spare = len(shape) - sum(part is not None and part is not Ellipsis for part in keys)
     if len(ellipses) > 1 or spare < 0:
@@ -147,7 +171,7 @@ def _resolve_axis(length: int, part: Any) -> int | range:
             taken = range(length)[part]
         except (TypeError, ValueError):
             raise InvalidArgument.about("select", part, "a slice of integers whose step is not 0") from None
-        # With under two positions the step means nothing, and might not fit in 64 bits.
+        # With fewer than two positions the step has no effect, and it might not fit in 64 bits.
         return taken if len(taken) > 1 else range(taken[0], taken[0] + 1) if taken else range(0)
     if isinstance(part, (bool, np.bool_)):
         raise InvalidArgument.about("select", part, _ACCEPTED)
@@ -192,7 +216,7 @@ def _strided(shape: tuple[int, ...], axes: tuple[Axis, ...]) -> Selection:
 
 
 def _ranged(shape: tuple[int, ...], key: range) -> Selection:
-    """A range means what a list of its numbers would, and where it can costs only what a slice does."""
+    """Selects the rows that a list of the range's numbers would. Unless it crosses zero, it is stored as a slice."""
     length = shape[0]
     if not key:
         return select(shape, slice(0))
@@ -222,7 +246,7 @@ def _listed(shape: tuple[int, ...], key: Any) -> Selection:
 
 
 def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[Selection]:
-    """The selection for a list of at most `most` indices, which comes in pieces. Each piece is one step."""
+    """Builds the selection for at most `most` row indices, which arrive in pieces. Each piece is one step."""
     if not shape:
         raise InvalidArgument.about("select", "a list of indices", "none for a tensor of rank 0")
     length, width = shape[0], math.prod(shape[1:])
@@ -230,7 +254,9 @@ def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[
         indices = np.empty(most, np.int64)
     except (MemoryError, ValueError):
         raise ResourceExhausted(f"this process cannot hold {most:,} indices: use a slice", field="select") from None
-    size, greatest, is_rising, is_long = 0, 0, True, most > STEP
+    size = greatest = 0
+    is_rising = True
+    is_long = most > STEP
     for piece in pieces:
         if piece.size:
             greatest = max(greatest, _place(piece, indices[size : size + piece.size], length))
@@ -240,16 +266,17 @@ def gather(shape: tuple[int, ...], most: int, pieces: Iterable[Array]) -> Steps[
     if size * width > MAX_ELEMENTS:
         raise InvalidArgument.about("select", f"{size:,} rows", f"a result of at most {MAX_ELEMENTS} elements")
     selection = Selection((size, *shape[1:]), size * width, 0, ((1, 1),), indices=indices[:size], width=width)
-    if is_long:  # so that these are not found later, in one go
+    if is_long:  # fill the cached properties now, or computing them later would be one long step
         vars(selection).update(is_rising=is_rising, greatest=(greatest + 1) * width - 1)
     return selection
 
 
 def _place(piece: Array, placed: Array, length: int) -> int:
-    """Checks indices and copies them, with the negative ones resolved. Returns the greatest."""
+    """Checks indices and copies them to `placed`, with the negative ones resolved. Returns the largest."""
     placed[:] = piece
     unsigned = placed.view(np.uint64)
-    if (greatest := unsigned.item(unsigned.argmax())) < length:  # so none is negative. `max` is slower to start.
+    greatest = unsigned.item(unsigned.argmax())  # `max` has more overhead per call
+    if greatest < length:  # a negative index would be huge as an unsigned number
         return greatest
     _check_index(int(piece.min()), length)
     _check_index(int(piece.max()), length)

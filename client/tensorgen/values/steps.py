@@ -1,4 +1,4 @@
-"""Long work as a Python generator that yields after each short step, so that it can take turns and be cancelled."""
+"""Splits long work into short steps. The work is a generator, so its caller can pause or cancel it at each yield."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ _T = TypeVar("_T")
 Steps: TypeAlias = Generator[None, None, _T]
 
 STEP = 2**16
-"""Elements in one step: about a millisecond of work, where each may miss the cache."""
+"""The elements in one step. That is about a millisecond of work if every element misses the CPU cache."""
 
 
 def parts(size: int) -> Iterator[slice]:
-    """The stretches of an array that are each one step."""
+    """Yields the slices that split an array of this size into steps."""
     return (slice(start, min(start + STEP, size)) for start in range(0, size, STEP))
 
 
 def finish(steps: Generator[object, None, _T]) -> _T:
-    """Takes all the steps at once, and returns their result."""
+    """Runs all the steps, and returns their result."""
     while True:
         try:
             next(steps)

@@ -1,1 +1,1 @@
-"""Values to and from the bytes and statuses of the protocol, for both ends."""
+"""Converts values to and from the protocol's messages and statuses. The SDK and the server both use it."""

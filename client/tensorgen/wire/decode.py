@@ -1,4 +1,4 @@
-"""Protobuf messages to values. Recipes check their own arguments, so a raw caller gets the SDK's errors."""
+"""Converts protobuf messages to values. Recipes check their own arguments, so any client gets the SDK's errors."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _selection_key(message: pb.Selection) -> object:
 
 
 def state(message: pb.GeneratorState) -> bytes:
-    """Checks a generator's state, and gives its position."""
+    """Checks a generator's state, and returns its position."""
     if message.version != STATE_VERSION and (message.version or message.position):
         raise InvalidArgument.about("generator.version", message.version, str(STATE_VERSION))
     if message.position and message.HasField("checksum") and message.checksum != checksum(message.position):
@@ -70,7 +70,11 @@ def _stream(message: Any) -> int | str:
 
 
 def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
-    """Checks all but the generator of a request that has no unknown fields. Where it has no seed, one is drawn."""
+    """Checks a request message and returns its `Request`. It draws a seed if the message has none.
+
+    The caller checks the generator's state, and that there are no unknown fields. `cut_out` has the long lists that
+    the server removed from the message before parsing it.
+    """
     kind = RECIPES[operation]
     common: dict[str, Any] = {}
     common["dtype"] = read_enum("dtype", message.dtype, DTYPES_BY_CODE)
@@ -85,7 +89,7 @@ def request(operation: str, message: Any, **cut_out: Numbers) -> Request:
 
 
 def devices(raw: bytes) -> list[DeviceInfo]:
-    """The device list, less whatever a newer server has that this SDK cannot name."""
+    """Returns the device list, without any operation, profile or dtype that this SDK does not know."""
     try:
         response = pb.ListDevicesResponse.FromString(raw)
     except DecodeError as error:

@@ -1,4 +1,4 @@
-"""Values to protobuf messages."""
+"""Converts values to protobuf messages."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def fetch_request(request: Request) -> bytes:
 
 
 def resumed(method: str, operation: str, message: bytes, offset: int) -> bytes:
-    """Returns a request that had no offset with this one. Protobuf merges messages that are concatenated."""
+    """Adds an offset to a serialised request that has none. Protobuf merges messages that are concatenated."""
     fields = {operation: {"offset": offset}} if method in ANY_OPERATION else {"offset": offset}
     addition: bytes = REQUESTS[method](**fields).SerializeToString()
     return message + addition
@@ -101,7 +101,7 @@ def _write_selection(selection: Selection, shape: tuple[int, ...], message: pb.S
 
 
 def _leading(axes: Sequence[Axis], shape: tuple[int, ...]) -> Sequence[Axis]:
-    """Drops the last axes that are taken whole, which a request need not name."""
+    """Drops the trailing axes that are selected completely, since a request need not name them."""
     for length in reversed(shape):
         if axes[-1] != range(length):
             break

@@ -1,7 +1,7 @@
-"""Adds and finds the bulk fields of messages, which protobuf would copy several times or convert number by number.
+"""Writes and reads the bulk fields of messages, which protobuf would copy several times or convert number by number.
 
-The bytes on the wire are exactly those that protobuf writes. All responses share their field numbers, and `data` comes
-last. So a response is a small serialised message, the tag and length of the data, and the data.
+The bytes on the wire are exactly those that protobuf writes. All responses use the same field numbers, and `data` is
+last. A response is therefore a small serialised message, then the tag and length of the data, and then the data.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def _varint(value: int) -> bytes:
 
 
 def field_start(number: int, length: int) -> bytes:
-    """Returns the tag and length that stand before a field of bytes, a message or packed numbers."""
+    """Returns the tag and length that precede a field of bytes, a nested message or packed numbers."""
     return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(length)
 
 
@@ -43,7 +43,7 @@ def parse(kind: type[_R], raw: bytes, likely_bytes: int) -> tuple[_R, memoryview
     """Returns a response and its data. If the data comes last and has the likely size, it is not copied."""
     key, start = field_start(_DATA, likely_bytes), len(raw) - likely_bytes
     if start > 0 and raw.endswith(key, 0, start):
-        try:  # which succeeds only if the key starts a field
+        try:  # the prefix parses only if the key really starts a field
             return kind.FromString(raw[: start - len(key)]), memoryview(raw)[start:]
         except DecodeError:
             pass

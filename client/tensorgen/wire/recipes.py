@@ -1,4 +1,4 @@
-"""A recipe's own fields, to and from the fields of the same names in its request message."""
+"""Copies a recipe's own fields to and from the fields with the same names in its request message."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MAX_LIST_BYTES = 2**31 - 2**21  # protobuf takes no message of 2 GiB
 
 
 def optional(message: Any, field: str, default: Any = None) -> Any:
-    """A field that may be absent."""
+    """Returns a field's value, or `default` if the field is absent."""
     return getattr(message, field) if message.HasField(field) else default
 
 
@@ -139,7 +139,7 @@ _CODECS = {
     "DType": _Codec(_write_dtype, _read_dtype),
     "Diagonal": _Codec(_write_diagonal, _read_diagonal),
 }
-"""By a field's annotation."""
+"""The codec for each annotation that a recipe's field can have."""
 
 
 @functools.cache
@@ -156,7 +156,7 @@ def write_fields(kind: type, value: Any, message: Any) -> None:
 
 
 def read_fields(kind: type, message: Any, cut_out: Lists) -> dict[str, Any]:
-    """Returns the arguments of a recipe that are its own. An absent number without a default is 0."""
+    """Returns the recipe-specific arguments in a message. A required number that is absent reads as 0."""
     arguments = {}
     for name, default, codec in _fields_of(kind):
         value = codec.read(message, name, cut_out)

@@ -18,25 +18,25 @@ _METHODS = pb.DESCRIPTOR.services_by_name["TensorService"].methods
 REQUESTS: dict[str, Any] = {method.name: getattr(pb, method.input_type.name) for method in _METHODS}
 """The request message of each method."""
 UNARY = ("Fetch", "ListDevices")
-"""The methods that answer with one message."""
+"""The methods that respond with one message."""
 ANY_OPERATION = ("Fetch", "Generate")
 """The methods that take a FetchRequest."""
 
 SDK_AGENT = "tensorgen-moves-on"
-"""In the SDK's user agent. A busy or stopping server refuses its calls at once, since it will try another replica."""
+"""Marks the SDK in the user agent. A busy or stopping server refuses its calls at once, so that it tries another."""
 INSIST = "tensorgen-insist"
-"""The metadata of a call that has tried the other replicas. A stopping server then serves it."""
+"""The metadata key of a call that has already tried the other replicas. A stopping server then serves it."""
 MAX_WAIT = "tensorgen-max-wait-ms"
-"""The metadata that says how long a call may wait for a slot."""
+"""The metadata key that says how long a call may wait for a slot."""
 STOPPING = "stopping"
-"""The field of the error with which a stopping server refuses a call."""
+"""The `field` of the error with which a stopping server refuses a call."""
 
 REPLICA = "tensorgen-replica"
-"""In a server's headers and the trailers of its errors: a name that tells apart the replicas behind one target."""
+"""The key of a replica's name, in its headers and error trailers. It tells apart the replicas behind one target."""
 AVOID = "tensorgen-avoid"
-"""The metadata that names the replicas which should refuse a call."""
+"""The metadata key that lists the replicas that should refuse a call."""
 UNTIL = "tensorgen-until"
-"""The metadata of a call for one part of a result: the offset at which it may end."""
+"""The metadata key of a call for one part of a result. Its value is the offset at which the call may end."""
 
 DTYPES = {dtype: pb.Dtype.ValueType(dtype.code) for dtype in DType}
 DTYPES_BY_CODE = {0: None} | {dtype.code: dtype for dtype in DType}
@@ -45,7 +45,7 @@ OPERATIONS = {name.removeprefix("OPERATION_").lower(): number for name, number i
 
 
 def read_enum(field: str, number: int, table: Mapping[Any, _T]) -> _T:
-    """Returns what a number of an enum field stands for."""
+    """Returns the value that a number in an enum field stands for."""
     if number not in table:
         raise InvalidArgument.about(field, number, one_of(f"{key} ({value})" for key, value in table.items() if key))
     return table[number]

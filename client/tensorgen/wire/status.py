@@ -1,4 +1,4 @@
-"""The one table between errors and the names of gRPC's status codes."""
+"""Maps errors to and from the names of gRPC's status codes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _TOO_LARGE = re.compile(r"larger than max", re.IGNORECASE)
 
 
 def status_of(error: TensorgenError) -> tuple[str, str]:
-    """Returns the code and the reason that an error travels as."""
+    """Returns the status code and the reason of an error."""
     return next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES)
 
 
@@ -49,7 +49,7 @@ def error_from(code: str, details: str, trailers: Mapping[str, str]) -> Tensorge
     kind = _BY_CODE.get(code, TensorgenError)
     if REASON_KEY not in trailers:
         if kind is TensorgenError and code != "PERMISSION_DENIED":
-            # Not the server's word: proxies cut streams with INTERNAL, CANCELLED or UNKNOWN.
+            # The status has no reason, so a proxy sent it. Proxies cut streams with INTERNAL, CANCELLED or UNKNOWN.
             return errors.Unavailable(f"the stream broke ({code}): {details}")
         if kind is errors.ResourceExhausted and _TOO_LARGE.search(details):
             return kind(f"{details}: see the server's --max-request-bytes", field="max_request_bytes")

@@ -1,4 +1,4 @@
-"""The client with no socket."""
+"""`LocalClient`, which runs the server's engine in the caller's process."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from tensorgen.api.blocking import BaseClient
 from tensorgen.api.streams import Stream
 from tensorgen.arrays.interop import check_has_memory, is_torch, note_write
+from tensorgen.arrays.memory import keep_freed_buffers
 from tensorgen.arrays.results import BatchResult, Result, check_out, is_on_device
 from tensorgen.values.arguments import Array
 from tensorgen.values.eager import runs_eagerly
@@ -28,19 +29,34 @@ from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.settings import Settings
 
 _HEAP_BYTES = 2**24
-"""glibc keeps free pages up to twice the largest block that the process has freed. In a program that has freed none
-this large, a call's scratch arrays would go back to the system, and take longer to fault in again than to fill."""
+"""Keeps a call's scratch arrays in the heap. Faulting them in again would take longer than filling them."""
 
 
 @runs_eagerly("__init__", "devices", "close")
 class LocalClient(BaseClient):
-    """Generates in this process, straight into the result. It is thread-safe, and a pickled copy has its settings.
+    """Generates tensors in this process, with no server. It has the methods of `BaseClient`.
 
-    `device` is the default for calls that name none. The other arguments are as the server's flags.
-    An `out=` on a GPU is filled there, in order with the caller's current stream.
+    The client writes directly into the result. It fills an `out` array that is on a GPU in place, ordered with the
+    caller's current CUDA stream. It is thread-safe. A pickle of it holds only its settings.
+
+    Args:
+        device: The device for calls that name none.
+        threads: The number of threads of the `cpu` device. Default: the process's CPU quota.
+        max_memory: The limit, in bytes, on working memory such as a framework's complete shuffle. Default: half of
+            the process's memory limit.
+        max_skip: How many draws one call may discard to reach a selection, in a profile that cannot jump ahead.
+
+    Raises:
+        InvalidArgument: A setting is invalid, or there is no such device.
+
+    Example:
+        >>> from tensorgen_server import LocalClient
+        >>> with LocalClient(threads=1) as local:
+        ...     local.randperm(8, seed=7)
+        array([5, 2, 6, 3, 1, 0, 7, 4])
     """
 
-    __module__ = "tensorgen_server"  # for pickles, which then name no module that could move
+    __module__ = "tensorgen_server"  # so that pickles name the public module, which never moves
 
     def __init__(
         self,
@@ -57,7 +73,7 @@ class LocalClient(BaseClient):
             "max_skip": max_skip,
         }
         self._engine = Engine(Settings.checked(max_response_bytes=8 * sys.maxsize, **self._options), is_embedded=True)
-        np.empty(_HEAP_BYTES, np.uint8)  # freed at once, and never touched
+        keep_freed_buffers(_HEAP_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(LocalClient, **self._options), ()
@@ -132,7 +148,7 @@ def _run(steps: Iterator[object]) -> None:
 
 
 def _chunks_of(task: Task) -> Iterator[Bytes]:
-    """At least one chunk, which is empty for an empty result."""
+    """Yields the task's result in chunks. An empty result has one empty chunk."""
     while True:
         chunk = np.empty(min(CHUNK_BYTES, task.total - task.position), np.uint8)
         _run(task.fill(chunk))

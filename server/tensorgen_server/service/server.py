@@ -1,4 +1,4 @@
-"""A real server inside another program."""
+"""`Server`, which runs a real server inside another program."""
 
 from __future__ import annotations
 
@@ -16,10 +16,24 @@ from tensorgen_server.settings import UNIX, Settings
 
 
 class Server:
-    """Serves from a thread of its own, on a free loopback port unless `listen` says otherwise.
+    """Runs a real server on a background thread of this process, for example in a test.
 
-    The keyword arguments are the flags of `tensorgen serve`, such as `max_streams=8`. `devices` are served beside
-    those of the installed backends.
+    Use it in a `with` block, which starts and stops it.
+
+    Args:
+        listen: The gRPC address, as `HOST:PORT`, `:PORT` or `unix:PATH`. The default picks a free loopback port.
+        devices: Devices to serve in addition to those of the installed backends.
+        **settings: The server's settings. Each is named as its flag of `tensorgen serve`, such as `max_streams=8` for
+            `--max-streams 8`.
+
+    Raises:
+        InvalidArgument: A setting is unknown or has an invalid value.
+
+    Example:
+        >>> from tensorgen_server import Server
+        >>> with Server(backends="cpu", max_streams=8) as server, server.client() as client:
+        ...     client.randperm(8, seed=7)
+        array([5, 2, 6, 3, 1, 0, 7, 4])
     """
 
     def __init__(self, listen: str = "127.0.0.1:0", *, devices: Iterable[Device] = (), **settings: Any) -> None:
@@ -31,42 +45,81 @@ class Server:
 
     @property
     def address(self) -> str:
-        """`host:port`, for a client."""
+        """The gRPC address to give to a client. Reading it before `start` raises `TensorgenError`."""
         return self._started().address
 
     @property
     def port(self) -> int:
-        """The port that it listens on."""
+        """The gRPC port. Reading it raises `TensorgenError` if the server listens on a Unix socket."""
         if self.address.startswith(UNIX):
             raise TensorgenError(f"the server listens on {self.address}, which has no port")
         return int(self.address.rpartition(":")[2])
 
     @property
     def http_address(self) -> str | None:
-        """`host:port` for HTTP, if `http_listen` was set."""
+        """The HTTP address, or None if `http_listen` was not set."""
         return self._started().http_address
 
     @property
     def metrics_address(self) -> str | None:
-        """`host:port` of the metrics, if `metrics_listen` was set."""
+        """The address of the Prometheus metrics, or None if `metrics_listen` was not set."""
         return self._started().metrics_address
 
     def client(self, **options: Any) -> Client:
-        """A new client of this server."""
+        """Creates a client of this server.
+
+        Args:
+            **options: The keyword arguments of `Client`, such as `timeout`.
+
+        Returns:
+            A new client. Stopping the server does not close it.
+
+        Raises:
+            TensorgenError: The server has not been started.
+
+        Example:
+            >>> from tensorgen_server import Server
+            >>> with Server(backends="cpu") as server, server.client(timeout=60) as client:
+            ...     client.linspace(0, 1, 3)
+            array([0. , 0.5, 1. ], dtype=float32)
+        """
         return Client(self.address, **options)
 
     def start(self) -> Server:
-        """Returns once the server is healthy, or raises what stopped it."""
+        """Starts the server, and waits until it is healthy. It does nothing if the server is running.
+
+        Returns:
+            This server.
+
+        Raises:
+            InvalidArgument: A setting cannot be used, such as an address that is taken or a device that is absent.
+
+        Example:
+            >>> from tensorgen_server import Server
+            >>> server = Server(backends="cpu").start()
+            >>> server.address.startswith("127.0.0.1:")
+            True
+            >>> server.stop()
+        """
         if self._thread is None:
             ready: Future[Running] = Future()
             self._stop = Future()
             thread = threading.Thread(target=asyncio.run, args=(self._serve(ready),), name="tensorgen", daemon=True)
             thread.start()
-            self._running, self._thread = ready.result(), thread
+            self._running = ready.result()
+            self._thread = thread
         return self
 
     def stop(self) -> None:
-        """Refuses new calls, gives running ones `grace` seconds, and returns when the server is gone."""
+        """Stops the server, and waits until it has shut down. It does nothing if the server is not running.
+
+        The server refuses new calls at once, and gives running calls `grace` seconds to finish.
+
+        Example:
+            >>> from tensorgen_server import Server
+            >>> server = Server(backends="cpu", grace=5).start()
+            >>> server.stop()
+        """
         if self._thread is not None:
             self._stop.set_result(None)
             self._thread.join()

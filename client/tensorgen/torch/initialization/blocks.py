@@ -23,7 +23,7 @@ def shape_of(block: Block) -> tuple[int, ...]:
 
 
 def overlap(first: Block, second: Block) -> Block:
-    """Returns the block that two have in common, which may be empty."""
+    """Returns the intersection of two blocks, which may be empty."""
     return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
 
 
@@ -33,7 +33,7 @@ def slices_within(inner: Block, outer: Block) -> tuple[slice, ...]:
 
 
 def block_of_view(view: torch.Tensor, shape: Sequence[int]) -> Block | None:
-    """Returns the block whose elements a view of a contiguous tensor has, in the same order, or else None."""
+    """Returns the block that a view of a contiguous tensor covers, in the same order, or None if there is none."""
     if view.numel() == math.prod(shape) and view.is_contiguous():
         return whole_block(shape)
     if not view.numel():

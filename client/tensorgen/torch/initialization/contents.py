@@ -1,4 +1,4 @@
-"""What the rules have written to one parameter or buffer."""
+"""Tracks what the rules have written to one parameter or buffer."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from tensorgen.values.recipes import Full, Recipe
 
 
 class Store(Protocol):
-    """Keeps the values of a tensor that was computed whole."""
+    """Keeps the values of a tensor that had to be computed in full."""
 
     def save(self, whole: torch.Tensor) -> None:
-        """Takes a contiguous CPU tensor."""
+        """Stores the values of a contiguous CPU tensor."""
 
     def load(self) -> torch.Tensor:
         """Returns a contiguous copy on the CPU."""
 
 
 class Patch(NamedTuple):
-    """A block, and the recipe of its elements."""
+    """One recorded write: a block, and the recipe of its elements."""
 
     block: Block
     recipe: Recipe
@@ -45,9 +45,9 @@ def fill(client: BaseClient, recipe: Recipe, out: torch.Tensor, select: tuple[sl
 
 
 class Contents:
-    """Patches, in the order of their writing, over the values in a store, if there are any.
+    """Describes a tensor's values as a list of patches, applied in order on top of any values in a store.
 
-    An element that nothing has written is NaN, so that arithmetic on it shows.
+    An element that nothing has written reads as NaN, so that a result computed from it is detected.
     """
 
     def __init__(self, entry: Entry, client: BaseClient, store: Store) -> None:
@@ -67,7 +67,7 @@ class Contents:
 
     @property
     def recipe(self) -> Recipe | None:
-        """The recipe of the whole tensor, if there is one."""
+        """The recipe of the complete tensor, if one recipe describes it."""
         if self._is_stored or len(self._patches) != 1:
             return None
         recipe = self._patches[0].recipe
@@ -94,7 +94,7 @@ class Contents:
             self._patches.append(patch)
 
     def open(self, will_edit: bool) -> torch.Tensor:
-        """Returns the whole tensor on the CPU, and holds it until `close`."""
+        """Computes the complete tensor on the CPU, and holds it in memory until `close`."""
         if self._whole is None:
             self._whole = self.computed(whole_block(self.shape))
         if will_edit:
@@ -105,9 +105,9 @@ class Contents:
         return self._whole
 
     def close(self) -> None:
-        """Lets the whole tensor go, after saving any edits."""
+        """Saves any edits, and releases the complete tensor."""
         if self._whole is not None and self._is_edited:
-            self._has_nan = not self._whole.equal(self._whole)  # which, unlike `isnan`, needs no memory
+            self._has_nan = not self._whole.equal(self._whole)  # unlike `isnan`, this allocates nothing
             self._store.save(self._whole)
             self._is_stored = True
         self._whole = None

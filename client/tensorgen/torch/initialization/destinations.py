@@ -17,7 +17,7 @@ from tensorgen.values.errors import InvalidArgument, Unsupported
 
 
 def device_for(entries: Sequence[Entry], device: Any) -> torch.device | None:
-    """Returns where a model that has tensors on the meta device goes, or None for any other model."""
+    """Returns the device for a model's meta tensors, or None if it has none."""
     tensors = [entry.tensor for entry in entries]
     if device is None:
         meshes = (each.device_mesh.device_type for each in tensors if is_distributed(each))
@@ -34,7 +34,10 @@ def device_for(entries: Sequence[Entry], device: Any) -> torch.device | None:
 
 
 class Destination:
-    """The tensors of one entry: more than one only if a tie was cut. It is the `Store` of their contents."""
+    """Holds the model's tensors for one entry, and is the `Store` of its contents.
+
+    There is more than one tensor only if tied weights have become separate objects.
+    """
 
     def __init__(self, entry: Entry, device: torch.device | None) -> None:
         self._entry = entry
@@ -62,7 +65,7 @@ class Destination:
         return whole.copy_(tensor.to(tensor.device_mesh.device_type).full_tensor())  # it may be offloaded
 
     def complete(self, contents: Contents) -> None:
-        """Writes what is not yet in the tensors, and puts any new ones in the model."""
+        """Writes the remaining patches to the tensors, and installs any new tensors in the model."""
         for tensor in self._tensors:
             if is_distributed(tensor) and tensor.device_mesh.get_coordinate() is None:
                 continue
@@ -82,7 +85,7 @@ class Destination:
             new = torch.nn.Parameter(new, old.requires_grad)
         vars(new).update(vars(old))
         try:
-            torch.utils.swap_tensors(old, new)  # so that an optimizer that holds the old object stays right
+            torch.utils.swap_tensors(old, new)  # an optimizer that holds the old object keeps working
         except RuntimeError:  # something has a weak reference to it, as an LSTM has
             for module, attribute, tensor in self._entry.places:
                 if tensor is old:

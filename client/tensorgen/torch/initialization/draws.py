@@ -1,4 +1,4 @@
-"""The recipes that take the place of torch's random operators."""
+"""Maps torch's random operators to the recipes that replace them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Puts stand-ins in a model, and routes to the recorder all that a rule can do to them."""
+"""Puts stand-ins in a model, and routes everything that a rule does with them to the recorder."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ from tensorgen.torch.initialization.structure import Entry
 from tensorgen.values.errors import Unsupported
 
 _one_at_a_time = threading.RLock()
-"""Recording changes settings of the whole process."""
+"""Serialises recording, which changes process-wide settings."""
 
 
 @contextlib.contextmanager
 def recording(contents: Mapping[Entry, Contents], seed: int, client: BaseClient) -> Iterator[Recorder]:
-    """Records, for the time of the block, what is written to these tensors."""
+    """Records what is written to these tensors inside the `with` block."""
     with _one_at_a_time, contextlib.ExitStack() as stack:
         stack.enter_context(torch.no_grad())
         stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)  # a sum or a factorisation depends on the number, and torchrun changes that
+        torch.set_num_threads(1)  # sums and factorisations depend on the thread count, which torchrun changes
         stand_ins = {entry: stand_in_for(entry.tensor, each) for entry, each in contents.items()}
         recorder = Recorder(seed, client, {id(p.tensor): each for e, each in stand_ins.items() for p in e.places})
         stack.enter_context(_replacing(stand_ins))
@@ -42,7 +42,7 @@ def recording(contents: Mapping[Entry, Contents], seed: int, client: BaseClient)
 
 @contextlib.contextmanager
 def constructing_on_meta(kept: Collection[tuple[str, str]]) -> Iterator[None]:
-    """Moves each new parameter to the meta device, unless its module's class name and its own name are kept."""
+    """Moves each new parameter to the meta device, unless `kept` has its (module class name, name)."""
     thread = threading.get_ident()
 
     def move(module: torch.nn.Module, name: str, value: torch.Tensor) -> torch.Tensor | None:
@@ -56,7 +56,7 @@ def constructing_on_meta(kept: Collection[tuple[str, str]]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _replacing(stand_ins: Mapping[Entry, StandIn]) -> Iterator[None]:
-    """Sets the modules' attributes. A rule that assigns one of them then copies into the stand-in."""
+    """Replaces the modules' tensors with stand-ins. If a rule assigns to one, the value is copied into it."""
     by_place = {(id(p.module), p.attribute): each for entry, each in stand_ins.items() for p in entry.places}
 
     def keep(module: torch.nn.Module, name: str, value: torch.Tensor | None) -> torch.Tensor | None:
@@ -82,10 +82,11 @@ def _replacing(stand_ins: Mapping[Entry, StandIn]) -> Iterator[None]:
 
 
 def _truncating(recorder: Recorder) -> contextlib.AbstractContextManager[object]:
-    """Makes `trunc_normal_` one draw.
+    """Records `trunc_normal_` as a single draw.
 
-    torch has no hook for it, and builds it from other operators, differently in each version. Those would need the
-    whole tensor on every rank. The public function is often imported by name, so its one callee is replaced.
+    torch has no hook for that function, and each version builds it from different operators. Those would need the
+    complete tensor on every rank. The public function is often imported by name, so this patches the private function
+    that it calls.
     """
     original = torch.nn.init._no_grad_trunc_normal_
     thread = threading.get_ident()

@@ -36,14 +36,14 @@ def _stand_ins_in(value: Any) -> Iterator[StandIn]:
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    """Takes over every random operator, and every operator on a stand-in."""
+    """Intercepts every random operator, and every operator on a stand-in."""
 
     def __init__(self, seed: int, client: BaseClient, stand_ins: Mapping[int, StandIn]) -> None:
-        """Takes the stand-ins by the `id` of the model's tensors, since a rule may have kept one of those."""
+        """Takes `stand_ins` keyed by the `id` of each real tensor, since a rule may still refer to one of those."""
         super().__init__()
         self.module_name = ""
         self.bounds: tuple[float | None, float | None] = None, None
-        """Those of the normal that is being drawn."""
+        """The truncation bounds of the normal that is being drawn."""
         self._seed = seed
         self._client = client
         self._stand_ins = stand_ins
@@ -68,7 +68,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if func.is_view:
             views = func(first.twin, *args[1:], **kwargs)
             return _mapped(lambda twin: StandIn(first.contents, twin, first.is_read_only), views)
-        if operator.endswith("_like") or operator.startswith("new_"):  # which read no values
+        if operator.endswith("_like") or operator.startswith("new_"):  # these read no values
             return func(torch.empty_like(first.twin, device="cpu"), *args[1:], **kwargs)
         if written and operator == "set_" and len(args) == 2:  # as a parametrization assigns
             return self._copy(first, args[1])
@@ -83,11 +83,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return _mapped(lambda each: originals.get(id(each), each), result)
 
     def close(self) -> None:
-        """Saves the tensors that are still held whole."""
+        """Saves the tensors that are still held in memory."""
         self._opened([], [])
 
     def _opened(self, used: list[StandIn], written: list[StandIn]) -> dict[int, torch.Tensor]:
-        """Returns a real view for the `id` of each stand-in. No other tensor stays whole."""
+        """Returns a real view for the `id` of each used stand-in, and releases every other tensor in memory."""
         needed = {each.contents for each in used}
         for contents in sorted(self._open - needed, key=lambda each: each.name):
             contents.close()

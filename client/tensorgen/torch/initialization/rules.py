@@ -1,4 +1,7 @@
-"""Finds a model's rules, and runs them on stand-ins in the order in which its constructors do."""
+"""Finds a model's rules, and runs them on stand-ins in the order in which its constructors would.
+
+A rule is a function that initialises a module: `reset_parameters`, `_init_weights` or the caller's `init_fn`.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from tensorgen.values.errors import InvalidArgument, Unsupported
 
 _SHOWN_NAMES = 8
 _DONE = "_is_hf_initialized"
-"""The mark that transformers leaves on a module, so that the rule of a model around it skips it."""
+"""The attribute that transformers sets on an initialised module, so that an enclosing model's rule skips it."""
 
 
 def record(
@@ -64,7 +67,7 @@ def _children_first(module: torch.nn.Module, seen: set[int] | None = None) -> It
 
 
 def _method(module: torch.nn.Module, name: str, arguments: int) -> Any:
-    """Returns the method, if it takes so many arguments and is not one that a wrapper passes on from another module."""
+    """Returns the method if it takes this many arguments, unless a wrapper forwards it from another module."""
     try:
         method = getattr(module, name)
         inspect.signature(method).bind(*[None] * arguments)
@@ -80,7 +83,7 @@ def _other_generators() -> dict[str, object]:
 
 
 class _Runner:
-    """Runs rules, each for one module."""
+    """Runs the rules, one module at a time."""
 
     def __init__(self, root: torch.nn.Module, recorder: Recorder, contents: Mapping[Entry, Contents]) -> None:
         self._root = root
@@ -97,7 +100,7 @@ class _Runner:
                     self._borrowed[id(place.module)].append((place, each))
 
     def run_own_rules(self) -> None:
-        """Resets each module, and applies its `_init_weights` to all that is in it."""
+        """Resets each module, and applies its `_init_weights` to all its submodules."""
         with _unmarked(self._root):
             for module in _children_first(self._root):
                 if reset := _method(module, "reset_parameters", 0) or _method(module, "_reset_parameters", 0):
@@ -117,7 +120,7 @@ class _Runner:
                 self._run(module, rule, module)
 
     def run_constructors(self) -> None:
-        """Takes what the rules of a transformers model left out from a new model of its config."""
+        """Copies the tensors that a transformers model's rules did not write from a new model of its config."""
         for path, model in self._root.named_modules():
             if is_transformers_model(model) and _method(model, "__init__", 1):
                 prefix = f"{path}." if path else ""
@@ -125,7 +128,7 @@ class _Runner:
                     entry.name.removeprefix(prefix): entry.places[0]
                     for entry, each in self._contents.items()
                     if not each.writes and entry.name.startswith(prefix)
-                    if not entry.is_parameter or _is_library(model.__init__)  # a user's may leave one empty
+                    if not entry.is_parameter or _is_library(model.__init__)  # a user's constructor may leave it empty
                 }
                 if unwritten:
                     self._run(model, _copy_from_new_model, model, unwritten)
@@ -151,10 +154,10 @@ class _Runner:
 
     @contextlib.contextmanager
     def _untied(self, modules: list[torch.nn.Module]) -> Iterator[None]:
-        """Drops writes to the tensors that these modules borrow, since a constructor ties weights last.
+        """Ignores writes to the tied tensors that these modules borrow, since a constructor ties weights last.
 
-        So an output layer leaves an embedding's padding row alone. A tensor that only borrowers have written so far
-        stays writable, since its owner may have no rule.
+        An output layer thus does not overwrite an embedding's padding row. A tensor that only borrowers have written
+        so far stays writable, since its owner may have no rule.
         """
         lent = []
         with contextlib.ExitStack() as stack:
@@ -196,7 +199,7 @@ def _copy_from_new_model(model: torch.nn.Module, places: Mapping[str, Place]) ->
 
 @contextlib.contextmanager
 def _assigning_parametrized(module: torch.nn.Module) -> Iterator[None]:
-    """Keeps writes to a tensor that is computed on each read, as a weight is under `weight_norm`."""
+    """Preserves writes to a tensor that is recomputed on each read, such as a weight under `weight_norm`."""
     if not parametrize.is_parametrized(module):
         yield
         return

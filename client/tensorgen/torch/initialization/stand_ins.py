@@ -1,4 +1,4 @@
-"""What a rule sees in place of a parameter or buffer."""
+"""The tensor that a rule sees instead of a real parameter or buffer."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
     twin: torch.Tensor
     """The same view of a contiguous tensor on the meta device."""
     is_read_only: bool
-    """Whether writes to it are dropped."""
+    """Whether writes to this stand-in are ignored."""
 
     def __new__(cls, contents: Contents, twin: torch.Tensor, is_read_only: bool = False) -> StandIn:
         geometry = {"strides": twin.stride(), "storage_offset": twin.storage_offset()}
@@ -42,14 +42,14 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
             super().__setattr__(name, value)
 
     def assign(self, value: torch.Tensor) -> None:
-        """Takes the values of a tensor that a rule puts in this one's place."""
+        """Copies the values of a tensor that a rule assigns over this one."""
         if value.shape != self.shape:
             raise Unsupported(f"a rule replaces {self.contents.name} with a tensor of shape {tuple(value.shape)}")
         self.copy_(value)
 
     @property
     def block(self) -> Block | None:
-        """The block that it is, if it is one."""
+        """The block of the complete tensor that this view covers, or None if the view is not a block."""
         return block_of_view(self.twin, self.contents.shape) if self.dtype == self.contents.dtype else None
 
     def view_of(self, whole: torch.Tensor) -> torch.Tensor:
@@ -59,9 +59,9 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
 
 
 def stand_in_for(tensor: torch.Tensor, contents: Contents, is_read_only: bool = False) -> StandIn:
-    """Returns a stand-in for a whole parameter or buffer."""
+    """Returns a stand-in for a complete parameter or buffer."""
     stand_in = StandIn(contents, torch.empty(contents.shape, dtype=contents.dtype, device="meta"), is_read_only)
-    # Rules read the marks that constructors leave on parameters. That of transformers would make them skip it.
+    # Rules read the attributes that constructors set on parameters. `_is_hf_initialized` would make them skip this one.
     marks = {name: value for name, value in vars(tensor).items() if name != "_is_hf_initialized"}
     stand_in.__dict__.update(marks | stand_in.__dict__, _is_param=isinstance(tensor, torch.nn.Parameter))
     stand_in.requires_grad = tensor.requires_grad

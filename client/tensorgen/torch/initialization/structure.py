@@ -1,4 +1,4 @@
-"""A model's parameters and buffers, under the names that they have without wrappers."""
+"""Lists a model's parameters and buffers, under the names that they have without wrappers."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
 @dataclass(eq=False)
 class Entry:
-    """A parameter or buffer. A tied one has several places, and the first is its own."""
+    """A parameter or buffer. A tied one is an attribute of several modules, and the first of those owns it."""
 
     name: str
     places: list[Place] = field(default_factory=list)
@@ -57,7 +57,7 @@ def _without_wrappers(module: torch.nn.Module) -> torch.nn.Module:
 
 @contextlib.contextmanager
 def unwrapped(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
-    """Takes the wrappers out of a model for the time of the block, since rules look at names and types."""
+    """Removes the wrappers from a model inside the `with` block, since rules look at names and types."""
     with contextlib.ExitStack() as stack:
         sharded = getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", ())
         for module in model.modules():
@@ -74,7 +74,7 @@ def unwrapped(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
 
 
 def _declared_ties(model: Any) -> Mapping[str, str]:
-    """Returns the source of each weight that the config ties, even if `to_empty` or tensor parallelism has cut it."""
+    """Returns the source of each weight that the config ties, even if `to_empty` or sharding has untied it."""
     if hasattr(model, "all_tied_weights_keys"):
         return dict(model.all_tied_weights_keys)
     if not model.config.tie_word_embeddings or model.get_output_embeddings() is None:  # in transformers 4

@@ -1,6 +1,6 @@
-"""Recipes: frozen, picklable descriptions of tensors. A recipe's bytes never change.
+"""Recipes, which are frozen, picklable descriptions of tensors. A recipe's bytes never change.
 
-Stored pickles name this package and its modules, so a class stays importable from wherever it has been.
+Stored pickles name this package and its modules, so a class must stay importable from every module it was ever in.
 """
 
 from __future__ import annotations
@@ -62,20 +62,21 @@ Recipe: TypeAlias = (
     | Beta
     | Poisson
 )
+"""The union of all recipe classes. Use it in annotations and with `isinstance`."""
 
 RECIPES: dict[str, type[Recipe]] = {kind.operation: kind for kind in get_args(Recipe)}
-"""The recipe of each operation."""
+"""The recipe class of each operation, by the operation's name."""
 
 
 def as_recipe(value: object) -> Recipe:
-    """Checks that the value is a recipe."""
+    """Returns the value, after checking that it is a recipe."""
     if not isinstance(value, Recipe):
         raise InvalidArgument.about("recipe", value, one_of(kind.__name__ for kind in RECIPES.values()))
     return value
 
 
 def recipe_of(document: Mapping[str, Any]) -> Recipe:
-    """The recipe that such an object stands for."""
+    """Builds a recipe from its parsed JSON."""
     arguments = dict(document)
     version, operation = arguments.pop("version", documents.VERSION), arguments.pop("op", None)
     if version not in (documents.VERSION, str(documents.VERSION)):
@@ -87,5 +88,21 @@ def recipe_of(document: Mapping[str, Any]) -> Recipe:
 
 
 def from_json(text: str | bytes) -> Recipe:
-    """Reads what `to_json` wrote, or a person did. The keys are `op` and the recipe's arguments; `seed` is required."""
+    """Reads a recipe from JSON, which `to_json` or a person wrote.
+
+    Args:
+        text: A JSON object of up to 64 MiB. Its keys are `op`, which names the operation, and the recipe's arguments.
+            A random recipe must have a `seed`.
+
+    Returns:
+        The recipe.
+
+    Raises:
+        InvalidArgument: The text is not such an object, a key is unknown or missing, or an argument is invalid.
+
+    Example:
+        >>> recipe = tensorgen.from_json('{"op": "randperm", "n": 8, "seed": 7}')
+        >>> recipe == tensorgen.Randperm(8, seed=7)
+        True
+    """
     return recipe_of(documents.loads(text))

@@ -1,4 +1,4 @@
-"""What all recipes share."""
+"""The base classes of recipes."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ _R = TypeVar("_R", bound="RandomRecipe")
 
 
 def as_level(field: str, value: object) -> Number:
-    """Returns a number with -0.0 made 0.0, so that recipes which compare equal have equal bytes."""
+    """Returns a finite number, with -0.0 changed to 0.0 so that equal recipes have equal bytes."""
     if (type(value) is int or type(value) is float) and -(2**63) <= value < 2**63:
         return value + 0
     return as_number(field, value) + 0
 
 
 def as_positive(field: str, value: object, most: float = math.inf) -> float:
-    """Returns a number above 0, and up to `most`."""
+    """Returns the value as a float, after checking that it is above 0 and at most `most`."""
     number = float(as_number(field, value))
     if not 0 < number <= most:
         limit = f", and at most {most:g}" if most < math.inf else ""
@@ -59,17 +59,32 @@ def _unseeded(kind: Any) -> Callable[[Any], Hashable]:
     return operator.attrgetter(*(field.name for field in fields(kind) if field.name not in ("seed", "stream")))
 
 
+# A recipe is a dataclass. Its request, JSON, command and URL are derived from its fields. Their help text comes from
+# the first line and the `Args` of its docstring, where the entry of a boolean must start with "Whether to". The entry
+# of `shape` has a type in parentheses, which makes the command line keep its own help for shapes.
+# A field that is added after a release needs a default in the class, so that stored pickles still open.
 class BaseRecipe:
-    """What all recipes have. What depends on a profile's arithmetic is checked when the tensor is asked for.
+    """Defines what every recipe has. A recipe is frozen, hashable and picklable.
 
-    A recipe is a dataclass. Its request, JSON, command and URL derive from its fields, and their help from the `Args`
-    of its docstring. That of a flag starts with "Whether to". A field that is added after a release needs a default in
-    the class, for stored pickles.
+    A recipe checks its arguments when it is created. Checks that depend on a profile's arithmetic, such as whether a
+    value can overflow, run when the tensor is fetched.
+
+    Attributes:
+        operation: The name of the operation, such as `"uniform"`.
+        shape: The shape of the tensor.
+        dtype: The element type.
+        profile: The profile whose numbers the recipe gives.
+        gpu: The card that the torch-cuda profile imitates, or None.
+
+    Example:
+        >>> recipe = tensorgen.Linspace(0, 1, 5)
+        >>> recipe.operation, recipe.shape, str(recipe.dtype)
+        ('linspace', (5,), 'float32')
     """
 
     operation: ClassVar[str]
     rpc: ClassVar[str] = "Generate"
-    """The method of the service that streams it."""
+    """The gRPC method that streams this kind of recipe."""
     _depends_on_card: ClassVar[bool] = True
     shape: tuple[int, ...]
     dtype: DType
@@ -83,19 +98,33 @@ class BaseRecipe:
 
     @property
     def size(self) -> int:
-        """The number of elements."""
+        """The number of elements in the tensor."""
         return math.prod(self.shape)
 
     def to_json(self) -> str:
-        """The recipe as a document, which `tensorgen.from_json` of this or any later release reads."""
+        """Writes the recipe as JSON.
+
+        Returns:
+            A JSON object that `tensorgen.from_json` reads, in this release and every later one.
+
+        Raises:
+            InvalidArgument: The JSON would be longer than 64 MiB.
+
+        Example:
+            >>> print(tensorgen.Full(3, 1.5).to_json())
+            {"version": 1, "op": "full", "shape": [3], "value": 1.5, "dtype": "float32", "profile": "native"}
+        """
         return documents.dumps(document_of(self))
 
     def family(self) -> Hashable:
-        """Equal for recipes that differ only in seed and stream."""
+        """Returns a key that is equal for recipes that differ only in seed and stream."""
         return self.operation, _unseeded(type(self))(self)  # type: ignore[arg-type]
 
     def extremes(self) -> tuple[Number, ...]:
-        """For a native recipe whose integers are the same in every dtype that holds them: the outermost."""
+        """Returns the values that an integer dtype must hold for this native recipe.
+
+        It returns nothing unless the recipe gives the same integers in every dtype that holds them.
+        """
         return ()
 
     @staticmethod
@@ -105,7 +134,7 @@ class BaseRecipe:
     def _set_types(self, dtype: object, profile: object, gpu: object) -> None:
         try:
             types = _types(type(self), dtype, profile, gpu)  # type: ignore[arg-type]
-        except TypeError:  # unhashable, and so about to be refused
+        except TypeError:  # an unhashable argument, which the uncached function refuses with a clear error
             types = _types.__wrapped__(type(self), dtype, profile, gpu)
         self.__dict__.update(types)
 
@@ -116,23 +145,51 @@ class BaseRecipe:
 
 @runs_eagerly("with_seed")
 class RandomRecipe(BaseRecipe):
-    """A recipe with a seed. One made without draws its own, so that every block and retry agrees."""
+    """Defines what every random recipe has, in addition to `BaseRecipe`.
+
+    A recipe that is created without a seed draws one at once. Every slice and every retry thus uses the same seed.
+
+    Attributes:
+        seed: The seed: an unsigned 64-bit integer, or a tuple of 32-bit words for a list or a longer integer.
+        stream: The number of the stream. A name has been converted to its number.
+
+    Example:
+        >>> recipe = tensorgen.Uniform(3)
+        >>> recipe == tensorgen.Uniform(3, seed=recipe.seed)
+        True
+    """
 
     seed: Seed
     stream: int
 
     @property
     def short_seed(self) -> int | None:
-        """The seed as a header reports it: None if it is a list of words."""
+        """The seed as a header reports it. It is None if the seed is a tuple of words."""
         return self.seed if isinstance(self.seed, int) else None
 
     @property
     def seed_bits(self) -> int:
-        """The seed, in a profile that takes no list of words."""
+        """The seed, typed as an integer. Use it only in a profile whose seeds are never tuples of words."""
         return cast(int, self.seed)
 
     def with_seed(self: _R, seed: SeedLike | None, stream: StreamLike = 0) -> _R:
-        """This recipe with another seed and stream."""
+        """Copies the recipe with another seed and stream.
+
+        Args:
+            seed: The new seed, or None for a random one.
+            stream: The new stream.
+
+        Returns:
+            The new recipe. It shares the original's weights and sizes, which are not checked or copied again.
+
+        Raises:
+            InvalidArgument: The profile does not take this seed.
+            Unsupported: The stream is not 0, and the profile is not the native one.
+
+        Example:
+            >>> tensorgen.Randperm(8, seed=1).with_seed(7, stream=2) == tensorgen.Randperm(8, seed=7, stream=2)
+            True
+        """
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         twin._set_seed(seed, stream)
@@ -141,8 +198,9 @@ class RandomRecipe(BaseRecipe):
     def _set_seed(self, seed: object, stream: object) -> None:
         is_plain = type(seed) is int is type(stream) and 0 <= (seed | stream) < 2**64
         if is_plain and (self.profile.is_native or (not stream and seed in CONVENTIONS[self.profile].seeds)):
-            own = self.__dict__  # a batch does this for every tensor, and `update` takes twice as long
-            own["seed"], own["stream"] = seed, stream
+            own = self.__dict__  # this runs for every tensor of a batch, and `update` takes twice as long
+            own["seed"] = seed
+            own["stream"] = stream
             return
         keyed = CONVENTIONS[self.profile].keyed
         if keyed and (key := key_of(seed)) is not None:
@@ -156,7 +214,7 @@ class RandomRecipe(BaseRecipe):
 
 
 class IndexRecipe(RandomRecipe):
-    """A recipe whose elements are indices into `items` things."""
+    """The base of recipes whose elements are indices from 0 to `items - 1`."""
 
     items: int
 
@@ -174,5 +232,5 @@ class IndexRecipe(RandomRecipe):
 
 
 def document_of(recipe: BaseRecipe) -> dict[str, Any]:
-    """The object that is a recipe's JSON."""
+    """Returns a recipe's JSON as a dictionary."""
     return {"version": documents.VERSION, "op": recipe.operation, **documents.plain(recipe)}

@@ -25,7 +25,24 @@ from tensorgen.values.seeds import Seed, SeedLike
 
 @dataclass(frozen=True, init=False)
 class Diagonal:
-    """Sets the flat positions `k*(step+1)`, for `k < num`, to `value`. For a matrix, `step` is the row length."""
+    """Describes evenly spaced elements that `uniform` overwrites with one value.
+
+    The elements are those at the flat positions `k * (step + 1)`, for `k` from 0 to `num - 1`.
+
+    Args:
+        num: The number of elements to set.
+        step: The number of elements between two of them. For the diagonal of a matrix, it is the length of a row.
+        value: The value to set them to.
+
+    Raises:
+        InvalidArgument: `num` or `step` is not a non-negative integer, or `value` is not finite.
+
+    Example:
+        >>> client.uniform((3, 3), 0, 9, diag=tensorgen.Diagonal(3, 3, -1), seed=7, dtype="int64")
+        array([[-1,  6,  6],
+               [ 5, -1,  2],
+               [ 3,  5, -1]])
+    """
 
     num: int
     step: int
@@ -43,9 +60,22 @@ class Uniform(RandomRecipe):
     """Uniform floats or integers in `[low, high)`.
 
     Args:
-        low: The inclusive bound.
-        high: The exclusive bound.
+        shape (ShapeLike): The shape of the tensor.
+        low: The lower bound, inclusive.
+        high: The upper bound, exclusive.
         diag: Sets every (step + 1)th element to one value.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: float32, or float64 in the numpy and python profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: A bound is not finite, or `diag` reaches past the end of the tensor.
+
+    Example:
+        >>> client.fetch(tensorgen.Uniform(4, -1, 1, seed=7))
+        array([0.3565202 , 0.77653414, 0.8516751 , 0.5005728 ], dtype=float32)
     """
 
     operation: ClassVar[str] = "uniform"
@@ -96,10 +126,23 @@ class Normal(RandomRecipe):
     """Normal values, optionally truncated.
 
     Args:
+        shape (ShapeLike): The shape of the tensor.
         mean: The mean, before truncation.
         std: The standard deviation, before truncation.
         low: Truncates below this value. It is absolute, not a multiple of `std`.
         high: Truncates above this value.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: float32, or float64 in the numpy and python profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `std` is negative, `high < low`, or the dtype is not a float.
+
+    Example:
+        >>> client.fetch(tensorgen.Normal(4, mean=10, std=2, seed=7))
+        array([ 9.639483,  9.632619, 10.664616, 12.785154], dtype=float32)
     """
 
     operation: ClassVar[str] = "normal"
@@ -148,10 +191,23 @@ class Normal(RandomRecipe):
 @runs_eagerly("__init__")
 @dataclass(frozen=True, init=False)
 class Bernoulli(RandomRecipe):
-    """Ones with probability `p`, and else zeros.
+    """A mask whose elements are 1 with probability `p`, and 0 otherwise.
 
     Args:
-        p: A probability from 0 to 1.
+        shape (ShapeLike): The shape of the tensor.
+        p: The probability of a 1, from 0 to 1.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: bool.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `p` is not between 0 and 1.
+
+    Example:
+        >>> client.fetch(tensorgen.Bernoulli(8, 0.5, seed=7, dtype="uint8"))
+        array([0, 1, 1, 1, 0, 0, 0, 1], dtype=uint8)
     """
 
     operation: ClassVar[str] = "bernoulli"

@@ -1,4 +1,4 @@
-"""Recipes for gamma values, and for beta values, which are made from two of those."""
+"""Recipes for gamma values, and for beta values, which are computed from two gamma values."""
 
 from __future__ import annotations
 
@@ -21,8 +21,21 @@ class Gamma(RandomRecipe):
     """Gamma values, whose mean is `alpha * scale`.
 
     Args:
+        shape (ShapeLike): The shape of the tensor.
         alpha: The shape parameter, above 0 and at most 1e15.
         scale: The scale, which is 1 / rate.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: float32, or float64 in the numpy and python profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `alpha` is outside its range, `scale` is not above 0, or the dtype is not a float.
+
+    Example:
+        >>> client.fetch(tensorgen.Gamma(4, 2.5, seed=7))
+        array([0.99538636, 1.0125237 , 0.74070984, 1.8061535 ], dtype=float32)
     """
 
     operation: ClassVar[str] = "gamma"
@@ -61,8 +74,21 @@ class Beta(RandomRecipe):
     """Beta values from 0 to 1, whose mean is `alpha / (alpha + beta)`.
 
     Args:
+        shape (ShapeLike): The shape of the tensor.
         alpha: The first shape parameter, above 0 and at most 1e15.
-        beta: The second, in the same range.
+        beta: The second shape parameter, in the same range.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: float32, or float64 in the numpy and python profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: A parameter is outside its range, or the dtype is not a float.
+
+    Example:
+        >>> client.fetch(tensorgen.Beta(4, 2, 5, seed=7))
+        array([0.5125929 , 0.3077341 , 0.14328258, 0.14815858], dtype=float32)
     """
 
     operation: ClassVar[str] = "beta"

@@ -23,7 +23,20 @@ class Poisson(RandomRecipe):
     """Poisson counts.
 
     Args:
+        shape (ShapeLike): The shape of the tensor.
         rate: The mean, from 0 to 1e15.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: int64.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `rate` is outside its range, or a count could overflow the dtype.
+
+    Example:
+        >>> client.fetch(tensorgen.Poisson(6, 3.5, seed=7))
+        array([0, 8, 7, 3, 5, 5])
     """
 
     operation: ClassVar[str] = "poisson"
@@ -63,5 +76,5 @@ class Poisson(RandomRecipe):
 
 
 def greatest_count(rate: float) -> int:
-    """Returns the greatest native value. Less than 1e-29 of the distribution lies beyond it."""
+    """Returns the largest count that the native profile gives. Less than 1e-29 of the distribution lies beyond it."""
     return int(rate + 12 * math.sqrt(rate)) + 20

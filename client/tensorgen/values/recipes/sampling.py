@@ -39,6 +39,20 @@ class Randperm(RandomRecipe):
     Args:
         n: The number of items.
         inverse: Whether to give each item's position in the shuffle.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type. Default: int64, or int32 in the jax profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `n` is negative, or the dtype cannot hold every item exactly.
+
+    Example:
+        >>> client.fetch(tensorgen.Randperm(8, seed=7))
+        array([5, 2, 6, 3, 1, 0, 7, 4])
+        >>> client.fetch(tensorgen.Randperm(8, inverse=True, seed=7))
+        array([5, 4, 1, 3, 7, 0, 2, 6])
     """
 
     operation: ClassVar[str] = "randperm"
@@ -81,12 +95,27 @@ class Randperm(RandomRecipe):
 @runs_eagerly("__init__")
 @dataclass(frozen=True, init=False, repr=False)
 class ShardShuffle(IndexRecipe):
-    """A shuffle of shards laid end to end, which reads only a few of them at a time.
+    """A shuffle of a sharded dataset that reads only a few shards at a time.
+
+    The elements are indices into the concatenated shards.
 
     Args:
         sizes: The number of samples in each shard.
         window: How many shards are read at a time.
         inverse: Whether to give each sample's position in the shuffle.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type, which must hold every index exactly. Default: int64.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: A size is negative, there are over a million shards, `window` is under 1, or the dtype cannot
+            hold every index.
+
+    Example:
+        >>> client.fetch(tensorgen.ShardShuffle([3, 3, 3, 3], window=2, seed=7))
+        array([ 1,  7,  4,  6,  3, 11,  5, 10,  0,  9,  2,  8])
     """
 
     operation: ClassVar[str] = "shard_shuffle"
@@ -126,10 +155,25 @@ class Choice(IndexRecipe):
     In the numpy profiles, `weights` may be just the number of indices, for NumPy's `choice` without `p`.
 
     Args:
-        weights: One for each index. They need not sum to 1.
+        shape (ShapeLike): The shape of the tensor.
+        weights: One weight for each index. They need not sum to 1.
         replace: Whether to let an index be drawn more than once.
-        weights_dtype: In torch-exact: float32 or float64, in which torch sums the weights. Default: their own float
-            dtype, or else float32.
+        weights_dtype: In torch-exact: float32 or float64, the dtype in which torch sums the weights. Default: the
+            weights' own float dtype, or float32 if they have none.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type, which must hold every index exactly. Default: int64.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: A weight is negative or not finite, or all are 0. Without replacement, also if there are more
+            draws than positive weights.
+        Unsupported: In torch-exact, the weights' dtype is neither float32 nor float64.
+
+    Example:
+        >>> client.fetch(tensorgen.Choice(8, [5, 0, 3], seed=7))
+        array([2, 0, 0, 2, 2, 0, 0, 2])
     """
 
     operation: ClassVar[str] = "choice"
@@ -196,7 +240,7 @@ def _torch_dtype(weights: object, given: object) -> DType:
 
 
 def check_enough_weights(name: str, draws: int, weights: Numbers) -> None:
-    """Refuses more draws without replacement than there are positive weights."""
+    """Raises if there are more draws without replacement than positive weights."""
     if draws > weights.positives:
         expected = f"at most {weights.positives:,} without replacement, which is the number of weights above 0"
         raise InvalidArgument.about(name, f"{draws:,} draws", expected)
@@ -205,17 +249,30 @@ def check_enough_weights(name: str, draws: int, weights: Numbers) -> None:
 @runs_eagerly("__init__")
 @dataclass(frozen=True, init=False, repr=False)
 class Mixture(IndexRecipe):
-    """A weighted blend of sources, as indices into the sources laid end to end.
+    """A weighted blend of sources, as indices into the concatenated sources.
 
-    Every prefix keeps to the weights. Each source is read in a shuffle of its own, also across a change of weights, and
-    is shuffled again when it is used up. No element depends on `num`.
+    Every prefix follows the weights. Each source is read in its own shuffled order, which continues across a change of
+    weights, and is reshuffled when it is used up. No element depends on `num`.
 
     Args:
         num: The number of elements.
         sizes: The length of each source.
-        weights: One for each source, or a schedule: such lists by the position where they start.
+        weights: One weight for each source, or a schedule that maps positions to the weights that start there.
         shuffle: Whether to shuffle each source.
         counts: Whether to give, for each source, how many of the `num` elements come from it.
+        seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
+        stream: A number or a name that selects one of the seed's independent streams.
+        dtype: The element type, which must hold every index exactly. Default: int64.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: A weight or size is negative, an empty source has a positive weight, or a schedule does not
+            start at 0.
+
+    Example:
+        >>> client.fetch(tensorgen.Mixture(8, sizes=[100, 10], weights=[3, 1], seed=7))
+        array([ 19,  50, 109,  77, 103,  10,  97,  48])
     """
 
     operation: ClassVar[str] = "mixture"
@@ -256,7 +313,7 @@ class Mixture(IndexRecipe):
 
     @property
     def is_scheduled(self) -> bool:
-        """Whether the weights have more than one stage."""
+        """Whether the weights are a schedule with more than one stage."""
         return isinstance(self.weights, Schedule)
 
     def _check_weighted_sources_have_items(self) -> None:

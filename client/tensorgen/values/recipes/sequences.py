@@ -33,6 +33,16 @@ class Linspace(BaseRecipe):
         stop: The last value.
         num: The number of values.
         endpoint: Whether to include `stop`.
+        dtype: The element type. Default: float32, or float64 in the numpy and python profiles.
+        profile: The name of the `Profile` whose numbers to produce.
+        gpu: The card to imitate, as a name or a `Gpu`. Only the torch-cuda profile takes one.
+
+    Raises:
+        InvalidArgument: `start` or `stop` is not finite, or `num` is negative.
+
+    Example:
+        >>> client.fetch(tensorgen.Linspace(0, 1, 5))
+        array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
     """
 
     operation: ClassVar[str] = "linspace"
@@ -68,7 +78,7 @@ class Linspace(BaseRecipe):
         )
 
     def family(self) -> Hashable:
-        """All its fields, and the signs of its ends: the frameworks tell -0.0 from 0.0, and Python's == does not."""
+        """Returns the fields and the signs of both ends. The frameworks tell -0.0 from 0.0, but `==` does not."""
         return super().family(), math.copysign(1, self.start), math.copysign(1, self.stop)
 
     def __eq__(self, other: object) -> bool:
@@ -81,10 +91,21 @@ class Linspace(BaseRecipe):
 @runs_eagerly("__init__")
 @dataclass(frozen=True, init=False, eq=False)
 class Full(BaseRecipe):
-    """One value everywhere.
+    """A tensor whose elements all have one value.
 
     Args:
+        shape (ShapeLike): The shape of the tensor.
         value: The value. A float dtype rounds it once, and takes inf, -inf and nan.
+        dtype: The element type. Default: float32.
+        profile: The name of a `Profile`. Only the native profile has this operation.
+        gpu: Must be None in the native profile.
+
+    Raises:
+        InvalidArgument: `value` is not a number.
+
+    Example:
+        >>> client.fetch(tensorgen.Full(3, -np.inf))
+        array([-inf, -inf, -inf], dtype=float32)
     """
 
     operation: ClassVar[str] = "full"
