@@ -178,4 +178,4 @@ def about(subject: str | None, field: str | None = None) -> Iterator[None]:
     except TensorgenError as error:
         if subject is None:
             raise
-        raise type(error)(f"{subject}: {error}", field=field) from None
+        raise type(error)(f"{subject}: {error}", field=field, retry_after=error.retry_after) from None

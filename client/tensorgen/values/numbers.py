@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import sys
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import numpy as np
 
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, Number, as_number, as_whole
 from tensorgen.values.errors import InvalidArgument
+from tensorgen.values.locks import cached_property
 from tensorgen.values.steps import Steps, finish, parts
 
 KINDS: dict[str, np.dtype[Any]] = {"weights": np.dtype("<f8"), "sizes": np.dtype("<i8")}
@@ -30,12 +30,12 @@ class Numbers:
     array: Array = field(compare=False)
     greatest: Number = field(compare=False)
 
-    @functools.cached_property
+    @cached_property
     def positives(self) -> int:
         """How many of the numbers are above 0."""
         return int(np.count_nonzero(self.array > 0))
 
-    @functools.cached_property
+    @cached_property
     def total(self) -> int:
         """The sum of integer sizes. The upper and lower 32 bits are summed separately, so that nothing overflows."""
         return (int((self.array >> 32).sum()) << 32) + int((self.array & 0xFFFFFFFF).sum())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from tensorgen.torch.initialization.blocks import Block, slices_within, whole_bl
 from tensorgen.torch.initialization.contents import Contents
 from tensorgen.torch.initialization.structure import Entry
 from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.locks import cached_property
 
 
 def device_for(entries: Sequence[Entry], device: Any) -> torch.device | None:
@@ -46,7 +46,7 @@ class Destination:
         if any(each.is_partial() for tensor in self._old for each in getattr(tensor, "placements", ())):
             raise Unsupported(f"{entry.name} has a Partial placement, which holds no values", field="model")
 
-    @functools.cached_property
+    @cached_property
     def _tensors(self) -> list[torch.Tensor]:
         """The tensors to write, which are new where the old ones are on the meta device."""
         return [torch.empty_like(each, device=self._device) if each.is_meta else each for each in self._old]
