@@ -6,7 +6,7 @@ OLDEST := .tools/oldest
 OLDEST_TRAINER_TESTS := $(foreach name,accelerate lightning transformers init_models,tests/training/test_$(name).py)
 TARGET := test
 
-.PHONY: run test test-rest test-frameworks test-system test-image test-oldest test-newest lint stubs bench
+.PHONY: run test test-rest test-frameworks test-system test-image test-oldest test-newest lint docs stubs bench
 
 run: $(VENV)/has-server
 	$(BIN)/tensorgen serve --http-listen 127.0.0.1:8080 $(ARGS)
@@ -55,6 +55,10 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the site in build/site. A broken link, anchor or docstring fails it.
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build $(ARGS)
 
 stubs: $(VENV)/has-server
 	PYTHON=$(PYTHON) scripts/generate-stubs.sh
