@@ -36,7 +36,7 @@ plugins:
         python:
           paths: [client, server]
           options:
-            extensions: [scripts/mkdocstrings_examples.py]
+            extensions: [scripts/mkdocstrings_extension.py]
             # These members are internal. tests/project/test_reference.py checks the docstrings of all the others.
             filters:
               - "!^_"

@@ -169,7 +169,9 @@ class BaseClient(Operations[Array]):
 
     @abc.abstractmethod
     def close(self) -> None:
-        """Releases the client's connections or devices. Later calls raise `TensorgenError`.
+        """Releases the client's connections or devices.
+
+        After a `Client` is closed, its running and later calls raise `TensorgenError`.
 
         Example:
             >>> other = tensorgen.Client("localhost:50051")

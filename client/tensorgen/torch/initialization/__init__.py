@@ -21,17 +21,17 @@ from tensorgen.torch.initialization.structure import entries_of, unwrapped
 from tensorgen.values.arguments import ScalarLike, as_uint64
 from tensorgen.values.errors import InvalidArgument
 
-_M = TypeVar("_M", bound=torch.nn.Module)
+_ModuleT = TypeVar("_ModuleT", bound=torch.nn.Module)
 
 
 def init_(
-    model: _M,
+    model: _ModuleT,
     seed: ScalarLike = 0,
     device: torch.device | str | int | None = None,
     *,
     init_fn: Callable[[torch.nn.Module], object] | None = None,
     client: BaseClient | None = None,
-) -> _M:
+) -> _ModuleT:
     """Initialises every parameter and buffer by the model's own rules, with the same result on any sharding.
 
     The rules are each module's `reset_parameters` or `_reset_parameters`, then `_init_weights`, then `init_fn`. Call
@@ -40,8 +40,8 @@ def init_(
     Args:
         model: The model. It may be on the meta device, sharded with DTensors, and wrapped.
         seed: The seed, which all ranks must share. Each parameter's name is its stream.
-        device: Where to allocate a model that is on the meta device. Default: the device of its mesh, or torch's
-            default device if it has no mesh.
+        device: Where to allocate a model that is on the meta device. Default: the device of its mesh, or else
+            that of its other parameters, or else torch's default device.
         init_fn: An additional rule. It is called with each module, as `model.apply` would call it.
         client: The client that computes the values. Default: a `LocalClient`.
 
