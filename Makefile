@@ -58,7 +58,7 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 # Builds the site in build/site. A broken link, anchor or docstring fails it.
 docs: $(VENV)/has-docs
-	$(BIN)/mkdocs build $(ARGS)
+	$(BIN)/mkdocs build
 
 stubs: $(VENV)/has-server
 	PYTHON=$(PYTHON) scripts/generate-stubs.sh
