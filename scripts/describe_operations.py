@@ -35,9 +35,9 @@ def _argument(parameter: Parameter, docstring: str) -> dict[str, Any]:
     name, annotation, default = parameter
     kind = "negation" if default is True else _KINDS[annotation]
     described = re.search(rf"^    {name}: (.*(?:\n        .*)*)", docstring, re.MULTILINE)
-    if described is None and name != "shape":
+    if described is None:
         raise SystemExit(f"{name} is missing from the Args of the docstring {docstring.splitlines()[0]!r}")
-    text = " ".join(described[1].split()) if described else _SHAPE_HELP
+    text = _SHAPE_HELP if name == "shape" else " ".join(described[1].split())
     if kind == "schedule":
         text += " For example, '0:7,2,1;1e9:2,3,5'."
     if annotation != "bool" and default not in (None, REQUIRED):

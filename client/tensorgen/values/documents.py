@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import inspect
 import json
 import math
@@ -94,9 +95,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+_signature_of = functools.cache(inspect.signature)
+
+
 def build(kind: Any, given: Mapping[str, Any], parts: Mapping[str, type], within: str = "") -> Any:
     """Calls `kind` with a JSON object's entries as its arguments. `parts` has the class of each nested object."""
-    parameters = inspect.signature(kind).parameters
+    parameters = _signature_of(kind).parameters
     keys = [*parameters, "stream_name"] if "stream" in parameters else list(parameters)
     for key in given:
         if key not in keys:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from tensorgen.api.saved_state import check_agrees, check_state, read_decimal
 from tensorgen.values.arguments import MAX_ELEMENTS, Array, ScalarLike, as_whole, is_sequence
 from tensorgen.values.arithmetic import ceil_div
 from tensorgen.values.errors import InvalidArgument, Unsupported
+from tensorgen.values.locks import cached_property
 from tensorgen.values.numbers import Numbers
 from tensorgen.values.recipes import Mixture
 from tensorgen.values.recipes.sampling import DEFAULT_WINDOW
@@ -158,13 +158,13 @@ class BlendSampler(BaseSampler):
         ).tolist()
         return counts
 
-    @functools.cached_property
+    @cached_property
     def _starts(self) -> Array:
         """The index of the first sample of each dataset."""
         starts: Array = np.cumsum(self.sizes.array) - self.sizes.array
         return starts
 
-    @functools.cached_property
+    @cached_property
     def _sharded(self) -> dict[int, Numbers]:
         """The shards of each dataset that has more than `window` of them. Other datasets need no shard shuffle."""
         return {at: each for at, each in enumerate(self.shards) if each is not None and each.positives > self.window}
@@ -210,7 +210,7 @@ class BlendSampler(BaseSampler):
         shards = {at: summary_of(each) for at, each in self._sharded.items()}
         return Blend(self.sizes, self.weights, shards, self.window, self._offset)
 
-    @functools.cached_property
+    @cached_property
     def _blend_text(self) -> str:
         """The blend as JSON. It is cached because a stateful loader saves a state at every step."""
         return self._blend().to_text()

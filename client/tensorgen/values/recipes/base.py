@@ -60,8 +60,7 @@ def _unseeded(kind: Any) -> Callable[[Any], Hashable]:
 
 
 # A recipe is a dataclass. Its request, JSON, command and URL are derived from its fields. Their help text comes from
-# the first line and the `Args` of its docstring, where the entry of a boolean must start with "Whether to". The entry
-# of `shape` has a type in parentheses, which makes the command line keep its own help for shapes.
+# the first line and the `Args` of its docstring, where the entry of a boolean must start with "Whether to".
 # A field that is added after a release needs a default in the class, so that stored pickles still open.
 class BaseRecipe:
     """Defines what every recipe has. A recipe is frozen, hashable and picklable.

@@ -60,7 +60,7 @@ class Uniform(RandomRecipe):
     """Uniform floats or integers in `[low, high)`.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         low: The lower bound, inclusive.
         high: The upper bound, exclusive.
         diag: Sets every (step + 1)th element to one value.
@@ -126,7 +126,7 @@ class Normal(RandomRecipe):
     """Normal values, optionally truncated.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         mean: The mean, before truncation.
         std: The standard deviation, before truncation.
         low: Truncates below this value. It is absolute, not a multiple of `std`.
@@ -194,7 +194,7 @@ class Bernoulli(RandomRecipe):
     """A mask whose elements are 1 with probability `p`, and 0 otherwise.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         p: The probability of a 1, from 0 to 1.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
         stream: A number or a name that selects one of the seed's independent streams.

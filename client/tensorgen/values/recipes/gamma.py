@@ -21,7 +21,7 @@ class Gamma(RandomRecipe):
     """Gamma values, whose mean is `alpha * scale`.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         alpha: The shape parameter, above 0 and at most 1e15.
         scale: The scale, which is 1 / rate.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
@@ -74,7 +74,7 @@ class Beta(RandomRecipe):
     """Beta values from 0 to 1, whose mean is `alpha / (alpha + beta)`.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         alpha: The first shape parameter, above 0 and at most 1e15.
         beta: The second shape parameter, in the same range.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.

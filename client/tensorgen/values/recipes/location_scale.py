@@ -19,7 +19,7 @@ class Exponential(RandomRecipe):
     """Exponential values, all above 0.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         scale: The mean, which is 1 / rate.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
         stream: A number or a name that selects one of the seed's independent streams.
@@ -97,7 +97,7 @@ class Gumbel(LocatedRecipe):
     """Values of the Gumbel distribution of maxima.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         loc: The mode.
         scale: The spread. The standard deviation is 1.28 times this.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
@@ -121,7 +121,7 @@ class Laplace(LocatedRecipe):
     """Laplace values.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         loc: The mean.
         scale: The mean distance from `loc`.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.

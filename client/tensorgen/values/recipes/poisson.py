@@ -23,7 +23,7 @@ class Poisson(RandomRecipe):
     """Poisson counts.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         rate: The mean, from 0 to 1e15.
         seed: The seed. By default the recipe draws a random one, which its `seed` attribute shows.
         stream: A number or a name that selects one of the seed's independent streams.

@@ -155,7 +155,7 @@ class Choice(IndexRecipe):
     In the numpy profiles, `weights` may be just the number of indices, for NumPy's `choice` without `p`.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         weights: One weight for each index. They need not sum to 1.
         replace: Whether to let an index be drawn more than once.
         weights_dtype: In torch-exact: float32 or float64, the dtype in which torch sums the weights. Default: the

@@ -94,7 +94,7 @@ class Full(BaseRecipe):
     """A tensor whose elements all have one value.
 
     Args:
-        shape (ShapeLike): The shape of the tensor.
+        shape: The shape of the tensor.
         value: The value. A float dtype rounds it once, and takes inf, -inf and nan.
         dtype: The element type. Default: float32.
         profile: The name of a `Profile`. Only the native profile has this operation.
