@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def _samplers(client: BaseClient) -> Iterator[Case]:
 
     from tensorgen.torch import DistributedSampler
 
-    own = DistributedSampler(range(3 * _MILLION), 1, 0, client=client)
+    own: Iterable[int] = DistributedSampler(range(3 * _MILLION), 1, 0, client=client)
     torchs = TorchSampler(range(3 * _MILLION), 1, 0)
     yield Case("an epoch of `DistributedSampler`, 3 x 10^6", partial(sum, own), "torch's", partial(sum, torchs), 9)
     seeds = itertools.count()
