@@ -1,4 +1,4 @@
-"""The `cpu` device: compiled kernels for the native profile, and the host of every other profile."""
+"""The `cpu` device. It runs the compiled kernels of the native profile and of every framework's profile."""
 
 from __future__ import annotations
 
@@ -22,11 +22,14 @@ from tensorgen_server.operations.common import walk
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
 _SCATTERED_GRAIN = 2**15
-"""The fewest elements worth a thread of their own, where they are not in long runs."""
+"""The minimum number of scattered elements that is worth a separate thread."""
 _LONG_RUN = 16
 
 _EMBEDDED_STEPS = 16
-"""An embedded caller has no other call waiting for its turn, and the team idles at the end of each fill."""
+"""How many times longer a fill may be for an embedded caller.
+
+No other call is waiting for a time slice there, and the threads idle at the end of each fill.
+"""
 
 _KERNELS = {kind: kernel for operation in OPERATIONS.values() for kind, kernel in operation.cpu.KERNELS.items()}
 
@@ -40,18 +43,21 @@ SMALL = 2**14
 """A native result of up to this many elements is one short step for one thread, whatever it selects."""
 
 SMALL_BYTES = 2**19
-"""Up to this much takes the host about as long as handing it to another thread would."""
+"""Computing up to this many bytes takes about as long as handing the work to another thread."""
 
 
 class NativeKernel:
-    """A native recipe's kernel, with all of its arguments but the key."""
+    """A native recipe's kernel, with all its arguments bound except the key."""
 
     __slots__ = "_code", "_function", "_itemsize", "_overlay", "_parameters", "_selection", "_walk"
 
     def __init__(self, selection: Selection, dtype: DType, parameters: object, overlay: Overlay | None) -> None:
-        self._selection, self._code, self._itemsize = selection, dtype.code, dtype.itemsize
+        self._selection = selection
+        self._code = dtype.code
+        self._itemsize = dtype.itemsize
         self._function = unchecked(_KERNELS[type(parameters)].function)
-        self._parameters, self._overlay = parameters, overlay
+        self._parameters = parameters
+        self._overlay = overlay
         self._walk = walk.walk_of(selection, 0, 0) if selection.indices is None else None
 
     def write(self, key: Key, position: int, out: Bytes) -> None:
@@ -83,16 +89,16 @@ def _is_scattered(selection: Selection) -> bool:
 
 
 def is_one_step(selection: Selection, dtype: DType, parameters: object) -> bool:
-    """Whether a native result is so little work that a cursor would only slow it."""
+    """Returns whether a native result is so little work that a cursor would only slow it down."""
     if selection.size <= SMALL:
         return True
     kernel = _KERNELS[type(parameters)]
-    most = min(kernel.grain, SMALL_BYTES // dtype.itemsize)
-    return kernel.is_quick and selection.size <= most and not _is_scattered(selection)
+    max_size = min(kernel.grain, SMALL_BYTES // dtype.itemsize)
+    return kernel.is_quick and selection.size <= max_size and not _is_scattered(selection)
 
 
 class CpuDevice(Device):
-    """Numba over NumPy arrays."""
+    """Runs Numba kernels on NumPy arrays."""
 
     name = "cpu"
     priority = 1
@@ -102,7 +108,7 @@ class CpuDevice(Device):
     def __init__(self, threads: int | None = None, is_embedded: bool = False) -> None:
         self._team = Team(threads or usable_cores())
         self._grains_per_fill = PARTS_PER_THREAD * self._team.size * (_EMBEDDED_STEPS if is_embedded else 1)
-        self.description = f"this host, {self._team.size} thread{'s' * (self._team.size > 1)}"
+        self.description = f"this host, {self._team.size} {'threads' if self._team.size > 1 else 'thread'}"
 
     def open(self, job: Job) -> Cursor:
         recipe, plan = job.recipe, job.plan
@@ -126,5 +132,5 @@ class CpuDevice(Device):
 
 
 def devices(threads: int | None = None, is_embedded: bool = False) -> list[Device]:
-    """The entry point."""
+    """Returns the one CPU device. This is the backend's entry point."""
     return [CpuDevice(threads, is_embedded)]

@@ -1,1 +1,1 @@
-"""The generators of random bits. How bits become values is the business of operations and profiles."""
+"""The random bit generators. Operations and profiles turn their bits into values."""

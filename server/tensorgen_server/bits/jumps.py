@@ -1,7 +1,9 @@
-"""Polynomials over GF(2) that take a twister far ahead (Haramoto, Matsumoto, Nishimura, Panneton and L'Ecuyer, 2008).
+"""Polynomials over GF(2) that jump a Mersenne Twister far ahead.
 
-A twister's words obey a linear recurrence with a polynomial p. So the window k words on is the xor of the windows i
-words on, over the terms x**i of x**k mod p. A polynomial is held as its bits, lowest first.
+The method is that of Haramoto, Matsumoto, Nishimura, Panneton and L'Ecuyer (2008).
+
+A twister's words obey a linear recurrence with a characteristic polynomial p. So the state k words ahead is the xor of
+the states i words ahead, for each term x**i of x**k mod p. A polynomial is stored as its bits, lowest first.
 """
 
 from __future__ import annotations
@@ -27,10 +29,13 @@ _SPREAD = (
 
 @functools.cache
 def lower_terms(word_bits: int, middle: int, twist: int) -> Integers:
-    """The exponents of p below its degree, by the closed form of the twister's paper. There are a few hundred."""
+    """Returns the exponents of p's terms below the leading one. There are a few hundred.
+
+    It uses the closed form of p from the Mersenne Twister paper.
+    """
     length, polynomial = (DEGREE + _LOWER_BITS) // word_bits, 1
     for bit in range(word_bits):
-        less = bit < _LOWER_BITS
+        less = 1 if bit < _LOWER_BITS else 0
         polynomial = (polynomial << (length - less)) ^ (polynomial << (middle - less)) ^ ((twist >> bit) & 1)
     bits = np.unpackbits(np.frombuffer(polynomial.to_bytes(8 * _WORDS, "little"), np.uint8), bitorder="little")
     return np.flatnonzero(bits[:DEGREE])
@@ -38,7 +43,7 @@ def lower_terms(word_bits: int, middle: int, twist: int) -> Integers:
 
 @functools.lru_cache(maxsize=128)
 def power_of_x(exponent: int, word_bits: int, middle: int, twist: int) -> LongWords:
-    """x**exponent mod p."""
+    """Returns x**exponent mod p."""
     polynomial, terms = np.zeros(2 * _WORDS, np.uint64), lower_terms(word_bits, middle, twist)
     polynomial[0] = 1
     for digit in format(exponent, "b"):
@@ -55,7 +60,10 @@ def _spread(half: np.uint64) -> np.uint64:
 
 @kernel
 def _square(times_x: int, terms: Integers, polynomial: LongWords) -> None:
-    """In place, mod p. Its second term lies more than a word below its first, so a word is reduced at once."""
+    """Squares a polynomial in place, mod p, and multiplies it by x if `times_x` is 1.
+
+    The second term of p lies more than 64 bits below its first, so 64 bits can be reduced at once.
+    """
     for at in range(_WORDS - 1, -1, -1):
         word = polynomial[at]
         polynomial[2 * at + 1] = _spread(word >> np.uint64(32)) << np.uint64(times_x)

@@ -1,4 +1,4 @@
-"""PCG64 (O'Neill, 2014), through NumPy's own."""
+"""PCG64 (O'Neill, 2014), as a wrapper around NumPy's implementation."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from tensorgen_server.compiler.types import Words, signed
 
 _POOL = 4
 
-_FEW = 8192  # 32-bit draws, which NumPy makes one by one in less time than it takes to set up pairs
+_FEW = 8192  # NumPy makes up to this many 32-bit draws one by one faster than `draw` can set up 64-bit draws.
 
 
 @helper
 def _hashed(value: int, constant: int, multiplier: int) -> tuple[int, int]:
-    """A word of the hash, and the next constant."""
+    """Returns the hash of a word, and the constant for the next one."""
     following = constant * multiplier & LOW
     value = (value ^ constant) * following & LOW
     return value ^ (value >> 16), following
@@ -45,7 +45,10 @@ def _expand(seed: int, out: Words) -> None:
 
 
 class QuickSeed(ISeedSequence):
-    """The words of `np.random.SeedSequence` for a 64-bit seed. NumPy's own takes longer than to draw 4,096 floats."""
+    """Generates the same words as `np.random.SeedSequence` for a 64-bit seed, but faster.
+
+    NumPy's class takes longer than drawing 4,096 floats.
+    """
 
     def __init__(self, seed: int) -> None:
         self._seed = signed(seed)
@@ -57,7 +60,10 @@ class QuickSeed(ISeedSequence):
 
 
 class Pcg:
-    """PCG64. Its state is 128 bits, the unused half of the last 32-bit draw, and any increment but the seed's."""
+    """A PCG64 generator.
+
+    Its state is 128 bits, the unused half of the last 64-bit draw, and the increment if that is not the seed's.
+    """
 
     def __init__(self, seed: Seed, state: bytes | None) -> None:
         self._bits = pcg_at(QuickSeed(seed) if isinstance(seed, int) else np.array(seed, np.uint32), state or b"")
@@ -65,7 +71,7 @@ class Pcg:
         self._has_increment = len(state or b"") > PCG_STATE.size
 
     def draw(self, count: int) -> Array:
-        """32-bit draws."""
+        """Returns the next 32-bit draws."""
         if count <= _FEW:
             return self.generator.integers(2**32, size=count, dtype=np.uint32)
         saved = self._bits.state["has_uint32"]
@@ -75,28 +81,29 @@ class Pcg:
         return np.concatenate([self.draw(saved), self.draw_long(pairs).view(np.uint32), self.draw(odd)])
 
     def draw_long(self, count: int) -> Array:
-        """64-bit draws, which leave the unused half alone."""
+        """Returns the next 64-bit draws. The unused half of an earlier draw is kept."""
         return self._bits.random_raw(count)
 
     def jump(self, count: int) -> None:
-        """Passes over 64-bit draws."""
+        """Skips 64-bit draws."""
         before = self._bits.state
         self._bits.advance(count)
-        if before["has_uint32"] or before["uinteger"]:  # the half, which `advance` drops
+        if before["has_uint32"] or before["uinteger"]:  # restores the unused half, which `advance` drops
             self._bits.state = before | {"state": self._bits.state["state"]}
 
     def jump_halves(self, count: int) -> None:
-        """Passes over at least one 32-bit draw."""
+        """Skips 32-bit draws. `count` must be at least 1."""
         count -= self._bits.state["has_uint32"]
         self._bits.advance(count // 2)
         if count % 2:
-            self.generator.random(dtype=np.float32)  # one draw, and far quicker to ask for than an integer
+            self.generator.random(dtype=np.float32)  # takes one draw, far faster than asking for an integer
 
     def copy(self) -> Pcg:
-        """One that goes on from here by itself."""
+        """Returns an independent copy at the same position."""
         twin = copy.copy(self)
         twin._bits = pcg_at(QuickSeed(0), b"")
-        twin._bits.state, twin.generator = self._bits.state, np.random.Generator(twin._bits)
+        twin._bits.state = self._bits.state
+        twin.generator = np.random.Generator(twin._bits)
         return twin
 
     def state(self) -> bytes:

@@ -20,9 +20,10 @@ def _upper_half(product: _W) -> _W:
 
 
 def philox(counter: Sequence[_W], key: Sequence[_W]) -> tuple[_W, _W, _W, _W]:
-    """Four words from four and two. Each is the low 32 bits of a uint64 lane or integer, whose rest means nothing.
+    """Returns the four output words for a counter of four words and a key of two.
 
-    That is the form in which x86 multiplies 32 by 32 bits into 64, so the masks below compile to nothing.
+    Each word is the low 32 bits of a uint64 lane or an integer, and its other bits are undefined. x86 multiplies 32 by
+    32 bits into 64 in that form, so the masks below compile to nothing.
     """
     (a, b, c, d), (k0, k1) = counter, key
     for _ in range(ROUNDS):

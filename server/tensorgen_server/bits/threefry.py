@@ -16,7 +16,7 @@ from tensorgen_server.compiler.vector import Vector
 
 @vector_loop(lanes=lanes_of(4, 4))
 def threefry_loop(indices: Column, key: Sequence[Vector], out: Column) -> None:
-    """`threefry`, for other kernels. `out` may be `indices` itself."""
+    """Computes `threefry` inside another kernel. `out` may be the same array as `indices`."""
     (low, high), (k0, k1) = indices.load_fields(2, np.uint32), (word.to(np.uint32) for word in key)
     keys = k0, k1, k0 ^ k1 ^ 0x1BD11BDA
     x, y = high + k0, low + k1
@@ -30,5 +30,5 @@ def threefry_loop(indices: Column, key: Sequence[Vector], out: Column) -> None:
 
 @kernel
 def threefry(indices: Integers, key: tuple[int, int], out: LongWords) -> None:
-    """The two output words for each index, the first in the upper half."""
+    """Writes the two output words for each index, with the first in the upper half."""
     threefry_loop(indices.size, indices, key, out)

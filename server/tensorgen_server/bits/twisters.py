@@ -1,7 +1,8 @@
 """MT19937 and MT19937-64 (Matsumoto and Nishimura).
 
-The state is the last 624 (312) words of the recurrence. That window slides by any number of words, so it needs no
-position, and the next 227 (156) words depend only on known ones, so they are made a vector at a time.
+The state is a window on the last 624 words of the recurrence (312 for MT19937-64). The window can slide by any number
+of words, so the state needs no position. The next 227 (or 156) words depend only on known ones, so they are computed a
+vector at a time.
 """
 
 from __future__ import annotations
@@ -23,14 +24,16 @@ from tensorgen_server.compiler.vector import Vector
 
 _T = TypeVar("_T", bound="Twister")
 
-_BYTE, _WORD, _LONG_WORD = np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64)
-"""NumPy takes as long to find a type's dtype as to make a view."""
+# These are cached because NumPy takes as long to look up a type's dtype as to make a view.
+_BYTE = np.dtype(np.uint8)
+_WORD = np.dtype(np.uint32)
+_LONG_WORD = np.dtype(np.uint64)
 
 SHORTEST_JUMP = 2**22
-"""Fewer words are quicker to slide over."""
-_GREATEST_SPARE = 13
+"""Below this many words, sliding the window is faster than a jump."""
+_MAX_SPARE = 13
 STRETCH = 16384
-"""Bytes made between two slides of the window."""
+"""The number of bytes generated between two slides of the window."""
 ROOM = WINDOW_BYTES + STRETCH
 
 # word size: (middle distance, twist, tempering as (shift, mask); a negative shift is to the left)
@@ -42,11 +45,12 @@ _CONSTANTS = {
         ((29, 0x5555555555555555), (-17, 0x71D67FFFEDA60000), (-37, 0xFFF7EEE000000000), (43, -1)),
     ),
 }
-_MIDDLE_32, _MIDDLE_64 = (size * constants[0] for size, constants in _CONSTANTS.items())
+_MIDDLE_32 = 4 * _CONSTANTS[4][0]
+_MIDDLE_64 = 8 * _CONSTANTS[8][0]
 
 
 def _extend(size: int, line: Sequence[Column]) -> Vector:
-    """Extends the recurrence, from its oldest, second, middle and newest places."""
+    """Appends words to the recurrence and returns them. `line` holds the four views from `places_in`."""
     (oldest, second, middle, newest), twist, kind = line, _CONSTANTS[size][1], f"u{size}"
     joined = (oldest.load(kind) & ~0x7FFFFFFF) | (second.load(kind) & 0x7FFFFFFF)
     word = middle.load(kind) ^ (joined >> 1) ^ (-(joined & 1) & twist)
@@ -55,7 +59,7 @@ def _extend(size: int, line: Sequence[Column]) -> Vector:
 
 
 def next_words(size: int, line: Sequence[Column]) -> Vector:
-    """Extends the recurrence, and tempers the new words."""
+    """Appends words to the recurrence, and returns them tempered."""
     word = _extend(size, line)
     for shift, mask in _CONSTANTS[size][2]:
         word ^= (word >> shift if shift > 0 else word << -shift) & mask
@@ -74,7 +78,10 @@ def _untempered(size: int, line: Sequence[Column]) -> None:
 
 @helper
 def places_in(line: Bytes, word_size: int) -> tuple[Bytes, Bytes, Bytes, Bytes]:
-    """The four places of the recurrence, in a line that starts with a window."""
+    """Returns views of a buffer at the oldest, second, middle and newest word of the recurrence.
+
+    The buffer must start with a window.
+    """
     return line, line[word_size:], line[_MIDDLE_32 if word_size == 4 else _MIDDLE_64 :], line[WINDOW_BYTES:]
 
 
@@ -113,7 +120,10 @@ def _slide(count: int, word_size: int, window: Bytes) -> None:
 
 @kernel
 def _jump(polynomial: LongWords, word_size: int, window: Bytes, line: Bytes) -> None:
-    """Leaves any bits in the oldest word's lower 31, which no later word depends on."""
+    """Jumps the window ahead by a polynomial from `jumps.power_of_x`.
+
+    The low 31 bits of the oldest word are left undefined. No later word depends on them.
+    """
     total = scratch(WINDOW_BYTES, np.uint8)
     total[:] = 0
     copy_bytes(WINDOW_BYTES, window, line)
@@ -126,7 +136,7 @@ def _jump(polynomial: LongWords, word_size: int, window: Bytes, line: Bytes) -> 
 
 @kernel
 def seed_32(seed: int, window: Words) -> None:
-    """std::mt19937(seed)."""
+    """Seeds the window as `std::mt19937(seed)` does."""
     window[0] = seed
     for j in range(1, window.size):
         window[j] = 1812433253 * (window[j - 1] ^ (window[j - 1] >> 30)) + j
@@ -134,7 +144,7 @@ def seed_32(seed: int, window: Words) -> None:
 
 @kernel
 def _mix_in(key: Words, window: Words) -> None:
-    """Finishes the authors' `init_by_array`, from the window of the seed 19650218."""
+    """Completes the reference implementation's `init_by_array`, on a window that was seeded with 19650218."""
     at, mixed = 1, max(window.size, key.size)
     for step in range(mixed + window.size - 1):
         spread = np.int64(window[at - 1] ^ (window[at - 1] >> 30))
@@ -150,7 +160,7 @@ def _mix_in(key: Words, window: Words) -> None:
 
 @kernel
 def seed_64(seed: int, window: LongWords) -> None:
-    """std::mt19937_64(seed)."""
+    """Seeds the window as `std::mt19937_64(seed)` does."""
     window[0] = seed
     for j in range(1, window.size):
         window[j] = np.uint64(6364136223846793005) * (window[j - 1] ^ (window[j - 1] >> np.uint64(62))) + np.uint64(j)
@@ -158,11 +168,11 @@ def seed_64(seed: int, window: LongWords) -> None:
 
 @kernel
 def seed_sequence(value: int, b: Words) -> None:
-    """The 624 words that std::seed_seq{value} generates."""
-    n = WINDOW_BYTES // 4  # a constant, so that the remainders take no division
+    """Writes the 624 words that `std::seed_seq{value}` generates."""
+    n = WINDOW_BYTES // 4  # a constant, so that `%` compiles without a division
     for k in range(n):
         b[k] = 0x8B8B8B8B
-    last = np.int64(b[-1])  # the word before the k-th, for which each round would otherwise wait on memory
+    last = np.int64(b[-1])  # keeps word k-1 in a register, so that no round waits on memory
     for k in range(n):
         p, q = (k + 306) % n, (k + 317) % n
         x = np.int64(b[k] ^ b[p]) ^ last
@@ -182,7 +192,7 @@ def seed_sequence(value: int, b: Words) -> None:
 
 
 class Twister:
-    """MT19937 or MT19937-64."""
+    """An MT19937 or MT19937-64 generator."""
 
     def __init__(self, word: np.dtype[np.unsignedinteger], state: bytes | None = None) -> None:
         # From a window of zeros every word is zero, and a rejection loop would never end.
@@ -193,7 +203,7 @@ class Twister:
 
     @classmethod
     def mt32(cls: type[_T], seed: Seed, state: bytes | None = None) -> _T:
-        """MT19937 at a saved state, or else seeded with the low 32 bits of a number, or with a list of words."""
+        """Returns an MT19937 at a saved state, or else seeded with a list of words or an integer's low 32 bits."""
         twister = cls(_WORD, state)
         if state:
             return twister
@@ -207,64 +217,64 @@ class Twister:
 
     @classmethod
     def mt64_direct(cls, seed: int) -> Twister:
-        """MT19937-64 seeded with all 64 bits."""
+        """Returns an MT19937-64 seeded with all 64 bits."""
         twister = cls(_LONG_WORD)
         unchecked(seed_64)(signed(seed), twister.window.view(_LONG_WORD))
         return twister
 
     @classmethod
     def mt64_sequence(cls, seed: int, state: bytes | None) -> Twister:
-        """MT19937-64 at a saved state, or else seeded through a seed_seq of the low 32 bits."""
+        """Returns an MT19937-64 at a saved state, or else seeded through a `seed_seq` of the low 32 bits."""
         twister = cls(_LONG_WORD, state)
         if not state:
             unchecked(seed_sequence)(seed % 2**32, twister.window.view(_WORD))
         return twister
 
     def draw(self, count: int) -> Array:
-        """The next words."""
+        """Returns the next words."""
         words = np.empty(count, self._word)
         unchecked(draw)(self.window, self._word.itemsize, words.view(_BYTE))
         return words
 
     def draw_long(self, count: int) -> Array:
-        """For MT19937: 64 bits from each two words, of which the first is the upper."""
+        """Returns 64-bit draws from an MT19937. Each takes two words, and the first is its upper half."""
         pairs = self.draw(2 * count).view(np.uint64)
         return (pairs << np.uint64(32)) | (pairs >> np.uint64(32))
 
     def discard(self, count: int) -> None:
-        """Passes over any number of words, in a few milliseconds at most."""
+        """Skips any number of words, in at most a few milliseconds."""
         size = self._word.itemsize
         if count >= SHORTEST_JUMP:
             polynomial = jumps.power_of_x(count - 1, 8 * size, *_CONSTANTS[size][:2])
             _jump(polynomial, size, self.window, np.empty(WINDOW_BYTES + size * jumps.DEGREE, np.uint8))
-            count = 1  # which drops the oldest word
+            count = 1  # drops the oldest word, whose low bits are undefined
         if count:
             _slide(count, size, self.window)
 
     def copy(self: _T) -> _T:
-        """One that goes on from here by itself."""
+        """Returns an independent copy at the same position."""
         twin = copy.copy(self)
         twin.window = self.window.copy()
         return twin
 
     def state(self) -> bytes:
-        """The window: the last words of the recurrence, oldest first, untempered and little-endian."""
+        """Returns the window: the last words of the recurrence, oldest first, untempered and little-endian."""
         return self.window.tobytes()
 
 
 class SpareTwister(Twister):
-    """The MT19937 of torch, RandomState and Python, which also keep the unused half of a pair of normal values."""
+    """The MT19937 of torch, RandomState and Python. It also stores the unused value of a pair of normal values."""
 
     spare: float | None = None
 
     @classmethod
     def of(cls, seed: Seed, state: bytes | None) -> SpareTwister:
-        """At a saved state, or else seeded."""
+        """Returns a generator at a saved state, or else a newly seeded one."""
         if not state:
             return cls.mt32(seed)
         twister = cls.mt32(seed, state[:WINDOW_BYTES])
         if rest := state[WINDOW_BYTES:]:
-            if len(rest) != SPARE_NORMAL.size or not abs(SPARE_NORMAL.unpack(rest)[0]) < _GREATEST_SPARE:
+            if len(rest) != SPARE_NORMAL.size or not abs(SPARE_NORMAL.unpack(rest)[0]) < _MAX_SPARE:
                 raise bad_state(rest)
             (twister.spare,) = SPARE_NORMAL.unpack(rest)
         return twister

@@ -16,24 +16,27 @@ NARROW_FLOATS = DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32
 """The dtypes that are computed in float32."""
 
 HORNER_REGISTERS = 8
-"""How many vectors a loop must have in flight for `polynomial` not to wait on its own results."""
+"""The number of vectors that a loop must have in flight to hide the latency of `polynomial`."""
 HORNER_SINGLES = lanes_of(HORNER_REGISTERS, 4)
 HORNER_DOUBLES = lanes_of(HORNER_REGISTERS, 8)
 
-_MOST_UNROLLED = 16 if HAS_AVX512 else 8  # coefficients; measured, and more are quicker as a loop
-_SIGN, _MAGNITUDE = 0x80000000, 0x7FFFFFFF
-_HALF_NORMAL = 113 << 23  # 2**-14, the least normal float16, as float32 bits
+_MAX_UNROLLED = 16 if HAS_AVX512 else 8  # coefficients; with more, a loop was measured to be faster
+_SIGN = 0x80000000
+_MAGNITUDE = 0x7FFFFFFF
+_HALF_NORMAL = 113 << 23  # 2**-14, the smallest normal float16, as float32 bits
 _HALF_INFINITY = 0x7C00
-_TO_NEAREST, _DOWNWARDS = map(ir.IntType(32), (8, 9))  # x86's rounding modes, with exceptions silenced
+# x86's rounding modes, with exceptions silenced.
+_TO_NEAREST = ir.IntType(32)(8)
+_DOWNWARDS = ir.IntType(32)(9)
 
 
 def working_type(dtype: DType) -> type[np.floating]:
-    """The type that a float dtype is computed in."""
+    """Returns the type that a float dtype is computed in."""
     return np.float64 if dtype is DType.FLOAT64 else np.float32
 
 
 def _drop_bits(bits: Vector, count: int) -> Vector:
-    """A shift that rounds to nearest, ties to even."""
+    """Shifts right by `count` bits, rounding to nearest with ties to even."""
     return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
 
 
@@ -45,7 +48,7 @@ def _to_half(value: Vector, mode: ir.Constant) -> Vector:
 
 
 def float_below(number: Vector) -> Vector:
-    """The greatest float, as wide as the integer, that is at most it. Its magnitude leaves the top two bits free."""
+    """Converts integers to floats of the same width, rounding down. The top two bits of the magnitude must be 0."""
     width, kind = 8 * number.dtype.itemsize, f"f{number.dtype.itemsize}"
     if HAS_AVX512:
         lanes = 512 // width
@@ -60,12 +63,15 @@ def float_below(number: Vector) -> Vector:
 
 
 def small_to_double(number: Vector) -> Vector:
-    """For 64-bit lanes from 0 to 2**52 - 1."""
+    """Converts 64-bit lanes from 0 to 2**52 - 1 to float64."""
     return number.view(np.int64).to(np.float64) if HAS_AVX512 else (number | (0x433 << 52)).view(np.float64) - 2.0**52
 
 
 def narrow_below(value: Vector, dtype: DType) -> Vector:
-    """Like `narrow`, but downwards, for a value of the working type that is a multiple of the dtype's least."""
+    """Converts as `narrow` does, but rounds down.
+
+    The value must be of the working type, and a multiple of the dtype's smallest positive value.
+    """
     if dtype.itemsize > 2:
         return value
     bits = value.view(np.uint32)
@@ -78,7 +84,7 @@ def narrow_below(value: Vector, dtype: DType) -> Vector:
 
 
 def narrow(value: Vector, dtype: DType) -> Vector:
-    """A float32 or float64 in the form that `dtype` is stored in. 16-bit types are reached by way of float32."""
+    """Converts float32 or float64 to the storage format of `dtype`. For a 16-bit dtype, it rounds to float32 first."""
     value = value.to(working_type(dtype))
     if dtype.itemsize > 2:
         return value
@@ -88,14 +94,14 @@ def narrow(value: Vector, dtype: DType) -> Vector:
     if HAS_F16C:
         return _to_half(value, _TO_NEAREST)
     magnitude = bits & _MAGNITUDE
-    # Beside 0.5 a float32's last place is a subnormal float16's, so the addition does the rounding.
+    # The ulp of 0.5 in float32 equals that of a subnormal float16, so the addition does the rounding.
     subnormal = (magnitude.view(np.float32) + 0.5).view(np.uint32) - 0x3F000000
     normal = _drop_bits(magnitude - (112 << 23), 13).min(_HALF_INFINITY)
     return ((magnitude < _HALF_NORMAL).pick(subnormal, normal) | ((bits & _SIGN) >> 16)).to(np.uint16)
 
 
 def rounded(value: Vector, dtype: DType) -> Vector:
-    """A float of the dtype's working type, rounded to a value of the dtype that does not overflow it."""
+    """Rounds to the dtype's precision, but keeps the working type. The value must not overflow the dtype."""
     if dtype.itemsize > 2:
         return value
     bits = value.view(np.uint32)
@@ -109,8 +115,8 @@ def rounded(value: Vector, dtype: DType) -> Vector:
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Horner's rule, unfused, on coefficients of rising degree."""
-    if len(coefficients) > _MOST_UNROLLED:
+    """Evaluates a polynomial by Horner's rule, without fused multiply-adds. The lowest degree comes first."""
+    if len(coefficients) > _MAX_UNROLLED:
         return stored_polynomial(x, Column.of(coefficients, x), len(coefficients))
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
@@ -119,5 +125,5 @@ def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 
 def stored_polynomial(x: Vector, coefficients: Column, count: int) -> Vector:
-    """`polynomial`, with its coefficients in an array."""
+    """Evaluates `polynomial` with coefficients that are stored in an array."""
     return coefficients.fold(count, lambda total, coefficient: total * x + coefficient)

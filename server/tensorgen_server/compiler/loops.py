@@ -1,7 +1,8 @@
 """Turns a function on vectors into a loop that kernels can call.
 
-A loop that waits on its own results, as Philox and Horner's rule do, keeps several registers' worth of lanes in flight.
-The best number differs between AVX2 and AVX-512, and between an idle core and a shared one, so time a change on each.
+In a long dependency chain, such as Philox or Horner's rule, a loop hides latency by keeping several registers of lanes
+in flight. The best number differs between AVX2 and AVX-512, and between an idle core and a shared one. So time any
+change on each of those.
 """
 
 from __future__ import annotations
@@ -19,26 +20,30 @@ from tensorgen_server.compiler import internals
 from tensorgen_server.compiler.internals import intrinsic, types
 from tensorgen_server.compiler.vector import Operand, Vector, llvm_type, shuffle
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
 
 
 class Column:
-    """An array as one step of a loop sees it. Each element may be several fields long."""
+    """The part of an array that one step of a loop sees. Each element may have several fields."""
 
     def __init__(self, builder: Any, data: Any, dtype: np.dtype[Any], lanes: int, at: Any, partial: Any) -> None:
-        self._builder, self._data, self._dtype, self._lanes = builder, data, dtype, lanes
+        self._builder = builder
+        self._data = data
+        self._dtype = dtype
+        self._lanes = lanes
         self._at = at
         self._partial = partial  # how many lanes are inside the array, or None if all are
 
     @classmethod
     def of(cls, numbers: Sequence[float], model: Vector) -> Column:
-        """Numbers that are part of the code, in the type and lanes of a vector."""
+        """Returns a column of compile-time constants, with the type and the number of lanes of `model`."""
         table = ir.Constant(ir.ArrayType(llvm_type(model.dtype), len(numbers)), list(map(float, numbers)))
         data = model.builder.gep(internals.global_constant(model.builder, "table", table), [_I64(0), _I64(0)])
         return cls(model.builder, data, model.dtype, model.lanes, _I64(0), None)
 
     def ramp(self, start: Vector, rise: Operand = 1) -> Vector:
-        """`start`, plus `rise` times where in the array each lane is. A step pays for one vector addition."""
+        """Returns `start + rise * index`, for each lane's index in the array. It costs one vector addition per step."""
         builder, rise = self._builder, start.like(rise)
         lanes = Vector(builder, ir.Constant(rise.value.type, list(range(self._lanes))), start.dtype)
         risen = builder.mul(
@@ -47,11 +52,11 @@ class Column:
         return (start + lanes * rise) + Vector.splat(builder, risen, start.dtype, self._lanes)
 
     def load(self, dtype: DTypeLike | None = None) -> Vector:
-        """This step's elements, optionally reading the array as another type."""
+        """Returns this step's elements, optionally reading the array as another type."""
         return self.load_fields(1, dtype)[0]
 
     def load_fields(self, fields: int, dtype: DTypeLike | None = None, run: int = 1) -> list[Vector]:
-        """This step's elements, as one vector for each field. In the array the fields take turns of `run` lanes."""
+        """Returns this step's elements, as one vector for each field. The fields are interleaved in runs of `run`."""
         kind = self._dtype if dtype is None else np.dtype(dtype)
         address, copy = self._locate(kind, fields)
         if copy is not None:
@@ -71,7 +76,7 @@ class Column:
             internals.copy_memory(self._builder, address, copy, self._partial, len(fields) * kind.itemsize)
 
     def item(self, index: int) -> Vector:
-        """One fixed element of the array, in every lane."""
+        """Returns one element of the array, broadcast to every lane."""
         return self._item(_I64(index))
 
     def _item(self, index: Any) -> Vector:
@@ -81,8 +86,9 @@ class Column:
     def fold(self, count: int, step: Callable[[Vector, Vector], Vector]) -> Vector:
         """Combines the first `count` elements, two or more, from the last to the first: `total = step(total, item)`.
 
-        It stays a loop. Unrolled, LLVM would finish each register's work before the next one's, and each would wait.
-        So the count passes through an empty piece of assembly, which hides it from the optimiser.
+        This compiles to a real loop. If it were unrolled, LLVM would finish each register's chain before starting the
+        next, and each would stall. So the count passes through empty inline assembly, which hides it from the
+        optimizer.
         """
         builder = self._builder
         total, start, body = self.item(count - 1), builder.block, builder.append_basic_block("fold")
@@ -101,7 +107,7 @@ class Column:
         return result
 
     def gather(self, indices: Vector) -> Vector:
-        """The element that each lane names. Lanes past the loop's end must name valid ones too."""
+        """Returns the element at each lane's index. Lanes past the loop's end must hold valid indices too."""
         builder = self._builder
         value = ir.Constant(ir.VectorType(llvm_type(self._dtype), self._lanes), ir.Undefined)
         for lane in map(_I32, range(self._lanes)):
@@ -110,7 +116,7 @@ class Column:
         return Vector(builder, value, self._dtype)
 
     def _locate(self, kind: np.dtype[Any], fields: int) -> tuple[Any, Any]:
-        """This step's address, and in a partial step a zeroed stand-in of full length."""
+        """Returns this step's address, and for a partial step also a zeroed buffer of full length."""
         builder, whole = self._builder, ir.VectorType(llvm_type(kind), self._lanes * fields)
         offset = builder.mul(self._at, _I64(fields * kind.itemsize))
         address = builder.bitcast(
@@ -142,10 +148,12 @@ def _emit_loop(context: Any, builder: Any, lanes: int, count: Any, step: Callabl
 def vector_loop(lanes: int, variants: Iterable[Any] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Makes `step(*arguments)` callable from a kernel as `step(count, *arguments)`, over `count` elements.
 
-    The step receives arrays as `Column`s, numbers as `Vector`s, and tuples member by member. It is run once, at
-    compile time, so its Python loops unroll and its Python conditions cost nothing. With `variants` (dtypes, or small
-    integers) one loop is compiled for each: the call's second argument picks one, and the step receives it first.
-    Any other raises, since the output would otherwise be left as it was.
+    The step receives arrays as `Column`s, numbers as `Vector`s, and tuples member by member. It runs only at compile
+    time, so its Python loops unroll and its Python conditions cost nothing.
+
+    With `variants` (dtypes, or small integers), one loop is compiled for each. The call's second argument picks one,
+    and the step receives it as its first. An unknown variant raises, because the output would otherwise be left
+    unwritten.
     """
     cases = {variant.code if isinstance(variant, DType) else variant: variant for variant in variants}
 

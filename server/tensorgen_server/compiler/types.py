@@ -1,4 +1,4 @@
-"""What kernels take. Arrays are contiguous, and each annotation carries its type in Numba's notation."""
+"""The argument types of kernels. Arrays are contiguous, and each annotation carries its type in Numba's notation."""
 
 from __future__ import annotations
 
@@ -17,5 +17,8 @@ Table: TypeAlias = Annotated[NDArray[np.int64], "int64[:, ::1]"]
 
 
 def signed(value: int) -> int:
-    """The low 64 bits, as a signed number. Unsigned arguments are passed so, and then have one type in Numba."""
+    """Returns the low 64 bits as a signed integer.
+
+    Unsigned arguments are passed to kernels in this form, so that Numba always sees the same type.
+    """
     return (value + 2**63) % 2**64 - 2**63

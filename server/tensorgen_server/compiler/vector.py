@@ -1,7 +1,7 @@
-"""SIMD vectors whose operators write LLVM instructions.
+"""SIMD vectors whose operators emit LLVM instructions.
 
-Numba widens every integer to 64 bits and leaves vectorising to luck. A `Vector` keeps its NumPy type: integers wrap
-at their own width, and floats round once per operator and are never fused unless `fma` says so.
+Numba widens every integer to 64 bits, and its auto-vectorization is unreliable. A `Vector` keeps its NumPy type.
+Integers wrap at their own width. Floats round once per operator, and are fused only by an explicit `fma`.
 """
 
 from __future__ import annotations
@@ -23,14 +23,14 @@ _I32 = ir.IntType(32)
 
 
 def llvm_type(dtype: np.dtype[Any]) -> Any:
-    """The LLVM type of one lane."""
+    """Returns the LLVM type of one lane."""
     if dtype.kind == "f":
         return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
     return ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
 
 
 def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
-    """The lanes at `picks` among those of two LLVM vectors."""
+    """Returns the lanes at the indices `picks` in the concatenation of two LLVM vectors."""
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_I32, len(picks)), picks))
 
 
@@ -52,7 +52,10 @@ def _comparison(symbol: str) -> Callable[..., Vector]:
 
 
 class Vector:
-    """Lanes of one type. Python numbers beside a vector take its type; two vectors must have the same."""
+    """A vector of lanes of one type.
+
+    A Python operand takes the vector's type, and two vectors must have the same one.
+    """
 
     def __init__(self, builder: Any, value: Any, dtype: DTypeLike) -> None:
         self.builder = builder
@@ -62,12 +65,12 @@ class Vector:
 
     @classmethod
     def splat(cls, builder: Any, scalar: Any, dtype: DTypeLike, lanes: int) -> Vector:
-        """An LLVM scalar in every lane."""
+        """Returns a vector with an LLVM scalar in every lane."""
         empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
         return cls(builder, shuffle(builder, builder.insert_element(empty, scalar, _I32(0)), empty, [0] * lanes), dtype)
 
     def like(self, other: Operand) -> Vector:
-        """An operand as a vector of this type."""
+        """Returns an operand as a vector of this type."""
         if not isinstance(other, Vector):
             number = float(other) if self.dtype.kind == "f" else int(other)
             return Vector.splat(self.builder, llvm_type(self.dtype)(number), self.dtype, self.lanes)
@@ -80,13 +83,20 @@ class Vector:
 
     __add__ = __radd__ = _operator("add", floating="fadd")
     __mul__ = __rmul__ = _operator("mul", floating="fmul")
-    __sub__, __rsub__ = _operator("sub", floating="fsub"), _operator("sub", floating="fsub", swapped=True)
+    __sub__ = _operator("sub", floating="fsub")
+    __rsub__ = _operator("sub", floating="fsub", swapped=True)
     __truediv__ = _operator("", floating="fdiv")
     __rtruediv__ = _operator("", floating="fdiv", swapped=True)
-    __floordiv__, __mod__ = _operator("sdiv", "udiv"), _operator("srem", "urem")
-    __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
-    __lshift__, __rshift__ = _operator("shl"), _operator("ashr", "lshr")
-    __lt__, __le__, __gt__, __ge__, equals = map(_comparison, ("<", "<=", ">", ">=", "=="))
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("ashr", "lshr")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+    equals = _comparison("==")
 
     def __invert__(self) -> Vector:
         return self ^ -1
@@ -101,7 +111,7 @@ class Vector:
         raise TypeError("a vector has no value yet: use .pick()")
 
     def to(self, dtype: DTypeLike) -> Vector:
-        """The same numbers in another type, as a C cast gives them."""
+        """Converts the values to another type, as a C cast does."""
         target = np.dtype(dtype)
         wider, signed = target.itemsize >= self.dtype.itemsize, self.dtype.kind == "i"
         name = {
@@ -113,21 +123,21 @@ class Vector:
         return self._with(getattr(self.builder, name)(self.value, ir.VectorType(llvm_type(target), self.lanes)), target)
 
     def view(self, dtype: DTypeLike) -> Vector:
-        """The same bits as another type: in fewer lanes, if it is wider."""
+        """Reinterprets the bits as another type. A wider type gives fewer lanes."""
         kind = np.dtype(dtype)
         target = ir.VectorType(llvm_type(kind), self.lanes * self.dtype.itemsize // kind.itemsize)
         return self._with(self.builder.bitcast(self.value, target), dtype)
 
     def spread(self, model: Vector) -> Vector:
-        """For a vector with one number in all lanes: that number in the type and lanes of another."""
+        """Converts a vector with the same value in every lane to the type and the number of lanes of `model`."""
         return self.to(model.dtype).permute([0] * model.lanes)
 
     def pick(self, if_true: Vector, if_false: Operand) -> Vector:
-        """For a mask: one of two values, lane by lane."""
+        """Selects `if_true` in the lanes where this mask is set, and `if_false` in the others."""
         return if_true._with(self.builder.select(self.value, if_true.value, if_true.like(if_false).value))
 
     def if_any(self) -> AbstractContextManager[object]:
-        """For a mask: a block that is passed over unless some lane is set. What it computes leaves it by a store."""
+        """Returns a block that runs only if some lane of this mask is set. Results must leave it through a store."""
         bits = self.builder.bitcast(self.value, ir.IntType(self.lanes))
         block: AbstractContextManager[object] = self.builder.if_then(
             self.builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -141,11 +151,11 @@ class Vector:
         return (self > other).pick(self, other)
 
     def fma(self, factor: Operand, addend: Operand) -> Vector:
-        """self * factor + addend, rounded once."""
+        """Returns `self * factor + addend`, rounded once."""
         return self._call("fma", self.like(factor).value, self.like(addend).value)
 
     def exact_times_plus(self, factor: Operand, addend: Operand) -> Vector:
-        """self * factor + addend, where the product is exact. It is fused if that is quicker, to the same bits."""
+        """Returns `self * factor + addend` for an exact product. LLVM may fuse it, which gives the same bits."""
         return self._call("fmuladd", self.like(factor).value, self.like(addend).value)
 
     def sqrt(self) -> Vector:
@@ -155,9 +165,10 @@ class Vector:
         return self._call("floor")
 
     def scaled(self, factor: Vector, fraction: Vector | None = None) -> Vector:
-        """For uint32 lanes: floor(self * (factor + fraction / 2**32) / 2**32), the same factor in every lane.
+        """Returns floor(self * (factor + fraction / 2**32) / 2**32), for uint32 lanes.
 
-        x86 multiplies every second lane into 64 bits, so even and odd lanes are done apart.
+        The factor must be the same in every lane. x86 multiplies every second lane into 64 bits, so even and odd lanes
+        are computed separately.
         """
         pairs, low = self.view(np.uint64), 0xFFFFFFFF
         halves = []
@@ -170,9 +181,10 @@ class Vector:
         return self._with(shuffle(self.builder, halves[0], halves[1], picks))
 
     def multiply_high(self, other: Vector) -> Vector:
-        """For uint64 lanes: the upper half of the product.
+        """Returns the upper half of the 128-bit product of uint64 lanes.
 
-        With shifts in place of `upper_half`, LLVM would recognise this, and do it one lane at a time.
+        It uses `upper_half` instead of shifts. Otherwise LLVM would recognize the pattern, and compute it one lane at a
+        time.
         """
         low = 0xFFFFFFFF
         (a, b), (c, d) = ((factor.upper_half() & low, factor & low) for factor in (self, other))
@@ -180,24 +192,24 @@ class Vector:
         return a * c + (cross >> 32) + ((b * c + (cross & low)) >> 32)
 
     def multiply_high_narrow(self, factor: Vector) -> Vector:
-        """`multiply_high` by the lower half of `factor`, in half the multiplications."""
+        """Returns `multiply_high` by the lower half of `factor`, with half as many multiplications."""
         low = 0xFFFFFFFF
         return ((self >> 32) * (factor & low) + (((self & low) * (factor & low)) >> 32)) >> 32
 
     def divided(self, divisor: Vector, reciprocal: Vector) -> tuple[Vector, Vector]:
-        """For unsigned lanes: the quotient and remainder. `reciprocal` is the type's greatest value // `divisor`."""
+        """Returns the quotient and remainder of unsigned lanes. `reciprocal` is the type's maximum // `divisor`."""
         quotient = self.scaled(reciprocal) if self.dtype == np.uint32 else self.multiply_high(reciprocal)
-        rest = self - quotient * divisor  # the quotient is right, or one short
+        rest = self - quotient * divisor  # the quotient is exact, or 1 too small
         return quotient + (rest >= divisor).to(self.dtype), rest.min(rest - divisor)
 
     def upper_half(self) -> Vector:
-        """For uint64 lanes: `self >> 32`, but for the upper half of the result, which means nothing."""
+        """Returns `self >> 32` for uint64 lanes, except that the upper half of each result is undefined."""
         words = self.view(np.uint32)
         return words.permute([lane ^ 1 for lane in range(words.lanes)]).view(np.uint64)
 
     def joined(self, upper: Vector) -> Vector:
-        """For uint64 lanes: the lower half of each, under the lower half of another's."""
-        if not HAS_AVX512:  # which has one instruction for the shuffle below
+        """Returns uint64 lanes with the lower half of `self` below the lower half of `upper`."""
+        if not HAS_AVX512:  # only AVX-512 does the shuffle below in one instruction
             return (self & 0xFFFFFFFF) | (upper << 32)
         words, lanes = self.view(np.uint32), 2 * self.lanes
         picks = [lane // 2 * 2 + lane % 2 * lanes for lane in range(lanes)]
@@ -211,11 +223,11 @@ class Vector:
         return self._with(llvm_call(self.builder, full_name, self.value.type, self.value, *more))
 
     def permute(self, picks: list[int]) -> Vector:
-        """The lanes in another order."""
+        """Returns the lanes at the indices `picks`."""
         return self._with(shuffle(self.builder, self.value, self.value, picks))
 
     def by_instruction(self, name: str, lanes: int, dtype: DTypeLike, *constants: Any) -> Vector:
-        """The result of one of LLVM's functions for a processor, which takes just so many lanes at a time."""
+        """Applies a target-specific LLVM intrinsic that takes exactly `lanes` lanes at a time."""
         kind, parts = ir.VectorType(llvm_type(np.dtype(dtype)), lanes), []
         for first in range(0, self.lanes, lanes):
             part = self.permute([(first + lane) % self.lanes for lane in range(lanes)])

@@ -1,4 +1,4 @@
-"""The cursor for results that must be built whole before any part is known."""
+"""The cursor for results that must be built completely, in memory, before any element is known."""
 
 from __future__ import annotations
 
@@ -14,28 +14,32 @@ from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.walk import indices_of
 
 MAX_HELD = 2**31 - 1
-"""The most items in a shuffle or selection that is held whole."""
+"""The maximum number of items in a shuffle or selection that is held in memory."""
 
-_LONGEST_COPY = 2**20  # in one step
+_MAX_COPY = 2**20  # elements copied in one step
 
 _SHORT_SHUFFLE = 2**14
-"""One of up to this many items is built in one step."""
+"""A shuffle of up to this many items is built in one step."""
 
 Built: TypeAlias = tuple[Array, bytes]
-"""An array, and the next state if it is for a generator."""
+"""An array, and the generator's next state if the call has a generator."""
 
 
 class Holding:
-    """One array in the making. Any number of cursors, on any threads, may take its steps."""
+    """An array that is built in steps. Any number of cursors, on any threads, may run those steps."""
 
     built: Built | None = None
 
     def __init__(self, build: Callable[[], Steps[Built]]) -> None:
-        self._build, self._lock = build, Lock()
+        self._build = build
+        self._lock = Lock()
         self._steps: Steps[Built] | None = None
 
     def step(self) -> Built | None:
-        """After a step that never ended, for an exception or a fork, the others start again."""
+        """Runs one step of the build. Returns the result if it is complete, and otherwise None.
+
+        If an exception or a fork interrupts a step, the next call restarts the build.
+        """
         with self._lock.current:
             if self.built is None:
                 steps, self._steps = self._steps or self._build(), None
@@ -48,7 +52,7 @@ class Holding:
 
 
 class _ShortHolding(Holding):
-    """For one cursor alone, which needs no lock."""
+    """A holding that belongs to one cursor, and so needs no lock. It builds the array in one step."""
 
     def __init__(self, build: Callable[[], Steps[Built]]) -> None:
         self._build = build
@@ -59,10 +63,10 @@ class _ShortHolding(Holding):
 
 
 class HeldCursor(Cursor):
-    """Has an array built, and then serves a selection of it."""
+    """Builds an array, and then serves a selection of it."""
 
     key: Hashable | None = None
-    """If set, cursors with the same one may share their `holding`."""
+    """If set, cursors with the same key may share their `holding`."""
 
     def __init__(self, holding: Holding, items: int, bytes_each: int, selection: Selection, offset: int) -> None:
         self.memory = items * bytes_each
@@ -82,7 +86,7 @@ class HeldCursor(Cursor):
             return 0
         selection = self._selection
         if selection.is_contiguous:
-            count, start = min(out.size, _LONGEST_COPY), selection.first + self._position
+            count, start = min(out.size, _MAX_COPY), selection.first + self._position
             out[:count] = built[0][start : start + count]
         else:
             count = min(out.size, STEP)
@@ -99,9 +103,12 @@ class HeldCursor(Cursor):
 
 
 def shuffle_cursor(job: Job, n: int, build: Callable[[], Steps[Built]], bytes_each: int) -> Cursor:
-    """For a framework's shuffle of n items, or its start. `build` must start from the beginning at each call."""
+    """Returns a cursor on a framework's shuffle of n items, or on a prefix of it.
+
+    Each call of `build` must start from the beginning.
+    """
     holding = _ShortHolding(build) if n <= _SHORT_SHUFFLE else Holding(build)
     cursor = HeldCursor(holding, n, bytes_each, job.selection, job.offset)
-    if n > STEP:  # a shorter one is not worth the place of another
+    if n > STEP:  # a shorter shuffle is not worth evicting another from the cache
         cursor.key = job.recipe, job.state
     return cursor

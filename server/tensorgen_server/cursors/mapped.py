@@ -13,17 +13,20 @@ from tensorgen_server.interface import IndexedCursor, Job
 from tensorgen_server.operations.common.walk import walk_of, write_indices
 
 BLOCK = 2**14
-"""Elements passed from one kernel to the next at a time: few enough to stay in the second-level cache."""
+"""The number of elements passed from one kernel to the next at a time. They fit in the L2 cache."""
 
 _MAPPED_BLOCK = 2 * BLOCK
-"""The Python between this cursor's kernels costs more than the cache saves, above all where threads share the GIL."""
+"""A larger block for these cursors.
+
+The Python between their kernels costs more than the cache saves, especially when threads share the GIL.
+"""
 
 
 class WalkingCursor(IndexedCursor):
     """Calls `function(walk, position, out)` a block at a time."""
 
     grain = 2**16
-    """The fewest successive elements worth a thread of their own."""
+    """The minimum number of consecutive elements that is worth a separate thread."""
 
     def __init__(self, job: Job, function: Callable[[Integers, int, Array], None], state: bytes = b"") -> None:
         super().__init__(job)

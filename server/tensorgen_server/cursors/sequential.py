@@ -18,23 +18,29 @@ from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common import walk
 from tensorgen_server.operations.common.constants import Overlay
 
-_WHOLE = select((2**63 - 1,))
+_EVERYTHING = select((2**63 - 1,))
 _EMPTY = np.empty(0, np.int64)
 _STEPS_PER_JUMP = 64
-"""The longest part of a thread, where a caller in this process offers the room. A server's messages never do."""
+"""The maximum number of steps in one thread's part of a fill.
+
+Only an in-process caller offers a buffer that large. A server's messages are always smaller.
+"""
 
 
 class Threads(Protocol):
-    """The host's team of threads."""
+    """The host's thread pool."""
 
     size: int
 
     def share(self, size: int, grain: int, work: Callable[[slice], None]) -> None:
-        """Has `work` done on parts of `size` that are at least `grain` long."""
+        """Splits `size` into slices of at least `grain`, and calls `work` on each."""
 
 
 def sequential_cursor(job: Job, source: Source[Any], overlay: Overlay | None = None) -> Cursor:
-    """Streams a selection that only moves forward. Any other is sorted, made in that order, and held."""
+    """Returns a cursor on a selection of a source.
+
+    A selection that only moves forward is streamed. Any other is sorted, generated in that order, and held in memory.
+    """
     selection, reader = job.selection, _Reader(source, job.recipe.size, overlay)
     cursor: Cursor
     if selection.is_rising:
@@ -51,16 +57,18 @@ def sequential_cursor(job: Job, source: Source[Any], overlay: Overlay | None = N
 
 
 class _Reader:
-    """A source, where it stands, and the last stretch that was read from it."""
+    """Tracks a source's position, and keeps the last run of elements that was read from it."""
 
     def __init__(self, source: Source[Any], size: int, overlay: Overlay | None) -> None:
-        self.source, self._size, self._overlay = source, size, overlay
+        self.source = source
+        self._size = size
+        self._overlay = overlay
         self._preparing = source.prepare()
         self._index = 0
         self._stretch: Array = _EMPTY
 
     def seek(self, index: int) -> bool:
-        """Takes one step towards an index, and says whether it is there."""
+        """Takes one step towards an index. Returns whether the source has reached it."""
         for _ in self._preparing:
             return False
         gap = index - self._index
@@ -71,17 +79,19 @@ class _Reader:
         return self._index >= index
 
     def read(self, out: Array, threads: Threads | None = None) -> None:
-        """The next elements."""
+        """Writes the next elements."""
         if threads is None:
             self.source.read(out)
         else:
             self._read_in_parts(out, threads)
         if self._overlay is not None:
-            walk.overlay(*walk.walk_of(_WHOLE, self._index, out.size), self._overlay, out.itemsize, out.view(np.uint8))
+            walk.overlay(
+                *walk.walk_of(_EVERYTHING, self._index, out.size), self._overlay, out.itemsize, out.view(np.uint8)
+            )
         self._index += out.size
 
     def _read_in_parts(self, out: Array, threads: Threads) -> None:
-        """Each part costs a jump, so there is one for each thread."""
+        """Splits a read between threads. Each part costs a jump, so each thread gets only one."""
         start = self.source
 
         def read_part(part: slice) -> None:
@@ -95,10 +105,10 @@ class _Reader:
         threads.share(out.size, max(start.step, out.size // threads.size), read_part)
 
     def pick(self, indices: Array, out: Array) -> int:
-        """Takes one step on rising indices, and returns how many of their elements it wrote."""
+        """Takes one step through ascending indices. Returns how many of their elements it wrote."""
         first = int(indices[0])
-        if first >= self._index:  # else it repeats an index of the last stretch
-            start = self._index if self.source.can_jump and first - self._index < self.source.least_jump else first
+        if first >= self._index:  # otherwise it repeats an index of the last read
+            start = self._index if self.source.can_jump and first - self._index < self.source.min_jump else first
             if not self.seek(start):
                 return 0
             within = int(indices.searchsorted(min(start + min(BLOCK, self.source.step), self._size) - 1, "right"))
@@ -109,18 +119,20 @@ class _Reader:
         return count
 
     def final_state(self) -> bytes | None:
-        """Takes one step towards the end, and there returns the generator's position."""
+        """Takes one step towards the end. Returns the generator's position once there, and until then None."""
         return self.source.state() if self.seek(self._size) else None
 
 
 class RisingCursor(Cursor):
-    """For a selection that only moves forward."""
+    """Streams a selection that only moves forward."""
 
     threads: Threads | None = None
-    """If set, they share each long stretch of a source that can jump."""
+    """If set, long reads are split between these threads, provided that the source can jump."""
 
     def __init__(self, reader: _Reader, selection: Selection, offset: int) -> None:
-        self._reader, self._selection, self._position = reader, selection, offset
+        self._reader = reader
+        self._selection = selection
+        self._position = offset
         self._pending: Array = _EMPTY  # the flat indices of the next positions
 
     def fill(self, out: Array) -> int:

@@ -10,20 +10,20 @@ from tensorgen_server.compiler.jit import kernel, prefetch, unchecked
 from tensorgen_server.compiler.types import Integers, LongWords, Table, Words
 
 SORT_BYTES = 24
-"""Memory that `stable_sort` holds for each item, its arguments included."""
+"""The bytes that `stable_sort` needs for each item, including its arguments."""
 
 _FEW = 2**13
 _PAGE_ITEMS = 512
-_CACHED = 2**19  # items, so few that to fetch them early only adds work
+_MAX_CACHED = 2**19  # up to this many items, prefetching only adds work
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
 SPARE_BIT = 3 * _DIGIT_BITS
-"""The first that a sort by 32 bits does not look at."""
+"""The lowest bit that a sort by 32 bits ignores."""
 
 
 def identity(n: int) -> Steps[Words]:
-    """0..n-1."""
+    """Returns the integers from 0 to n-1."""
     if n <= _FEW:
         return np.arange(n, dtype=np.uint32)
     items = np.empty(n, np.uint32)
@@ -34,12 +34,13 @@ def identity(n: int) -> Steps[Words]:
 
 
 def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWords, Words]]:
-    """Keys in rising order of so many low bits, and their items, if any. The arguments are overwritten.
+    """Returns the keys sorted by their low `bits` bits, and their items, if any. The arguments are overwritten.
 
-    Without items it moves keys twice as fast. An item can ride in the bits of a 32-bit key from SPARE_BIT on.
+    The sort is twice as fast with an empty `items`. A caller with 32-bit keys can pack each item into its key instead,
+    from SPARE_BIT up.
     """
     spare_keys, spare_items = np.empty_like(keys), np.empty_like(items)
-    if keys.size > STEP:  # the first scatter, which writes all over, would fault in every page at once
+    if keys.size > STEP:  # Touch the pages in steps. Otherwise the first scatter would fault them all in at once.
         for part in parts(keys.size):
             spare_keys[part][::_PAGE_ITEMS] = spare_items[part][::_PAGE_ITEMS] = 0
             yield
@@ -58,14 +59,14 @@ def stable_sort(keys: LongWords, items: Words, bits: int) -> Steps[tuple[LongWor
 
 @kernel
 def _count_up(start: int, out: Words) -> None:
-    """Quicker than arange, for more than a few."""
+    """Writes consecutive integers from `start`. It is faster than `np.arange`, except for short arrays."""
     for at in range(out.size):
         out[at] = start + at
 
 
 @kernel
 def _count_digits(keys: LongWords, counts: Table) -> None:
-    """Into a row for each digit of a key, lowest first."""
+    """Counts the values of each digit of the keys. `counts` has a row for each digit, lowest first."""
     for row in range(len(counts)):
         for key in keys:
             counts[row, (key >> np.uint64(row * _DIGIT_BITS)) & np.uint64(_DIGITS - 1)] += 1
@@ -90,6 +91,6 @@ def _scatter(
         places[digit], new_keys[np.uint64(place)] = place + 1, keys[at]
         if items.size:
             new_items[np.uint64(place)] = items[at]
-        if new_keys.size > _CACHED and not place % 8:  # a processor cannot follow so many runs by itself
+        if new_keys.size > _MAX_CACHED and not place % 8:  # the hardware prefetcher cannot follow so many streams
             prefetch(new_keys, place + 8)
             prefetch(new_items, place + 16 if items.size else 0)

@@ -1,4 +1,4 @@
-"""What a framework's generator must do for its tensor to be read in order."""
+"""The interface through which a framework's generator produces a tensor in order."""
 
 from __future__ import annotations
 
@@ -18,29 +18,29 @@ _S = TypeVar("_S", bound="Source[Any]")
 
 
 class Source(abc.ABC, Generic[BitsT]):
-    """The elements of a whole tensor, from first to last. Unless it says more, it skips by drawing."""
+    """Produces a tensor's elements from first to last. By default it skips elements by drawing them."""
 
     bits: BitsT
     dtype: np.dtype[Any]
-    """Of the elements, for a source that skips by drawing."""
+    """The dtype of the elements. Only a source that skips by drawing needs it."""
     can_jump = False
-    """Whether `skip` is short for any count. Threads then share a long stretch, each with a `fork`."""
-    least_jump = 2**8
-    """Fewer elements than this are quicker to make and drop than to jump. It is less than `step`."""
+    """Whether `skip` is fast for any count. If so, threads can split a long read, each with its own `fork`."""
+    min_jump = 2**8
+    """Below this many elements, drawing and discarding is faster than a jump. It must be less than `step`."""
     block = 2**16
-    """The most elements to produce at once: few enough that their words stay in the second-level cache."""
+    """The maximum number of elements to produce at once. Their random words must fit in the L2 cache."""
     step = 2**17
-    """The most elements in one thread's step, and what each must have more than to be worth a thread."""
+    """The maximum number of elements in one thread's step. A part must be larger to be worth a thread."""
     memory = 0
-    """The bytes that `prepare` takes."""
+    """The memory that `prepare` allocates, in bytes."""
 
     def prepare(self) -> Iterator[None]:
-        """The steps that come before the first element."""
+        """Returns the steps that must run before the first element."""
         return iter(())
 
     @abc.abstractmethod
     def produce(self, out: Array) -> None:
-        """Writes the next elements, of which there is at least one."""
+        """Writes the next elements. `out` is never empty."""
 
     def read(self, out: Array) -> None:
         """Writes any number of the next elements."""
@@ -48,15 +48,15 @@ class Source(abc.ABC, Generic[BitsT]):
             self.produce(out[done : done + self.block])
 
     def skip(self, count: int) -> None:
-        """Passes over the next elements, of which there is at least one."""
+        """Skips the next elements. `count` is at least 1."""
         self.read(np.empty(count, self.dtype))
 
     def fork(self: _S) -> _S:
-        """One that goes on from here by itself."""
+        """Returns an independent copy at the same position."""
         twin = copy.copy(self)
         twin.bits = self.bits.copy()
         return twin
 
     def state(self) -> bytes:
-        """The generator's position, once every element has been produced or skipped."""
+        """Returns the generator's position, once every element has been produced or skipped."""
         return self.bits.state()

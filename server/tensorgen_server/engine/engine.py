@@ -1,4 +1,4 @@
-"""What the calls of one server, or of one LocalClient, share."""
+"""The state that all calls of one server, or of one LocalClient, share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tensorgen_server.settings import Settings
 
 
 class Engine:
-    """The devices and the limits. Each call is a `Task` on it."""
+    """Holds the devices, the limits and the caches. Each call runs on it as a `Task`."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Engine:
         self.registry = Registry(settings.threads, settings.backends, devices, is_embedded)
         self.host = self.registry.host
         self._default = settings.device
-        if is_embedded:  # its calls may all fill arrays on another card than the default
+        if is_embedded:  # Check the default without opening it: every call may fill an array on another GPU.
             self.registry.candidates(self._default)
         else:
             self.registry.find(self._default)

@@ -1,4 +1,4 @@
-"""What a call asks the engine for, and the frozen plan of each of its requests."""
+"""The types that describe a call to the engine, and the immutable plan of each of its requests."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ class Item(NamedTuple):
 
     request: Request
     seeds: Sequence[int] = ()
-    """One for each tensor, in place of the request's. Empty for the request as it is."""
+    """One seed for each tensor, which replaces the request's seed. If empty, the request is used unchanged."""
     streams: Sequence[int] = ()
-    """One for each seed."""
+    """One stream for each seed."""
 
     @property
     def tensors(self) -> int:
@@ -50,7 +50,7 @@ class Item(NamedTuple):
 
 
 class Order(NamedTuple):
-    """All that one call asks for."""
+    """Everything that one call asks for."""
 
     items: Sequence[Item]
     offset: int = 0
@@ -58,16 +58,20 @@ class Order(NamedTuple):
     is_batch: bool = False
     """Whether tensors are padded to ALIGNMENT, and an error names its tensor's position."""
     length: int | None = None
-    """For a range of one tensor: the bytes that are wanted from `offset` on. Limits then count only those."""
+    """For a byte range of one tensor, the number of bytes from `offset` on. Limits then count only those."""
 
 
 class Plan(NamedTuple):
-    """What is known of a request before any of it is computed. It does not depend on the seed or the stream."""
+    """The result of checking a request, before any of it is computed. It does not depend on the seed or the stream."""
 
     constants: Constants | None = None
-    """None in a framework's profile. Also None if they are large, slow or random: the fill loop then gets them."""
+    """The native constants.
+
+    They are None in a framework's profile. They are also None if they are large, slow or random, and the fill loop then
+    computes them.
+    """
     kernel: NativeKernel | None = None
-    """For a small native result, which the host writes in one step."""
+    """The bound kernel, if the result is native and small enough for the host to write in one step."""
 
     @classmethod
     def of(cls, request: Request, constants: Constants) -> Plan:

@@ -1,4 +1,4 @@
-"""The work of one call: planned in steps, and then filled in steps."""
+"""The work of one call, which is planned and then computed in short steps."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from tensorgen_server.operations.common.keys import state_after
 from tensorgen_server.operations.planning import needs_key, table_bytes
 
 Work: TypeAlias = Iterator[Device | None]
-"""Each `next` takes one short step. It gives the device of the following step, or None if that is mostly Python."""
+"""Each `next` runs one short step. It yields the device of the following step, or None if that is mostly Python."""
 
 _MAX_FILL_BYTES = 256 * 2**20
-"""The most that a cursor is offered, so that Ctrl-C is noticed while a huge array is filled."""
+"""The largest buffer that a cursor is given, so that Ctrl-C is noticed while a huge array is filled."""
 
 _TINY_BYTES = 2**15
-"""A tensor of up to this size is mostly Python's work. On a thread it would only compete for the GIL."""
+"""For a tensor of up to this size, most of the work is Python. On a thread it would only compete for the GIL."""
 
 _SEEDS_PER_STEP = 128
 _NO_BUFFER = np.empty(0, np.uint8)
@@ -42,7 +42,7 @@ _Filling: TypeAlias = Generator[Device | _Pause | None, None, None]
 
 
 class _Entry(NamedTuple):
-    """An item, its plan, and its place in the call's bytes."""
+    """An item, its plan, and its offset in the call's result."""
 
     item: Item
     plan: Plan
@@ -52,13 +52,13 @@ class _Entry(NamedTuple):
     nbytes: int
     """The size of each tensor."""
     room: int
-    """The same with its padding."""
+    """The size of each tensor, including its padding."""
 
 
 class Task:
     """Computes one order: call `plan`, and then `fill` for one buffer after another.
 
-    Both return steps, and nothing happens until those are taken. One thread at a time may use a task.
+    Both return iterators of steps, and do nothing until those are run. Only one thread at a time may use a task.
     """
 
     position = 0
@@ -66,9 +66,9 @@ class Task:
     total = 0
     """The size of the result."""
     end = 0
-    """Where filling may stop: at `total`, or just after the order's range."""
+    """The offset at which filling may stop: `total`, or just after the order's range."""
     next_state: bytes | None = None
-    """For a generator's call, known once the last buffer is full."""
+    """The generator's next state, if the call has a generator. It is set once the last buffer is full."""
 
     _filling: _Filling | None = None
     _buffer: Bytes = _NO_BUFFER
@@ -78,7 +78,8 @@ class Task:
     _leave_shuffle: Callable[[], None] | None = None
 
     def __init__(self, engine: Engine, reservation: Reservation) -> None:
-        self._engine, self._reservation = engine, reservation
+        self._engine = engine
+        self._reservation = reservation
         self._device = engine.host  # the one to blame for an exception
         self._entries: list[_Entry] = []
 
@@ -105,7 +106,7 @@ class Task:
                 self._device = host
                 entry = _Entry(item, plan(request), self._engine.device_for(request), tensors, start, nbytes, room)
                 memory, skip = self._needs(entry, is_alone=len(items) == tensors == 1)
-                if not request.recipe.profile.is_native:  # which takes any seed and stream
+                if not request.recipe.profile.is_native:  # the native profile accepts any seed and stream
                     for member in range(1, tensors):
                         item.member(member)
                         if member % _SEEDS_PER_STEP == 0:
@@ -126,10 +127,11 @@ class Task:
             raise InvalidArgument.about("offset", self.position, f"a multiple of {unit} from 0 to {self.total}")
 
     def _needs(self, entry: _Entry, is_alone: bool) -> tuple[int, int]:
-        """Returns the memory and the skipped draws of an item.
+        """Returns the memory that an item needs, and the number of draws that it must discard.
 
-        Outside the host's native kernels, only a cursor knows them. It also makes its framework's checks as it opens.
-        A lone tensor keeps that cursor for filling. In a batch, each is opened again when it is due.
+        Except for the host's native kernels, only a cursor knows these. Opening a cursor also runs its framework's
+        checks. A single tensor keeps that cursor for filling. In a batch, each cursor is reopened when its tensor is
+        computed.
         """
         recipe = entry.item.request.recipe
         if recipe.profile.is_native and entry.plan.constants is None:
@@ -163,7 +165,8 @@ class Task:
 
     def fill(self, buffer: Bytes) -> Work:
         """Writes the next bytes. A buffer that does not end the result must hold a multiple of ALIGNMENT."""
-        self._buffer, self._used = buffer, 0
+        self._buffer = buffer
+        self._used = 0
         self._filling = self._filling or self._fill_all()
         if self.position + buffer.size >= self.total:
             return self._filling  # type: ignore[return-value]  # the last buffer has no pause
@@ -186,15 +189,17 @@ class Task:
             raise self._failure(error) from None
 
     def _members(self, entry: _Entry) -> Iterator[_Entry]:
-        """Yields an entry for each of an item's tensors that is still due."""
+        """Yields an entry for each of an item's tensors that still has to be computed."""
         for member in range(self._first_member(entry), entry.tensors):
             item, start = Item(entry.item.member(member)), entry.start + member * entry.room
             yield entry._replace(item=item, tensors=1, start=start)
 
     def _fill_item(self, entry: _Entry) -> _Filling:
-        """The fill loop. It calls the plan's kernel if the host can, and otherwise a cursor of the device."""
+        """Writes an item's tensors, with the plan's kernel on the host or else with a cursor of the device."""
         item, (_, kernel), device, tensors, first_start, nbytes, room = entry
-        self._device, dtype, state = device, item.request.recipe.dtype, item.request.state
+        self._device = device
+        dtype = item.request.recipe.dtype
+        state = item.request.state
         kernel = kernel if device is self._engine.host else None
         worker = None if kernel is not None and nbytes <= _TINY_BYTES else device
         for member in range(self._first_member(entry), tensors):
@@ -249,7 +254,9 @@ class Task:
 
     def close(self) -> None:
         """Closes the cursor and releases the reservation. It may be called more than once."""
-        self._entries, self._filling, self._buffer = [], None, _NO_BUFFER
+        self._entries = []
+        self._filling = None
+        self._buffer = _NO_BUFFER
         try:
             self._close_cursor()
         finally:

@@ -38,4 +38,4 @@ OPERATIONS = {
 }
 
 DEVICE_OPERATIONS = [each for each in OPERATIONS.values() if each.has_device_kernels]
-"""Those in the source for CUDA and OpenCL."""
+"""The operations that have CUDA and OpenCL kernels."""

@@ -1,9 +1,8 @@
-"""How a native operation declares itself.
+"""The types with which a native operation declares itself.
 
-An operation is a folder. Its `__init__.py` holds a `NativeOperation`, from which dispatch, the device listing and the
-conformance suite derive. Beside it lie the five modules that the protocols below
-describe. Each is imported when it is first needed: `--help` needs none, and only the `numpy` device needs the
-reference.
+An operation is a folder. Its `__init__.py` holds a `NativeOperation`, which dispatch, the device listing and the
+conformance suite all read. The folder also has the five modules that the protocols below describe. Each is imported on
+first use: `--help` needs none, and only the `numpy` device needs the reference.
 """
 
 from __future__ import annotations
@@ -36,10 +35,10 @@ class Option(NamedTuple):
     defaults: Mapping[str, object]
     """A recipe asks for the option if any of these fields has another value."""
     needs_opt_in: bool = False
-    """Whether it is newer than the first release, and so reaches only devices that name it in `opts_in`."""
+    """Whether it is outside the base set, and so is sent only to devices that name it in `opts_in`."""
 
     def asked_by(self, recipe: object) -> str | None:
-        """The first field with which the recipe asks for it, if any."""
+        """Returns the first field with which the recipe asks for the option, or None."""
         for field, default in self.defaults.items():
             if getattr(recipe, field) != default:
                 return field
@@ -51,33 +50,33 @@ class CpuKernel(NamedTuple):
 
     function: Callable[..., None]
     grain: int
-    """The fewest elements worth a thread of their own: some tenths of a millisecond of work."""
+    """The minimum number of elements that is worth a separate thread: a few tenths of a millisecond of work."""
     is_quick: bool = True
-    """Whether a whole message of successive elements is one short step."""
+    """Whether a full message of consecutive elements can be computed in one short step."""
 
 
 class PlanModule(Protocol):
     """`plan.py` checks a recipe and reduces it, in exact arithmetic, to constants for any backend."""
 
     def inputs(self, recipe: Any) -> tuple[Hashable, ...]:
-        """The arguments of `reduce`. Plans are cached by these, so they are all that `reduce` sees of a recipe."""
+        """Returns the arguments of `reduce`. They are the cache key, so `reduce` sees nothing else of a recipe."""
 
     def reduce(self, *inputs: Any) -> Constants | Steps[Constants]:
-        """Raises at once if the recipe is wrong. Work of over a millisecond or so is returned as steps."""
+        """Returns the constants, or steps if they take over about 1 ms. Raises at once if the recipe is invalid."""
 
 
 class CpuModule(Protocol):
     """`cpu.py` has the compiled kernels."""
 
     KERNELS: Mapping[type, CpuKernel]
-    """By the type of the parameters."""
+    """The kernel for each type of parameters."""
 
 
 class DeviceModule(Protocol):
     """`device.py` launches the kernels of `device.cl`, which is one source for CUDA and OpenCL."""
 
     DEFINITIONS: str
-    """Constants, to stand before that source."""
+    """Constant definitions that are prepended to that source."""
 
     def call_of(self, parameters: Any, key: Key, dtype: DType) -> KernelCall: ...
 
@@ -92,7 +91,7 @@ class CasesModule(Protocol):
     """`cases.py` feeds the conformance suite."""
 
     def recipes(self, size: int, dtype: DType) -> Iterator[Recipe]:
-        """A recipe for each path through the kernels, as near this size as the dtype allows."""
+        """Yields a recipe for each code path of the kernels, as close to this size as the dtype allows."""
 
 
 @dataclass(frozen=True)
@@ -100,18 +99,18 @@ class NativeOperation:
     """One operation of the native profile."""
 
     name: str
-    """Of its folder, its recipe's `operation`, and its command."""
+    """The name of its folder and its command, and the `operation` of its recipes."""
     dtypes: tuple[str, ...]
-    """Those that its plan and all its kernels are written for."""
+    """The dtypes that its plan and all its kernels support."""
     options: tuple[Option, ...] = ()
     needs_floats: bool = False
     """Whether a device needs float64 and subnormal floats for it. Otherwise it is all integer arithmetic."""
     has_device_kernels: bool = True
-    """If not, it has no `device.py` and `device.cl`, and an accelerator leaves it to the host."""
+    """Whether it has `device.py` and `device.cl`. If not, the host computes it for an accelerator."""
     needs_opt_in: bool = False
-    """As for an option."""
+    """Whether it is outside the base set, and so is sent only to devices that name it in `opts_in`."""
     table_bytes: Callable[[Any], int] | None = None
-    """The most memory that a recipe's constants take, while they are made too, if that grows with the recipe."""
+    """Returns the peak memory for building and holding a recipe's constants. Set it if that grows with the recipe."""
     needs_key: Callable[[Any], bool] = lambda recipe: False
     """Whether a recipe's constants are random, as a shuffled table is. `reduce` then gets the key after its inputs."""
 

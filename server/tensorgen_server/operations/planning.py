@@ -1,4 +1,4 @@
-"""From a native recipe to its constants, which are cached."""
+"""Reduces a native recipe to its constants, and caches them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _lock = Lock()
 
 
 def check_dtype(recipe: Recipe) -> None:
-    """Refuses a dtype that a native operation lacks."""
+    """Raises Unsupported if the native operation does not have the recipe's dtype."""
     operation = OPERATIONS[recipe.operation]
     if recipe.dtype not in operation.dtypes:
         raise Unsupported.about("dtype", str(recipe.dtype), f"{one_of(operation.dtypes)} for {operation.name}")
@@ -77,7 +77,7 @@ def plan_key(recipe: Recipe, state: bytes | None = None) -> tuple[str, tuple[Has
 
 
 def table_bytes(recipe: Recipe) -> int:
-    """The memory to admit for making and holding a native recipe's constants."""
+    """Returns the memory to reserve for building and holding a native recipe's constants."""
     measure = OPERATIONS[recipe.operation].table_bytes
     nbytes = measure(recipe) if measure else 0
     return nbytes if nbytes > LARGE_TABLE_BYTES else 0
@@ -90,7 +90,7 @@ def constants_now(recipe: Recipe, state: bytes | None = None) -> Constants:
 
 
 def key_for(recipe: Recipe, state: bytes | None) -> Key:
-    """The key of a lone call, or of a generator's call at this state."""
+    """Returns the key of a standalone call, or of a generator's call at this state."""
     if isinstance(recipe, RandomRecipe):
         return key_of(recipe.operation, recipe.seed_bits, recipe.stream, calls_made(state))
     return NO_KEY

@@ -34,7 +34,7 @@ FRAMEWORKS: dict[Profile, Framework] = {
 
 
 def check_supported(recipe: Recipe) -> None:
-    """Refuses an operation, dtype or option that the recipe's framework lacks."""
+    """Raises Unsupported if the recipe's framework lacks its operation, its dtype or one of its options."""
     name, profile = recipe.operation, recipe.profile
     operations = FRAMEWORKS[profile].operations
     if (operation := operations.get(name)) is None:

@@ -1,4 +1,4 @@
-"""How a profile says what it has."""
+"""The types with which a framework's profile declares what it supports."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorgen.values.dtypes import DType
+from tensorgen.values.dtypes import INTEGERS, DType
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.declaration import Option
+
+ALL_INTEGERS = *INTEGERS, DType.UINT16, DType.UINT32
+"""Every integer dtype, including the two that `INTEGERS` leaves out."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Operation:
     """One operation of a framework's profile."""
 
     open: Callable[[Any, Job], Cursor]
-    """Checks the recipe, given again with its own type, and returns the host's cursor for the job."""
+    """Checks the recipe, and returns the host's cursor for the job. The recipe is passed separately for its type."""
     dtypes: tuple[DType, ...]
     options: tuple[Option, ...] = ()
 

@@ -1,6 +1,6 @@
-"""Known answers for the values that rest on the platform's maths library, or on code that a later NumPy may change.
+"""Known-answer checks for values that depend on the platform's maths library, or on code that NumPy may change.
 
-Such values are served only where the known ones come out, so that a recipe never has other bytes on another replica.
+The server serves such values only if it reproduces the known answers. So a recipe has the same bytes on every replica.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from tensorgen.values.selection import select
 from tensorgen_server.interface import Job
 from tensorgen_server.profiles.catalog import FRAMEWORKS
 
-SEED, SIZE = 1, 2**16
+SEED = 1
+SIZE = 2**16
 
 PROBES: dict[str, list[dict[str, Any]]] = {
     "normal": [{}],
@@ -33,13 +34,16 @@ PROBES: dict[str, list[dict[str, Any]]] = {
     "poisson": [{"rate": 3.5}, {"rate": 20}, {"rate": 1e14}],
     "unweighted choice": [{"shape": [1000], "weights": n, "replace": False} for n in (20_000, 60_000, 2**40)],
 }
-"""For each case, arguments that between them take every branch. The case's last word is its operation."""
+"""For each case, sets of arguments that together take every branch. The last word of a case is its operation."""
 
 ANSWERS: dict[str, str] = json.loads(Path(__file__).with_name("guards.json").read_text())
 """The SHA-256 of the frameworks' own values, by "PROFILE DTYPE CASE"."""
 
 _TINY_BETA = 0.1
-"""With no parameter over 1, NumPy takes powers that can underflow below this. Its versions then differ."""
+"""If one beta parameter is below this and neither is above 1, NumPy computes powers that can underflow.
+
+The result then differs between its versions.
+"""
 
 
 def _case_of(recipe: Any) -> str:
@@ -65,7 +69,7 @@ def _values(recipe: Recipe) -> memoryview:
 
 @functools.cache
 def problem_with(name: str) -> str | None:
-    """Returns why the values of a key of `ANSWERS` cannot be served here, if they cannot."""
+    """Returns why this host cannot serve the values of a key of `ANSWERS`, or None if it can."""
     profile, dtype, case = name.split(" ", 2)
     kind: Any = RECIPES[case.split()[-1]]
     digest = hashlib.sha256()
@@ -80,12 +84,12 @@ def problem_with(name: str) -> str | None:
 
 
 def problems() -> list[str]:
-    """Returns all of them, for the log at start-up."""
+    """Returns every problem, for the log at start-up."""
     return [problem for name in ANSWERS if (problem := problem_with(name))]
 
 
 def check_known_answer(recipe: Recipe) -> None:
-    """Refuses what would have other bytes here than elsewhere."""
-    name = " ".join((recipe.profile, recipe.dtype, _case_of(recipe)))  # to format an enum takes ten times as long
+    """Raises Unsupported if this host would give different bytes for the recipe than other hosts do."""
+    name = " ".join((recipe.profile, recipe.dtype, _case_of(recipe)))  # formatting an enum takes ten times as long
     if name in ANSWERS and (problem := problem_with(name)):
         raise Unsupported(problem, field="profile")

@@ -1,4 +1,4 @@
-"""Ones and zeros."""
+"""Bernoulli values: random ones and zeros."""
 
 from tensorgen_server.operations.declaration import FLOAT_NAMES, INTEGER_NAMES, NativeOperation
 

@@ -1,4 +1,4 @@
-"""Ones and zeros: 16 bits settle all elements but one in 65,536, which is looked at again."""
+"""Bernoulli values. 16 random bits decide an element, except for the 1 in 65,536 that ties and needs 64 more."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ FUNCTION bool is_one(const Launch* launch, u64 index, u64 head) {
   return (x.a | ((u64)x.b << 32)) < launch->p[CHANCE_TAIL];
 }
 
-// In a contiguous stretch a thread makes all eight elements of one block.
+// In a contiguous range, each thread computes all eight elements of one Philox block.
 KERNEL bernoulli(ARGUMENTS) {
   const u64 lead = launch.position % 8;
   const u64 tasks = launch.contiguous ? (lead + launch.count + 7) / 8 : launch.count;

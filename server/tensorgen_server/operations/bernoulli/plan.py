@@ -1,4 +1,4 @@
-"""Reduces a probability to the 80 bits that each element's own are compared with."""
+"""Reduces a probability to an 80-bit threshold, which each element's random bits are compared with."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from tensorgen_server.operations.common.exact import pattern_of
 
 
 class Chance(NamedTuple):
-    """An element is `one` if its 16 bits are below `head`, or equal that and its further 64 are below `tail`."""
+    """An element is `one` if its first 16 bits are below `head`, or equal `head` and its next 64 are below `tail`."""
 
     head: int
-    """Up to 2**16."""
+    """From 0 to 2**16, inclusive."""
     tail: int
     one: int
-    """The bits of 1 in the dtype."""
+    """The bit pattern of 1 in the dtype."""
 
 
 def inputs(recipe: Bernoulli) -> tuple[Hashable, ...]:

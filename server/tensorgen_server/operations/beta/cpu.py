@@ -22,7 +22,10 @@ from tensorgen_server.operations.gamma.cpu import draw_cubes
 
 @vector_loop(lanes=HORNER_DOUBLES)
 def _decay(pair: Any, first_margins: Column, second_margins: Column, firsts: Column, seconds: Column) -> None:
-    """Both values could underflow, so only the one that decays more is divided, by the ratio of the two divisors."""
+    """Applies the two gamma values' decay factors, up to a common scale.
+
+    Both values could underflow, so only the one that decays more is divided, by the ratio of the two divisors.
+    """
     lead = second_margins.load() * pair.second.decay - first_margins.load() * pair.first.decay
     factor = exp(-abs(lead))
     firsts.store(firsts.load() * (lead < 0).pick(factor, 1))

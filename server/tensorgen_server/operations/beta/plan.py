@@ -11,7 +11,7 @@ from tensorgen_server.operations.gamma.plan import Cube, cube_of
 
 
 class CubePair(NamedTuple):
-    """An element is the first gamma value's share of the sum of both."""
+    """An element is `x / (x + y)`, where x and y are the first and the second gamma value."""
 
     first: Cube
     second: Cube

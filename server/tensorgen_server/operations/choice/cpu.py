@@ -1,4 +1,4 @@
-"""Weighted indices. A tile goes through each stage in turn, so that its cache misses overlap."""
+"""Weighted indices. Each stage runs over a complete tile, so that the cache misses of its elements overlap."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def choice(walk: Integers, position: int, key: Key, table: Intervals, _: int, it
         for at in range(count):
             points[at] = multiply_high(bits[at], total)
             classes[at] = guide[np.uint64(points[at] >> shift)]
-        for _step in range(2):  # with no branch to mispredict; few points need more
+        for _step in range(2):  # two branch-free steps, which are enough for most points
             for at in range(count):
                 classes[at] += ends[np.uint64(classes[at])] <= points[at]
         for at in range(count):

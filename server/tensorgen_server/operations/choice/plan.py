@@ -1,4 +1,4 @@
-"""Lays the weights end to end as whole numbers, with a guide to where a search for a point should start."""
+"""Reduces the weights to cumulative integer sums, with a guide table that says where to start each search."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tensorgen_server.operations.common.listed import Listed
 
 
 class Intervals(NamedTuple):
-    """An element is the first class whose end is above a random point below the last end."""
+    """An element is the first class whose cumulative sum in `ends` is above a random point below the total."""
 
     ends: Integers
     guide: Words
@@ -33,7 +33,7 @@ def inputs(recipe: Choice) -> tuple[Hashable, ...]:
 
 
 def reduce(weights: Numbers, draws: int | None, key: Key = NO_KEY) -> Steps[Constants]:
-    """`draws` is their number without replacement, and None with it."""
+    """Builds the table. `draws` is the number of draws without replacement, or None for draws with replacement."""
     if draws is not None:
         classes = yield from winners(weights, draws, key)
         return Constants(Listed(classes), table_bytes=weights.array.nbytes + classes.nbytes)
@@ -48,14 +48,17 @@ def reduce(weights: Numbers, draws: int | None, key: Key = NO_KEY) -> Steps[Cons
         ends[part] += total
         total = int(ends[part.stop - 1])
         yield
-    buckets = max(count, min(4 * count, 2**16))  # more of them where they fit in the cache anyway
+    buckets = max(count, min(4 * count, 2**16))  # uses more buckets if they still fit in the cache
     shift = total.bit_length() - (buckets - 1).bit_length()
     guide = yield from _guide(ends, shift)
     return Constants(Intervals(ends, guide, shift), table_bytes=weights.array.nbytes + ends.nbytes + guide.nbytes)
 
 
 def _scaled(weights: Array, exponent: int) -> Array:
-    """floor(weights * 2**exponent). One factor could overflow, and `np.ldexp` takes several times as long."""
+    """Returns floor(weights * 2**exponent).
+
+    It uses two factors because a single one could overflow, and `np.ldexp` takes several times as long.
+    """
     half = exponent // 2
     with np.errstate(under="ignore"):
         scaled: Array = weights * 2.0**half
@@ -68,7 +71,7 @@ def _guide(ends: Integers, shift: int) -> Steps[Words]:
     for part in parts(guide.size):
         guide[part] = 0
         yield
-    for part in parts(ends.size):  # of classes that end in one bucket, the last counts
+    for part in parts(ends.size):  # if several classes end in one bucket, the last one wins
         guide[((ends[part] - 1) >> shift) + 1] = np.arange(part.start + 1, part.stop + 1, dtype=np.uint32)
         yield
     for part in parts(guide.size):

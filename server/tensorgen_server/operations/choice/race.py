@@ -1,6 +1,6 @@
-"""Draws without replacement, as a race in which each class arrives after an exponential time over its weight.
+"""Sampling without replacement, as a race: each class arrives at an exponential time divided by its weight.
 
-The order of arrival is distributed as successive weighted draws are (Efraimidis and Spirakis, 2006).
+The order of arrival has the same distribution as successive weighted draws (Efraimidis and Spirakis, 2006).
 """
 
 from __future__ import annotations
@@ -22,15 +22,18 @@ _ONE = 1023 << 52
 _NEVER = 2**63 - 1
 
 _MAX_BUCKET_BITS = 18
-"""Of these, 12 are the exponent. The other six leave under 0.6% of the classes in a bucket, whatever the weights."""
+"""The maximum number of bits of a time that select its bucket.
+
+12 are the exponent. The other six leave under 0.6% of the classes in one bucket, whatever the weights.
+"""
 
 _GROUP = 2**12
-"""Buckets are sorted together until they hold about this many."""
+"""Adjacent buckets are sorted together, in groups of about this many classes."""
 
 
 @vector_loop(lanes=32)
 def _times(bits: Column, weights: Column, out: Column) -> None:
-    """Each time as an integer of the same order, with an exponent of 12 bits, so that no weight overflows it."""
+    """Writes each arrival time as an integer that sorts like it. Its 12-bit exponent cannot overflow for any weight."""
     uniform = ((bits.load() >> 12) | _ONE).view(np.float64) - (1 - 2**-53)
     weight = weights.load()
     is_tiny = weight < 2.0**-1022
@@ -50,7 +53,7 @@ def _time_and_count(bits: LongWords, weights: ReadOnlyDoubles, shift: int, times
 
 @kernel
 def _scatter(times: Integers, first: int, shift: int, places: Integers, kept: Integers, classes: Integers) -> None:
-    """Moves each time to its bucket, unless that is past the last one that is needed."""
+    """Moves each time to its bucket, and drops those beyond the last bucket that is needed."""
     for at in range(times.size):
         bucket = np.uint64(times[at] >> shift)
         if bucket < np.uint64(places.size) and times[at] != _NEVER:
@@ -87,7 +90,10 @@ def winners(weights: Numbers, draws: int, key: Key) -> Steps[Integers]:
 
 
 def _stable_order(times: Integers) -> Integers:
-    """NumPy's stable sort takes several times as long as its other one, and ties are very rare."""
+    """Returns a stable argsort.
+
+    It tries NumPy's default sort first, because the stable one takes several times as long and ties are very rare.
+    """
     order = np.argsort(times)
     rising = times[order]
     return np.argsort(times, kind="stable") if (rising[1:] == rising[:-1]).any() else order

@@ -1,15 +1,18 @@
-"""What a native recipe is reduced to. Every backend computes from these; docs/streams.md defines them."""
+"""The constants that a native recipe is reduced to. Every backend computes from them. See docs/streams.md."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 MAX_ATTEMPTS = 64
-"""For one value by rejection. At least 0.84 of attempts are accepted, so fewer than 1e-50 of the values need more."""
+"""The maximum number of attempts for one value in rejection sampling.
+
+At least 0.84 of attempts are accepted, so fewer than 1e-50 of the values need more.
+"""
 
 
 class LocationScale(NamedTuple):
-    """An element is `z * scale + loc`, or `least` if that is greater. A subclass says how z is distributed."""
+    """An element is `max(z * scale + loc, least)`. Each subclass defines the distribution of z."""
 
     loc: float
     scale: float
@@ -17,7 +20,7 @@ class LocationScale(NamedTuple):
 
 
 class Overlay(NamedTuple):
-    """The flat indices that are multiples of `stride`, up to `last`, hold this bit pattern."""
+    """A diagonal: the elements whose flat index is a multiple of `stride`, up to `last`, are set to `pattern`."""
 
     stride: int
     last: int
@@ -25,10 +28,10 @@ class Overlay(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """All that a kernel needs of a recipe, but for the key."""
+    """Everything that a kernel needs from a recipe, except the key."""
 
     parameters: Any
-    """The operation's own record."""
+    """A named tuple that the operation defines."""
     overlay: Overlay | None = None
     table_bytes: int = 0
-    """The size of the arrays among the parameters, and of those that they were made from."""
+    """The size of the arrays in `parameters`, plus the size of the input arrays that they were built from."""

@@ -1,15 +1,15 @@
-// What the operations' kernels share. Threads stride over a launch, so any grid size serves.
+// Code that all device kernels share. Kernels use grid-stride loops, so any grid size works.
 
-// What every kernel is told. device.py packs it.
+// The arguments of every kernel. device.py packs them.
 typedef struct {
-  u64 position;  // of the first element to write: in the walk, or with `contiguous` in the whole tensor
+  u64 position;  // of the first element to write: in the walk, or in the tensor if `contiguous` is set
   u64 count;
   u64 contiguous;
   u64 itemsize;
   u64 precision;  // of a float dtype; 0 for integers
   i64 tiny_exponent;
   u32 upper_counter[2];
-  u32 round_keys[PHILOX_ROUNDS][2];  // which a card would otherwise add up again for every block
+  u32 round_keys[PHILOX_ROUNDS][2];  // precomputed, or a GPU would recompute them for every block
   u64 p[14];  // the fields of the operation's parameters, in their order
 } Launch;
 
@@ -31,7 +31,7 @@ FUNCTION Block philox(const Launch* launch, u64 counter) {
   return x;
 }
 
-// The flat index of the launch's element `at`. walk.py describes a walk.
+// Returns the flat index of the launch's element `at`. walk.py describes the format of a walk.
 FUNCTION u64 flat_index(const Launch* launch, GLOBAL const i64* walk, u64 at) {
   u64 rest = launch->position + at;
   if (launch->contiguous) return rest;
@@ -55,7 +55,7 @@ FUNCTION void store(const Launch* launch, GLOBAL u8* out, u64 at, u64 pattern) {
   }
 }
 
-// The bits of the greatest float at most point * 2**exponent.
+// Returns the bits of the largest float that is not above point * 2**exponent.
 FUNCTION u64 round_down(const Launch* launch, i64 point, int exponent) {
   if (point == 0) return 0;
   const u64 negative = point < 0, size = negative ? -point : point;
@@ -65,8 +65,8 @@ FUNCTION u64 round_down(const Launch* launch, i64 point, int exponent) {
   return (gaps + ((u64)(room + excess) << (precision - 1))) | (negative << (8 * launch->itemsize - 1));
 }
 
-// A kernel for an operation whose elements take `words` words each, and are `value(launch, lower, upper)` of them.
-// In a contiguous stretch a thread makes all the elements of one block.
+// Defines a kernel for an operation whose elements take `words` random words each. An element is
+// `value(launch, lower, upper)`. In a contiguous range, each thread computes all the elements of one Philox block.
 #define RANDOM_KERNEL(name, words, value)                                                               \
   KERNEL name(ARGUMENTS) {                                                                              \
     const u64 each = 4 / words, lead = launch.position % each;                                          \
@@ -85,9 +85,9 @@ FUNCTION u64 round_down(const Launch* launch, i64 point, int exponent) {
     }                                                                                                   \
   }
 
-// A kernel for one dtype of one-word elements, in a stretch that starts with a block, at an aligned address. A thread
-// stores 16 bytes at a time. `values(launch, x)` is the bits of a block's four elements as float32, and
-// `narrow(bits)` those of one in the dtype.
+// Defines a vectorized kernel for one dtype whose elements take one word each. The range must start at a Philox block
+// and at an aligned address. Each thread stores 16 bytes at a time. `values(launch, x)` returns the float32 bits of a
+// block's four elements, and `narrow(bits)` converts one of them to the dtype.
 #define VECTOR_KERNEL(name, element, values, narrow)                                                \
   FUNCTION Block name##_block(const Launch* launch, u64 number) {                                   \
     const Block x = values(launch, philox(launch, launch->position / 4 + number));                  \

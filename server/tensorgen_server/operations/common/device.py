@@ -1,4 +1,4 @@
-"""How a plan's constants become the arguments of a kernel in the device source."""
+"""Converts a plan's constants to the arguments of a CUDA or OpenCL kernel."""
 
 from __future__ import annotations
 
@@ -12,22 +12,25 @@ from tensorgen_server.operations.common.constants import LocationScale
 from tensorgen_server.operations.common.keys import Key
 
 FIELDS = 14
-"""The room for an operation's parameters, in 64-bit words."""
+"""The space for an operation's parameters, in 64-bit words."""
 
 VECTOR_BYTES = 16
-"""What a thread of a vector kernel stores at once."""
+"""The number of bytes that a thread of a vector kernel stores at once."""
 
 _LAUNCH = struct.Struct(f"<6q{2 + 2 * ROUNDS}I{FIELDS}q")
 
 
 class KernelCall(NamedTuple):
-    """A kernel and what it takes from a plan."""
+    """A kernel's name, and the arguments that it takes from a plan."""
 
     kernel: str
     fields: tuple[int, ...]
     table: Array | None = None
     vector_kernel: str | None = None
-    """A quicker one for the dtype, for a contiguous stretch that starts with a block, at an aligned address."""
+    """A faster kernel for the dtype.
+
+    It needs a contiguous range that starts at a Philox block and an aligned address.
+    """
 
 
 def location_scale_call(name: str, line: LocationScale, dtype: DType) -> KernelCall:
@@ -39,8 +42,8 @@ def location_scale_call(name: str, line: LocationScale, dtype: DType) -> KernelC
 
 
 def pack_launch(position: int, count: int, contiguous: bool, dtype: DType, key: Key, fields: tuple[int, ...]) -> bytes:
-    """The source's `Launch`."""
-    layout = dtype.itemsize, dtype.precision * dtype.is_float, dtype.tiny_exponent
+    """Returns the bytes of the `Launch` struct in device.cl."""
+    layout = dtype.itemsize, dtype.precision if dtype.is_float else 0, dtype.tiny_exponent
     round_keys = [(key[half] + number * INCREMENTS[half]) & LOW for number in range(ROUNDS) for half in (0, 1)]
     padding = [0] * (FIELDS - len(fields))
     return _LAUNCH.pack(position, count, contiguous, *layout, *key[2:], *round_keys, *fields, *padding)

@@ -1,4 +1,4 @@
-"""A logarithm and an exponential on vectors, which give the same bits everywhere, as a maths library's do not."""
+"""Vectorized log and exp. Unlike those of a maths library, they give the same bits on every platform."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from tensorgen_server.operations.common.polynomials import (
 
 
 def negative_log(value: Vector, shift: Operand = 0, less_one: Vector | None = None) -> Vector:
-    """Returns -log(value * 2**-shift), for a positive normal float and a whole shift of the same type.
+    """Returns -log(value * 2**-shift), for a positive normal float and an integer-valued shift of the same type.
 
-    `less_one` is `value - 1` with all its digits, which keeps a result near 0 accurate.
+    `less_one` is `value - 1` at full precision, which keeps a result near 0 accurate.
     """
     size, layout = value.dtype.itemsize, np.finfo(value.dtype)
     root_half, bias = ROOT_HALF_BITS[size], layout.maxexp - 1
@@ -44,11 +44,11 @@ def exp(x: Vector) -> Vector:
 
 
 def fractions(bits: Vector) -> tuple[Vector, Vector]:
-    """Returns u = (bits + 1/2) / 2**width and 1 - u, each with all its digits, as floats of the same width."""
+    """Returns u = (bits + 1/2) / 2**width and 1 - u, both at full precision, as floats of the same width."""
     if bits.dtype == np.uint32:
         u, rest = (part.to(np.float32).exact_times_plus(2.0**-32, 2.0**-33) for part in (bits, ~bits))
         return u, rest
-    # Set into the fractions of doubles, the halves of u are exact; their sum rounds once.
+    # Each half of u fits exactly in the mantissa of a double, so their sum rounds only once.
     upper = ((bits >> 32) | (0x413 << 52)).view(np.float64) - 2.0**20
     lower = ((bits & 0xFFFFFFFF) | (0x3F3 << 52)).view(np.float64) - (2.0**-12 - 2.0**-65)
     return upper + lower, (1 - upper) - lower

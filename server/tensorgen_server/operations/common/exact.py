@@ -1,4 +1,4 @@
-"""The values of a float dtype, in exact arithmetic."""
+"""Rounds numbers to a float dtype, in exact arithmetic."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from tensorgen.values.dtypes import DType
 
 
 def floor_log2(numerator: int, denominator: int) -> int:
-    """The binary exponent of a positive fraction."""
+    """Returns the binary exponent of a positive fraction."""
     guess = numerator.bit_length() - denominator.bit_length()
-    return guess - ((numerator << -guess) < denominator if guess < 0 else numerator < (denominator << guess))
+    is_too_high = (numerator << -guess) < denominator if guess < 0 else numerator < (denominator << guess)
+    return guess - 1 if is_too_high else guess
 
 
 def last_place(numerator: int, denominator: int, dtype: DType) -> int:
-    """The exponent of the gap between the dtype's values around a fraction that is not negative."""
+    """Returns the exponent of the dtype's unit in the last place (ulp) at a non-negative fraction."""
     if numerator == 0:
         return dtype.tiny_exponent
     return max(floor_log2(numerator, denominator) - dtype.precision + 1, dtype.tiny_exponent)
@@ -29,11 +30,16 @@ def round_to(value: Number, dtype: DType, upwards: bool = False) -> float:
 def pattern_of(value: Number, dtype: DType) -> int:
     """Returns the bits of the nearest value of a float dtype."""
     gaps, place = _in_gaps(abs(value), dtype, upwards=False)
-    return (gaps + binade_base(place, dtype)) | ((value < 0) << (8 * dtype.itemsize - 1))
+    return (gaps + binade_base(place, dtype)) | (sign_bit(dtype) if value < 0 else 0)
+
+
+def sign_bit(dtype: DType) -> int:
+    """Returns the mask of a float dtype's sign bit."""
+    return 1 << (8 * dtype.itemsize - 1)
 
 
 def _in_gaps(value: Number, dtype: DType, upwards: bool) -> tuple[int, int]:
-    """Rounds a number to a count of the gaps around it. Returns the count, and the exponent of the gap."""
+    """Rounds a number to a multiple of its ulp. Returns the multiple, and the exponent of the ulp."""
     numerator, denominator = value.as_integer_ratio()
     place = last_place(abs(numerator), denominator, dtype)
     numerator <<= max(-place, 0)
@@ -44,5 +50,5 @@ def _in_gaps(value: Number, dtype: DType, upwards: bool) -> tuple[int, int]:
 
 
 def binade_base(place: int, dtype: DType) -> int:
-    """What to add to a count of gaps of 2**place to get a positive value's bits."""
+    """Returns the offset that turns a count of ulps of size 2**place into the bit pattern of a positive value."""
     return (place - dtype.tiny_exponent) << (dtype.precision - 1)

@@ -1,4 +1,4 @@
-// What the kernels that compute in floats share.
+// Code shared by the kernels that use floating-point arithmetic.
 
 FUNCTION u32 drop_bits(u32 bits, int count) {
   return (bits + (1u << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
@@ -11,7 +11,7 @@ FUNCTION u32 nearest_float16(u32 bits) {
   return (magnitude < (113 << 23) ? subnormal : drop_bits(magnitude - (112 << 23), 13)) | ((bits & 0x80000000) >> 16);
 }
 
-// From the bits of a float32 to those of the nearest value of a dtype of at most 32 bits.
+// Converts the bits of a float32 to those of the nearest value in a dtype of at most 32 bits.
 FUNCTION u32 narrow(const Launch* launch, u32 bits) {
   return launch->precision == 24 ? bits : launch->precision == 8 ? nearest_bfloat16(bits) : nearest_float16(bits);
 }
@@ -22,7 +22,8 @@ FUNCTION double fraction64(u64 bits) {
   return (double)(u32)(bits >> 32) * 0x1p-32 + ((double)(u32)bits + 0.5) * 0x1p-64;
 }
 
-// In one precision: -log(value * 2**-shift), which near 1 uses `less_one`; and the standard exponential of some bits.
+// Defines two functions for one precision. negative_log returns -log(value * 2**-shift), and uses `less_one` near 1.
+// standard_exponential turns random bits into an exponential value.
 #define LOGARITHM(BITS, real, integer, FRACTION_BITS, to_bits, from_bits)                                 \
   FUNCTION real negative_log##BITS(real value, int shift, real less_one) {                                \
     const int terms = sizeof(LOG_##BITS) / sizeof(real);                                                  \
@@ -43,12 +44,13 @@ LOGARITHM(64, double, i64, 52, double_bits, bits_double)
 // p is a LocationScale in the dtype's working type, where `least` is a bit pattern or 0.
 enum { LINE_LOC, LINE_SCALE, LINE_LEAST };
 
-// Only positive values have a least one, so their bits are compared. CUDA would take a subnormal float for 0.
+// Clamps to `least`, which is set only for positive values. It compares bit patterns, because CUDA would treat a
+// subnormal float as 0.
 FUNCTION u64 at_least(const Launch* launch, u64 bits) {
   return bits > launch->p[LINE_LEAST] ? bits : launch->p[LINE_LEAST];
 }
 
-// The kernels of an operation whose standard values are `standard32(bits)` and `standard64(bits)`.
+// Defines the kernels of an operation whose standard values are `standard32(bits)` and `standard64(bits)`.
 #define LOCATION_SCALE_KERNELS(name, standard)                                                          \
   FUNCTION u32 name##_bits(const Launch* launch, u32 word) {                                            \
     const float loc = bits_float(launch->p[LINE_LOC]), scale = bits_float(launch->p[LINE_SCALE]);       \

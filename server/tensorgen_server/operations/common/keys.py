@@ -1,4 +1,4 @@
-"""From a seed to the key of its stream, and a native generator's state: the number of calls made so far."""
+"""Derives a stream's key from its seed. Also handles a native generator's state: its number of calls so far."""
 
 from __future__ import annotations
 
@@ -14,29 +14,31 @@ Key: TypeAlias = tuple[int, int, int, int]
 
 NO_KEY: Key = (0, 0, 0, 0)
 
-_NUMBERS, _WORDS, _CALL = struct.Struct("<3Q"), struct.Struct("<4I"), struct.Struct("<Q")
+_NUMBERS = struct.Struct("<3Q")
+_WORDS = struct.Struct("<4I")
+_CALL = struct.Struct("<Q")
 
 
 def key_of(operation: str, seed: int, stream: int, call: int = 0) -> Key:
-    """128 bits that set this seed, stream, call and operation apart from every other."""
-    digest = _begun(operation).copy()
+    """Returns the 128-bit key for this operation, seed, stream and call."""
+    digest = _prefix_hash(operation).copy()
     digest.update(_NUMBERS.pack(seed, stream, call))
     return _WORDS.unpack_from(digest.digest())
 
 
 @functools.cache
-def _begun(operation: str) -> hashlib._Hash:
-    """To copy a hash is quicker than to start one."""
+def _prefix_hash(operation: str) -> hashlib._Hash:
+    """Returns a hash of the operation's prefix. Copying a hash is faster than starting a new one."""
     return hashlib.sha256(b"tensorgen/1/" + operation.encode())
 
 
 def state_after(state: bytes) -> bytes:
-    """A native generator's state after one more call."""
+    """Returns a native generator's state after one more call."""
     return _CALL.pack((calls_made(state) + 1) % 2**64)
 
 
 def calls_made(state: bytes | None) -> int:
-    """The call number in a state; 0 for a lone call."""
+    """Returns the call number in a state, or 0 for a call without a generator."""
     if not state:
         return 0
     if len(state) != _CALL.size:

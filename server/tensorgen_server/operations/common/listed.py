@@ -1,4 +1,4 @@
-"""The kernel for a tensor of integers that its plan has computed whole."""
+"""The kernel for an integer tensor whose plan has already computed every element."""
 
 from __future__ import annotations
 

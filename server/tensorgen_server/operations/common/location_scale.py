@@ -1,4 +1,4 @@
-"""The kernel of a distribution whose element is a function of its own bits, moved and scaled."""
+"""The kernel for distributions whose element is a function of its own random bits, scaled and shifted."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _store_doubles = vector_loop(lanes_of(2, 8), FLOATS)(_store)
 
 @helper
 def store_doubles(count: int, dtype: int, standard: Doubles, line: tuple[float, float, float], out: Bytes) -> None:
-    """Writes float64 values in any float dtype, for a (loc, scale, least)."""
+    """Applies `line`, which is (loc, scale, least), to float64 values, and writes them in any float dtype."""
     _store_doubles(count, dtype, standard, line, out)
 
 

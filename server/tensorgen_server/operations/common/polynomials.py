@@ -1,4 +1,4 @@
-"""The constants of the logarithm, the exponential and the normal quantile. They are part of the streams, for good."""
+"""The constants of log, exp and the normal quantile. They define the streams, so they must never change."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 POLYNOMIALS: dict[str, dict[str, Any]] = json.loads((Path(__file__).parents[1] / "normal/polynomials.json").read_text())
-"""For float32 and float64: `log`, and the pieces of `quantile`. Lowest degree first."""
+"""The coefficients of `log` and of each piece of `quantile`, for float32 and float64, lowest degree first."""
 
 LN2 = 0.6931471805599453
 ROOT_HALF_BITS = {4: 0x3F3504F3, 8: 0x3FE6A09E667F3BCD}
-"""The square root of one half, by the size of the float."""
+"""The bit pattern of sqrt(1/2), by the float's size in bytes."""
 
 LOG2_E = 1.4426950408889634
 LN2_UPPER = 2977044472 * 2.0**-32
-"""It has 32 bits, so that its product with an exponent is exact."""
+"""The leading 32 bits of log(2). Its product with an exponent is exact."""
 LN2_LOWER = -4.2009150726810846e-11
 EXP_SERIES = [1 / math.factorial(power) for power in range(14)]

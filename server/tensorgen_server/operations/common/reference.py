@@ -1,4 +1,4 @@
-"""What the operations' references share: Philox4x32-10, each element's words, log and exp, and the overlay.
+"""Code that the references share: Philox4x32-10, each element's words, log and exp, and the overlay.
 
 A reference maps flat indices to elements in plain NumPy. It is written to be read, and to be the oracle that the tuned
 kernels are compared with, so the two share only constants.
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
-from tensorgen_server.bits.philox import INCREMENTS, MULTIPLIERS, ROUNDS
+from tensorgen_server.bits.philox import INCREMENTS, LOW, MULTIPLIERS, ROUNDS
 from tensorgen_server.operations.common.constants import MAX_ATTEMPTS, LocationScale, Overlay
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.polynomials import (
@@ -28,18 +28,16 @@ from tensorgen_server.operations.common.polynomials import (
 )
 
 U64: TypeAlias = NDArray[Any]
-"""An array of uint64. NumPy's own types take its product with a Python integer for signed."""
-
-LOW = 0xFFFFFFFF
+"""An array of uint64. It is typed loosely, because NumPy's stubs treat uint64 times a Python int as signed."""
 
 
 def unsigned(value: int) -> np.uint64:
-    """The low 64 bits."""
+    """Returns the low 64 bits of an integer."""
     return np.uint64(value % 2**64)
 
 
 def philox(counter: Sequence[U64], key: Sequence[int]) -> U64:
-    """Four rows of 32-bit words, from four such rows and two key words."""
+    """Returns four rows of 32-bit output words, for four rows of counter words and two key words."""
     (a, b, c, d), (k0, k1) = counter, key
     for _ in range(ROUNDS):
         p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
@@ -49,14 +47,14 @@ def philox(counter: Sequence[U64], key: Sequence[int]) -> U64:
 
 
 def words(key: Key, indices: U64, each: int) -> list[U64]:
-    """Words `each * i` to `each * i + each - 1` of the stream, for every index i."""
+    """Returns words `each * i` to `each * i + each - 1` of the stream, for every index i."""
     block, place = np.divmod(indices, 4 // each)
     output = philox((block & LOW, block >> 32, np.full_like(block, key[2]), np.full_like(block, key[3])), key[:2])
     return [output[place.astype(np.intp) * each + word, np.arange(indices.size)] for word in range(each)]
 
 
 def double_words(key: Key, indices: U64, each: int = 1) -> list[U64]:
-    """Pairs of words as 64-bit numbers, the first word lowest."""
+    """Returns pairs of words as 64-bit numbers. The first word of a pair is the lower half."""
     halves = words(key, indices, 2 * each)
     return [low | (high << 32) for low, high in zip(halves[::2], halves[1::2], strict=True)]
 
@@ -79,7 +77,7 @@ def first_accepted(
 
 
 def polynomial(x: Array, coefficients: Array) -> Array:
-    """Applies Horner's rule to coefficients of rising degree."""
+    """Evaluates a polynomial by Horner's rule. The lowest degree comes first."""
     total: Array = np.zeros_like(x)
     for coefficient in coefficients[::-1]:
         total = total * x + coefficient
@@ -121,7 +119,7 @@ def standard_exponential(bits: Array) -> Array:
 
 
 def narrow(values: Array, dtype: DType) -> Array:
-    """Rounds floats to a dtype. The 16-bit types are reached by way of float32."""
+    """Rounds floats to a dtype. For a 16-bit dtype, it rounds to float32 first."""
     return values if dtype is DType.FLOAT64 else values.astype(np.float32).astype(dtype.dtype)
 
 
@@ -136,7 +134,7 @@ def moved_and_scaled(
 
 
 def multiply_high(left: U64, right: Any) -> U64:
-    """The upper 64 bits of a 128-bit product."""
+    """Returns the upper 64 bits of a 128-bit product."""
     left_high, left_low = np.divmod(left, np.uint64(2**32))
     right_high, right_low = np.divmod(right, np.uint64(2**32))
     middle = left_high * right_low + ((left_low * right_low) >> 32)
@@ -146,7 +144,7 @@ def multiply_high(left: U64, right: Any) -> U64:
 
 
 def from_patterns(patterns: Array, dtype: DType) -> Array:
-    """Elements from their bits."""
+    """Returns the elements that have these bit patterns."""
     return patterns.astype(f"u{dtype.itemsize}").view(dtype.dtype)
 
 

@@ -1,6 +1,6 @@
-"""Rejection sampling in which each element has attempts of its own, so that any element can be computed alone.
+"""Rejection sampling in which each element has its own random attempts, so that it can be computed independently.
 
-A pass makes one attempt for every element that is still pending, in vectors, and then gathers those that it rejected.
+Each pass makes one vectorized attempt for every pending element, and then gathers the rejected ones.
 """
 
 from __future__ import annotations
@@ -38,8 +38,8 @@ def with_retries(attempt: Callable[..., None]) -> Callable[..., None]:
     """Returns a helper that writes the value and margin of each element's first accepted attempt.
 
     `attempt(count, firsts, seconds, rule, values, margins)` is a helper that turns two random 64-bit numbers into a
-    value and a margin, and accepts the value with a margin above 0. An element with no accepted attempt is
-    `rule.centre`. Every array has a tile's room.
+    value and a margin. A margin above 0 accepts the value. An element with no accepted attempt gets `rule.centre`.
+    Every array must have room for a tile.
     """
 
     @helper

@@ -8,7 +8,7 @@ from tensorgen_server.compiler.types import Integers
 
 @helper
 def first_above(ends: Integers, point: int, low: int, high: int) -> int:
-    """Returns the first place from `low` to `high` whose end is above the point."""
+    """Returns the first index from `low` to `high` at which `ends` is above the point."""
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if ends[middle] <= point else (low, middle)

@@ -1,8 +1,8 @@
 """Walks a selection as runs of evenly spaced flat indices, a tile at a time.
 
-A walk is a selection as the one array that kernels take. For a list of elements it is 0 and then the indices. For a
-list of rows it is minus their width, and then each one's first index. Otherwise it is the number of loops, the first
-index, and each loop's count and stride, innermost first.
+A walk is a selection encoded as the one integer array that kernels take. A list of elements is encoded as 0 and then
+the indices. A list of rows is the negated row width and then each row's first index. Any other selection is the number
+of loops, the first index, and each loop's count and stride, innermost first.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from tensorgen_server.compiler.types import Bytes, Integers
 from tensorgen_server.operations.common.constants import Overlay
 
 TILE = 1024
-"""Elements handled at once: few enough that every intermediate array stays in the first-level cache."""
+"""The number of elements processed at once. Every intermediate array then fits in the L1 cache."""
 
 _MAX_LOOPS = 32
 _LOOPS, _FIRST, _COUNT, _STRIDE = range(4)
@@ -34,7 +34,10 @@ EVERY_INDEX = _strided_walk(0, ((MAX_ELEMENTS, 1),))
 
 
 def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, int]:
-    """A walk that covers `count` positions, and where in it they start. Of a list it copies only that part."""
+    """Returns a walk that covers `count` positions, and the offset at which they start in it.
+
+    For a list of indices, it copies only the part that is needed.
+    """
     if selection.is_contiguous:
         return EVERY_INDEX, selection.first + position
     if selection.indices is None:
@@ -47,7 +50,7 @@ def walk_of(selection: Selection, position: int, count: int) -> tuple[Integers, 
 
 
 def indices_of(selection: Selection, position: int, count: int) -> Integers:
-    """`selection.flat_indices`, in a time that does not grow with the number of axes."""
+    """Returns the same as `selection.flat_indices`, in a time that does not grow with the number of axes."""
     indices = np.empty(count, np.int64)
     write_indices(*walk_of(selection, position, count), indices)
     return indices
@@ -55,13 +58,13 @@ def indices_of(selection: Selection, position: int, count: int) -> Integers:
 
 @helper
 def contiguous_start(walk: Integers) -> int:
-    """The first flat index of a walk that is one run, or else -1."""
+    """Returns the first flat index of a contiguous walk, or -1 for any other."""
     return int(walk[_FIRST]) if walk[_LOOPS] == 1 and walk[_STRIDE] == 1 else -1
 
 
 @helper
 def run_shape(walk: Integers) -> tuple[int, int]:
-    """Returns the length of a complete run, and the distance from each of its indices to the next."""
+    """Returns the length of a complete run, and the stride between its indices."""
     loops = walk[_LOOPS]
     return (walk[_COUNT], walk[_STRIDE]) if loops > 0 else (max(-loops, 1), 1)
 

@@ -1,4 +1,4 @@
-"""The random words of a tile of positions."""
+"""Computes the random words for a tile of positions."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from tensorgen_server.operations.common.walk import EVERY_INDEX, TILE, find_runs
 _BLOCK_BYTES = 16
 _BLOCKS = TILE + 2 * PHILOX_LANES
 WORDS = 4 * _BLOCKS
-"""Room for a tile's words: no element needs more than one block of four, and the rest is slack for whole vectors."""
+"""The buffer size for a tile's words: one block of four for each element, plus padding for complete vectors."""
 
 _MIN_RUN = 6
 """In shorter runs it is faster to compute a block for each element than to share blocks."""
 
 
 def block_halves(low: Vector, high: Vector, key: Sequence[Vector]) -> tuple[Vector, Vector]:
-    """The first and the last two words of the blocks with these counters, as uint64 lanes."""
+    """Returns the first two and the last two words of the blocks with these counters, as uint64 lanes."""
     k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
     a, b, c, d = philox((low.view(np.uint64), high.view(np.uint64), c2, c3), (k0, k1))
     return a.joined(b), c.joined(d)
@@ -39,7 +39,10 @@ def _blocks(counters: Column, key: Sequence[Vector], words: Column) -> None:
 
 @vector_loop(lanes=PHILOX_LANES)
 def _successive_blocks(first: Vector, step: Vector, key: Sequence[Vector], words: Column) -> None:
-    """For counters that share their upper half, which makes a part of the first three rounds the same for all."""
+    """Writes the blocks of evenly spaced counters that share their upper half.
+
+    Part of the first three rounds is then the same for all of them.
+    """
     words.store(*block_halves(words.ramp(first, step), first >> 32, key))
 
 
@@ -50,7 +53,7 @@ def _count(first: Vector, step: Vector, out: Column) -> None:
 
 @vector_loop(lanes=16, variants=(1, 2, 3))
 def _pick(shift: int, indices: Column, blocks: Column, out: Column) -> None:
-    """Takes each element's bits from a block of its own."""
+    """Extracts each element's bits, where each element has its own block."""
     width = 8 * _BLOCK_BYTES >> shift
     offset = indices.load(np.uint64) * width
     lower, upper = blocks.load_fields(2, np.uint64)
@@ -59,7 +62,7 @@ def _pick(shift: int, indices: Column, blocks: Column, out: Column) -> None:
 
 @vector_loop(lanes=64, variants=(1, 2, 3))
 def _mirror(shift: int, words: Column) -> None:
-    """Reverses the order of the elements in each block. It counts bytes."""
+    """Reverses the order of the elements in each block. The loop's count is in bytes."""
     flipped = _BLOCK_BYTES - (_BLOCK_BYTES >> shift)
     data = words.load(np.uint8)
     words.store(data.permute([lane ^ flipped for lane in range(data.lanes)]))
@@ -72,7 +75,7 @@ def _copy(source: Column, target: Column) -> None:
 
 @helper
 def encrypt(counters: Integers, count: int, key: Key, words: Words) -> None:
-    """Writes the blocks with these counters. It reads and writes whole vectors, so both arrays need a tile's room."""
+    """Writes the blocks with these counters. It uses complete vectors, so both arrays need room for a tile."""
     _blocks(whole_vectors(count, PHILOX_LANES), counters, key, words)
 
 
@@ -99,7 +102,10 @@ def _scattered_bits(walk: Integers, position: int, count: int, key: Key, shift: 
 
 @helper
 def _bits_of_runs(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> int:
-    """Computes each block once, for runs that rise or fall by 1. A falling run's blocks fall too, and are mirrored."""
+    """Writes the bits of runs with a stride of 1 or -1, and computes each block only once.
+
+    The blocks of a descending run are computed in descending order, and then mirrored.
+    """
     starts, lengths, counters = scratch(TILE, np.int64), scratch(TILE, np.int64), scratch(_BLOCKS, np.int64)
     runs = find_runs(walk, position, count, starts, lengths)
     _, step = run_shape(walk)
@@ -129,7 +135,10 @@ def _bits_of_runs(walk: Integers, position: int, count: int, key: Key, shift: in
 
 @helper
 def tile_bits(walk: Integers, position: int, count: int, key: Key, shift: int, words: Words) -> int:
-    """Writes the bits of every position, where a block serves 2**shift. Returns at which byte of `words` they start."""
+    """Writes the bits of every position, where a block serves 2**shift elements.
+
+    Returns the byte offset in `words` at which the bits start.
+    """
     length, step = run_shape(walk)
     if abs(step) == 1 and length >= _MIN_RUN:
         return _bits_of_runs(walk, position, count, key, shift, words)
@@ -154,7 +163,7 @@ def _write_double_words(walk: Integers, position: int, key: Key, out: LongWords)
 
 
 def draw(key: Key, first: int, count: int) -> LongWords:
-    """Returns `bits(i, 2)` for `count` indices from `first` on, for a plan that is random."""
+    """Returns `bits(i, 2)` for `count` indices from `first` on, for plans that need random numbers."""
     bits = np.empty(count, np.uint64)
     unchecked(_write_double_words)(EVERY_INDEX, first, key, bits)
     return bits

@@ -13,7 +13,7 @@ from tensorgen_server.operations.common.constants import Constants, LocationScal
 
 
 class ExponentialLine(LocationScale):
-    """z is -log(u)."""
+    """The constants of exponential values, where z is -log(u)."""
 
 
 def inputs(recipe: Exponential) -> tuple[Hashable, ...]:

@@ -1,4 +1,4 @@
-"""One value everywhere."""
+"""A tensor filled with one value."""
 
 from tensorgen_server.operations.declaration import FLOAT_NAMES, INTEGER_NAMES, NativeOperation
 

@@ -1,4 +1,4 @@
-"""One value everywhere."""
+"""Fills a tensor with one value."""
 
 from __future__ import annotations
 

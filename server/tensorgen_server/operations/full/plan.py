@@ -10,9 +10,9 @@ from tensorgen.values.arguments import Number
 from tensorgen.values.dtypes import DType
 from tensorgen.values.recipes import Full
 from tensorgen_server.compiler.types import signed
-from tensorgen_server.operations.common.bounds import check_in_range, whole_in_range
+from tensorgen_server.operations.common.bounds import check_in_range, integer_in_range
 from tensorgen_server.operations.common.constants import Constants
-from tensorgen_server.operations.common.exact import pattern_of
+from tensorgen_server.operations.common.exact import pattern_of, sign_bit
 
 
 class Filling(NamedTuple):
@@ -27,7 +27,7 @@ def inputs(recipe: Full) -> tuple[Hashable, ...]:
 
 def reduce(value: Number, is_negative: bool, dtype: DType) -> Constants:
     if not dtype.is_float:
-        return Constants(Filling(whole_in_range("value", value, dtype)))
+        return Constants(Filling(integer_in_range("value", value, dtype)))
     infinity = pattern_of(dtype.max, dtype) + 1
     if math.isnan(value):
         return Constants(Filling(infinity | 1 << (dtype.precision - 2)))
@@ -36,4 +36,4 @@ def reduce(value: Number, is_negative: bool, dtype: DType) -> Constants:
     else:
         check_in_range("value", value, dtype)
         magnitude = pattern_of(abs(value), dtype)
-    return Constants(Filling(signed(magnitude | is_negative << (8 * dtype.itemsize - 1))))
+    return Constants(Filling(signed(magnitude | (sign_bit(dtype) if is_negative else 0))))

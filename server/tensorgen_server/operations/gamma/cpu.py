@@ -1,4 +1,4 @@
-"""Gamma values, in float64 for every dtype. Each polynomial has a pass of its own over the tile."""
+"""Gamma values, in float64 for every dtype. Each polynomial is evaluated in a separate pass over the tile."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ def _exponentials(bits: Column, margins: Column) -> None:
 
 @vector_loop(lanes=HORNER_DOUBLES)
 def _judge(xs: Column, ratios: Column, cube: Any, values: Column, margins: Column) -> None:
-    """Takes from each exponential value the log of the hat over the density. In this form it suits a large alpha."""
+    """Writes each attempt's value and margin.
+
+    The margin is an exponential value minus log(hat / density), in a form that stays accurate for a large alpha.
+    """
     t = xs.load() * ratios.load() * cube.slope
     root = 1 + t
     is_possible = root > 0

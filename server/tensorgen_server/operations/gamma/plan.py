@@ -22,8 +22,9 @@ _NORMAL_REACH = 9.2
 class Cube(NamedTuple):
     """An attempt is `centre * (1 + slope * z)**3`, for a normal z. The accepted one is divided by exp(margin * decay).
 
-    The margin of an accepted attempt is exponential and independent of it, so that factor is `u**(1 / alpha)`. For an
-    alpha under 1, it turns a value for `alpha + 1` into one for `alpha`. For any other, `decay` is 0.
+    The margin of an accepted attempt is exponential and independent of its value, so the division multiplies by
+    `u**(1 / alpha)`. For an alpha under 1, that turns a value for `alpha + 1` into one for `alpha`. For any other
+    alpha, `decay` is 0.
     """
 
     centre: float
@@ -32,7 +33,7 @@ class Cube(NamedTuple):
 
 
 class ScaledCube(NamedTuple):
-    """Gamma values."""
+    """The constants of gamma values."""
 
     cube: Cube
     scale: float
@@ -50,17 +51,17 @@ def reduce(alpha: float, scale: float, dtype: DType) -> Constants:
 
 
 def cube_of(alpha: float, least_alpha: float) -> Cube:
-    """Returns the constants for one alpha. Where a decay would overflow, those of a recipe all shrink alike."""
+    """Returns the constants for one alpha. If a decay would overflow, all of a recipe's decays shrink by one factor."""
     centre = (alpha + 1 if alpha < 1 else alpha) - 1 / 3
     decay = min(least_alpha * 2.0**1000, 1) / alpha if alpha < 1 else 0.0
     return Cube(centre, 1 / math.sqrt(9 * centre), decay)
 
 
 def check_no_overflow(alpha: float, scale: float, dtype: DType) -> None:
-    """Refuses a recipe whose values could pass the dtype's greatest."""
+    """Raises InvalidArgument if the values could overflow the dtype."""
     centre, slope, _ = cube_of(alpha, alpha)
     root = 1 + slope * _NORMAL_REACH
-    reach = centre * root * root * root * (1 + 2**-40)  # with room for the kernel's roundings
+    reach = centre * root * root * root * (1 + 2**-40)  # with a margin for the kernel's rounding errors
     if scale == 1 and reach > dtype.max:
         raise InvalidArgument.about("alpha", alpha, f"one whose values, up to {reach:.4g}, fit {dtype}")
     check_spread(0, scale, reach, dtype)

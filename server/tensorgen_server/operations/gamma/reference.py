@@ -32,7 +32,7 @@ def _attempt(cube: Cube, first: U64, second: U64) -> tuple[Array, Array]:
 
 
 def cubes(indices: U64, key: Key, cube: Cube, first: int = 0) -> tuple[Array, Array]:
-    """Returns each accepted value, and the log of what it is to be divided by."""
+    """Returns each accepted value, and the log of its divisor."""
     values, margins = first_accepted(key, indices, functools.partial(_attempt, cube), cube.centre, first)
     return values, margins * cube.decay
 

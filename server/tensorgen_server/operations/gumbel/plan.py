@@ -12,7 +12,7 @@ from tensorgen_server.operations.common.constants import Constants, LocationScal
 
 
 class GumbelLine(LocationScale):
-    """z is -log(-log(u))."""
+    """The constants of Gumbel values, where z is -log(-log(u))."""
 
 
 def inputs(recipe: Gumbel) -> tuple[Hashable, ...]:

@@ -12,7 +12,7 @@ from tensorgen_server.operations.common.constants import Constants, LocationScal
 
 
 class LaplaceLine(LocationScale):
-    """z is an exponential value whose sign is the lowest bit."""
+    """The constants of Laplace values, where z is an exponential value with the lowest random bit as its sign."""
 
 
 def inputs(recipe: Laplace) -> tuple[Hashable, ...]:

@@ -1,4 +1,4 @@
-"""Evenly spaced values: within a segment, bit patterns are the whole part of a fixed-point line."""
+"""Evenly spaced values. Within a segment, the bit patterns are the integer part of a fixed-point linear function."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.linspace.plan import Segment, Segments
 
 _Fixed: TypeAlias = tuple[np.uint64, np.uint64, np.uint64]
-"""A whole part and two words of fraction."""
+"""A fixed-point number: an integer part and two 64-bit words of fraction."""
 
 _FIRST = Segment._fields.index("first")
 
 _SHORT_FRACTION = 64 - (TILE - 1).bit_length()
-"""Bits of fraction that leave room, in one word, for what a tile's steps carry."""
+"""The number of fraction bits that leaves room in one word for the carries of a tile's steps."""
 _UNSURE_BITS = TILE.bit_length()
-_LONGEST_SHORT = 2 ** (_SHORT_FRACTION - _UNSURE_BITS)
+_MAX_SHORT_LINE = 2 ** (_SHORT_FRACTION - _UNSURE_BITS)
 
 
 def _store_patterns(itemsize: int, whole: Vector, is_tie: Vector, ties: Vector, out: Column) -> None:
@@ -35,10 +35,11 @@ def _store_patterns(itemsize: int, whole: Vector, is_tie: Vector, ties: Vector, 
 
 @vector_loop(lanes=lanes_of(2, 4), variants=(1, 2, 4, 8))
 def _short_line(itemsize: int, value: Sequence[Vector], slope: Sequence[Vector], ties: Vector, out: Column) -> None:
-    """`_line` for at most _LONGEST_SHORT elements, whose true fractions are multiples of no less than its inverse.
+    """Computes the same as `_line`, but faster, for a linspace of at most _MAX_SHORT_LINE elements.
 
-    Rounded up to _SHORT_FRACTION bits, a tile's fractions are too great by less than that. So the floor is exact, and
-    the bits above the unsure ones are 0 exactly where the true fraction is.
+    The true fractions are then multiples of a unit of at least 1 / _MAX_SHORT_LINE. Rounding up to _SHORT_FRACTION bits
+    adds less than that across a tile. So the floor is exact, and the bits above the low _UNSURE_BITS are 0 exactly
+    where the true fraction is.
     """
     narrow = np.uint64 if itemsize == 8 else np.uint32
     fraction = out.ramp(*((line[1] >> (64 - _SHORT_FRACTION)) + 1 for line in (value, slope)))
@@ -113,7 +114,7 @@ def linspace(walk: Integers, position: int, key: Key, segments: Segments, code: 
                 count = min(end - at, room // abs(step) + 1)
                 slope = _fixed(line.slope_whole, line.slope_high, line.slope_low)
                 value = _advanced(_fixed(line.whole, line.high, line.low), slope, index - line.first)
-                if table[-1, _FIRST] <= _LONGEST_SHORT:
+                if table[-1, _FIRST] <= _MAX_SHORT_LINE:
                     _short_line(count, itemsize, value, _times(slope, step), line.ties, out[at * itemsize :])
                 else:
                     _line(count, itemsize, value, _times(slope, step), line.ties, out[at * itemsize :])

@@ -1,7 +1,8 @@
 """Reduces a linspace to segments, so that correct rounding costs a kernel only integer additions.
 
-Between two powers of two, a float's bit pattern counts gaps of one size. So there the correctly rounded pattern of
-element i is floor((a + i*b) / d) for integers a, b and d, except that exact ties go to the even pattern.
+Between two powers of two, floats are evenly spaced and their bit patterns are consecutive. So in that range the
+correctly rounded pattern of element i is floor((a + i*b) / d) for integers a, b and d, except that exact ties go to the
+even pattern.
 """
 
 from __future__ import annotations
@@ -19,19 +20,20 @@ from tensorgen.values.steps import Steps, finish
 from tensorgen_server.compiler.types import Table
 from tensorgen_server.operations.common.bounds import check_in_range
 from tensorgen_server.operations.common.constants import Constants
-from tensorgen_server.operations.common.exact import binade_base, last_place
+from tensorgen_server.operations.common.exact import binade_base, last_place, sign_bit
 
-_QUICK_NUM, _QUICK_BITS = 2**14, 256
-"""Up to these, all of a linspace's segments are one step: they lie in some 30 binades at most."""
+# Within both limits, the segments span at most about 30 binades, and are all computed in one step.
+_QUICK_NUM = 2**14
+_QUICK_BITS = 256
 
 _SMALL_DENOMINATOR = 2**32
 """Every kernel's fractions are exact for a denominator of up to this, or of up to the number of elements."""
 
 
 class Segment(NamedTuple):
-    """A stretch in which an element's bit pattern is the floor of a linear function of its index.
+    """A range of elements whose bit patterns are the floor of a linear function of the index.
 
-    The function's value at the first index, and its slope, each have a whole part and two 64-bit words of fraction.
+    The function's value at the first index and its slope each have an integer part and two 64-bit words of fraction.
     """
 
     first: int
@@ -60,9 +62,12 @@ def inputs(recipe: Linspace) -> tuple[Hashable, ...]:
 
 
 def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) -> Constants | Steps[Constants]:
-    """Checks the ends. There can be hundreds of segments, in numbers of thousands of bits: each is then a step."""
+    """Checks the endpoints, and builds the table of segments.
+
+    There can be hundreds of segments, with numbers of thousands of bits. Each segment is then a separate step.
+    """
     (start_top, start_bottom), (stop_top, stop_bottom) = start.as_integer_ratio(), stop.as_integer_ratio()
-    scale, steps = max(start_bottom, stop_bottom), max(num - endpoint, 1)
+    scale, steps = max(start_bottom, stop_bottom), max(num - 1 if endpoint else num, 1)
     first, last = start_top * (scale // start_bottom), stop_top * (scale // stop_bottom)
     a, b, d = first * steps, last - first, scale * steps  # element i is (a + i*b) / d
     if dtype.is_float:
@@ -70,7 +75,7 @@ def reduce(start: Number, stop: Number, num: int, endpoint: bool, dtype: DType) 
         check_in_range("stop", stop, dtype)
         segments = _float_rows(a, b, d, num, dtype)
     else:
-        # Judged by the elements, so that 0 to 256 without its endpoint fits uint8.
+        # Check the elements instead of the endpoints, so that 0 to 256 without its endpoint fits uint8.
         for field, end, element in (("start", start, a), ("stop", stop, a + max(num - 1, int(endpoint)) * b)):
             if not dtype.min <= element // d <= dtype.max:
                 raise InvalidArgument.about(field, end, f"{dtype.min} to {dtype.max}, the range of {dtype}")
@@ -89,7 +94,7 @@ def _table(segments: Iterable[bytes], num: int) -> Steps[Constants]:
 
 
 def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[bytes]:
-    """Yields the rows for each stretch of elements with one sign and one gap."""
+    """Yields the rows for each range of elements with the same sign and the same ulp."""
     twos = (d & -d).bit_length() - 1
     index = 0
     while index < num:
@@ -97,8 +102,8 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[byte
         negative = value < 0
         size, growth = (-value, -b) if negative else (value, b)
         place = last_place(size, d, dtype)
-        # From here on in gaps: the magnitude is (size + j*growth) / unit, and stays within [bottom, top).
-        # Powers of two cancel, so that the unit of a float64 is little more than the number of steps.
+        # From here on, values are in ulps: the magnitude is (size + j*growth) / unit, and stays within [bottom, top).
+        # Powers of two cancel, so the unit of a float64 is not much larger than the number of steps.
         shift, unit = twos + place, d >> twos
         size, growth, unit = (size << -shift, growth << -shift, unit) if shift < 0 else (size, growth, unit << shift)
         top = unit << dtype.precision
@@ -106,17 +111,18 @@ def _float_rows(a: int, b: int, d: int, num: int, dtype: DType) -> Iterator[byte
         count = num - index
         if growth:
             count = min(count, (top - 1 - size if growth > 0 else size - bottom) // abs(growth) + 1)
-        base = binade_base(place, dtype) + (negative << (8 * dtype.itemsize - 1))
+        base = binade_base(place, dtype) + (sign_bit(dtype) if negative else 0)
         yield from _line_rows(index, count, 2 * size + (2 * base + 1) * unit, 2 * growth, 2 * unit, ties=True)
         index += count
 
 
 def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> Iterator[bytes]:
-    """Rows that give floor((a + j*b) / d) for j < count, however long a, b and d are.
+    """Yields rows that give floor((a + j*b) / d) for j < count, however large a, b and d are.
 
-    With p/q the best approximation of the slope whose q is at most `count`, q times the line is j*p plus a drift
-    that changes by less than 1 in all. So the floor of the drift takes at most two values, and for each the line can
-    be replaced by (floor + j*p) / q. An exact tie needs a whole drift: so every j, or at most one, can have one.
+    Let p/q be the best approximation of the slope with q at most `count`. Then q times the line is j*p plus a drift
+    that changes by less than 1 in total. So the floor of the drift takes at most two values, and for each of them the
+    line can be replaced by (floor + j*p) / q. An exact tie needs an integer drift, which occurs either at every j or at
+    no more than one.
     """
     if d <= _SMALL_DENOMINATOR:
         yield _row(index, a, b, d, ties)
@@ -136,7 +142,7 @@ def _line_rows(index: int, count: int, a: int, b: int, d: int, ties: bool) -> It
 
 
 def _convergent(numerator: int, denominator: int, limit: int) -> tuple[int, int]:
-    """The last convergent of a continued fraction whose denominator is within the limit."""
+    """Returns the last convergent of a continued fraction whose denominator is within the limit."""
     p, q, previous_p, previous_q = 1, 0, 0, 1
     while denominator:
         term, rest = divmod(numerator, denominator)

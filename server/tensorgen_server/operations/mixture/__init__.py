@@ -1,4 +1,4 @@
-"""A weighted blend of shuffled sources, of which any position can be computed alone."""
+"""A weighted blend of shuffled sources. Any position can be computed independently."""
 
 from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation, Option
 

@@ -1,4 +1,4 @@
-"""Mixtures. A tile goes down the tree a level at a time, so that no position waits for its own last step."""
+"""Mixtures. A tile descends the tree one level at a time, so that the work on different positions overlaps."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from tensorgen_server.operations.randperm.sources import FORWARD, SIZE, START, s
 
 @helper
 def _find_leaves(blend: Blend, stage: int, salt: np.uint64, positions: Integers, which: LongWords) -> None:
-    """Writes the place of each position's leaf, and replaces the position with how many came to its source before."""
+    """Writes the index of each position's leaf.
+
+    It also replaces each position with the number of earlier positions that went to the same source.
+    """
     nodes, counts = scratch(TILE, np.uint64), scratch(TILE, np.uint64)
     first, leaves = blend.firsts[stage], blend.firsts[stage + 1] - blend.firsts[stage]
     lanes, first_of_level = whole_vectors(positions.size, LANES), 1

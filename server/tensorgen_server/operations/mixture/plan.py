@@ -21,19 +21,19 @@ from tensorgen_server.operations.randperm import sources
 
 
 class Blend(NamedTuple):
-    """The trees of all stages, one after another. One with m leaves takes m places in each of the last four arrays."""
+    """The trees of all stages, concatenated. A tree with m leaves has m entries in each of the last four arrays."""
 
     starts: Integers
     """The position at which each stage starts."""
     firsts: Integers
-    """The first place of each stage, and then the number of places."""
+    """The index of each stage's first entry, followed by the total number of entries."""
     is_shuffled: int
     shares: LongWords
     lighter: Integers
     sources: Table
     """For each leaf, its row of `randperm.sources`."""
     carried: Integers
-    """For each leaf, what to add to its tree's count to get how many positions came to its source in all stages."""
+    """For each leaf, the offset from its count in this stage's tree to its source's count over all stages."""
 
 
 def inputs(recipe: Mixture) -> tuple[Hashable, ...]:
@@ -43,7 +43,7 @@ def inputs(recipe: Mixture) -> tuple[Hashable, ...]:
 def reduce(
     sizes: Numbers, weights: Numbers | Schedule, shuffle: bool, counted: int | None, key: Key = NO_KEY
 ) -> Steps[Constants]:
-    """`counted` is the number of positions whose counts are the result, or None if their indices are."""
+    """Builds the trees. If `counted` is set, returns instead each source's count among that many positions."""
     starts, rows = stages_of(weights)
     if counted is not None:
         starts = tuple(start for start in starts if start <= counted)

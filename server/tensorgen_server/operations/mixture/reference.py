@@ -16,7 +16,7 @@ from tensorgen_server.operations.randperm.sources import SIZE, START
 
 
 def _descend(blend: Blend, salt: U64, firsts: U64, nodes: U64, counts: U64) -> tuple[U64, U64]:
-    """Each position's child of its node, and how many came to that child before it."""
+    """Returns the child that each position moves to, and how many earlier positions went to that child."""
     share, lighter = blend.shares[firsts + nodes], blend.lighter[firsts + nodes].astype(np.uint64)
     half = share >> 1
     point = counts * share + half

@@ -1,4 +1,4 @@
-"""A binary tree over the sources that have weight. Each node shares its positions between its two children.
+"""A binary tree over the sources with a nonzero weight. Each node splits its positions between its two children.
 
 With m sources, nodes 1 to m-1 have the children 2v and 2v+1, and node m+i is source i.
 """
@@ -19,7 +19,8 @@ from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.operations.common.words import WORDS, first_words
 
-STRETCH_MULTIPLIER, NODE_MULTIPLIER = 0x9E3779B97F4A7C15, 0xD1B54A32D192ED03
+STRETCH_MULTIPLIER = 0x9E3779B97F4A7C15
+NODE_MULTIPLIER = 0xD1B54A32D192ED03
 MIXERS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
 """The shifts and multipliers of SplitMix64 (Steele, Lea and Flood, 2014)."""
 
@@ -39,14 +40,14 @@ def build(weights: Array, shares: LongWords, lighter: Integers) -> Steps[None]:
         left, right = totals[2 * node], totals[2 * node + 1]
         totals[node] = left + right
         shares[node] = max((min(left, right) << 64) // max(left + right, 1), 1)
-        lighter[node] = 2 * node + (right < left)
+        lighter[node] = 2 * node + 1 if right < left else 2 * node
         if node % _NODES_PER_STEP == 0:
             yield
 
 
 @vector_loop(lanes=LANES)
 def descend(shares: Column, lighter: Column, leaves: Vector, salt: Vector, nodes: Column, counts: Column) -> None:
-    """Moves each position from its node to a child. Its count is how many came to the node before it."""
+    """Moves each position from its node to a child. Its count is the number of earlier positions at that node."""
     node, count = nodes.load(), counts.load()
     is_inner = node < leaves
     share, child = shares.gather(is_inner.pick(node, 0)), lighter.gather(is_inner.pick(node, 0)).view(np.uint64)
@@ -65,7 +66,7 @@ def descend(shares: Column, lighter: Column, leaves: Vector, salt: Vector, nodes
 
 @kernel
 def count_positions(key: Key, shares: LongWords, lighter: Integers, end: int, totals: LongWords) -> None:
-    """Writes for each node and leaf how many of the positions before `end` come to it."""
+    """Writes, for each node and leaf, how many of the positions before `end` reach it."""
     nodes, counts, words = scratch(TILE, np.uint64), scratch(TILE, np.uint64), scratch(WORDS, np.uint32)
     first_words(key, 2, words)
     leaves, first, totals[1] = shares.size, 1, end

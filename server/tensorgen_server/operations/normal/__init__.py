@@ -1,12 +1,12 @@
 """Normal values, plain or truncated."""
 
-from tensorgen_server.operations.declaration import NativeOperation, Option
+from tensorgen_server.operations.declaration import FLOAT_NAMES, NativeOperation, Option
 
 TRUNCATION = Option("low and high", {"low": None, "high": None})
 
 NORMAL = NativeOperation(
     name="normal",
-    dtypes=("float16", "bfloat16", "float32", "float64"),
+    dtypes=FLOAT_NAMES,
     options=(TRUNCATION,),
     needs_floats=True,
 )

@@ -1,7 +1,7 @@
 """Normal values, by a quantile function in the form of Giles (2010): z = x * Q(-log(1 - x**2)), x = 2 Phi(z) - 1.
 
-Horner's rule waits on its own results, so each polynomial has a pass of its own over the tile, with many vectors in
-flight.
+Each step of Horner's rule depends on the previous one. So each polynomial gets a separate pass over the tile, with many
+vectors in flight.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ _PIECES_64 = np.array(POLYNOMIALS["float64"]["quantile"], np.float64)
 def _single_arguments(words: Column, xs: Column, ws: Column) -> None:
     word = words.load(np.int32)
     k = word ^ (word >> 31)
-    # The second is 1 - x, with all its digits.
+    # `rest` is 1 - x, at full precision.
     x, rest = (part.to(np.float32).exact_times_plus(2.0**-31, 2.0**-32) for part in (k, k ^ 0x7FFFFFFF))
     xs.store(x.view(np.int32) | (word & -(2**31)))
     ws.store(negative_log(rest * (2 - rest)))
@@ -60,7 +60,8 @@ def _central_piece(ws: Column, ratios: Column) -> None:
     ratios.store(polynomial(w.exact_times_plus(0.25, -1), POLYNOMIALS[w.dtype.name]["quantile"][0]))
 
 
-_central_singles, _central_doubles = (vector_loop(lanes)(_central_piece) for lanes in (HORNER_SINGLES, HORNER_DOUBLES))
+_central_singles = vector_loop(HORNER_SINGLES)(_central_piece)
+_central_doubles = vector_loop(HORNER_DOUBLES)(_central_piece)
 
 
 @vector_loop(lanes=lanes_of(4, 8))
@@ -75,7 +76,10 @@ def _outer_piece(ws: Column, start: Vector, scale: Vector, piece: Column, ratios
 
 @helper
 def _redo_tails(count: int, ws: Array, pieces: Array, ratios: Array) -> None:
-    """Q's first piece covers w < 8, which is all but 1 in 6,000 draws; each later one covers a power of two."""
+    """Recomputes the ratios in the tails.
+
+    The first piece of Q covers w < 8, which is all but 1 in 6,000 draws. Each later piece covers one power of two.
+    """
     for piece in range(1, len(pieces)):
         start, is_reached = ws.dtype.type(4 << piece), False
         for at in range(count):
@@ -106,7 +110,7 @@ def _singles(count: int, words: Words, bell: Bell, dtype: int, out: Bytes) -> No
 
 @helper
 def double_factors(count: int, words: Words, bell: Bell, xs: Doubles, ratios: Doubles) -> None:
-    """Writes the two factors of each standard value in float64. The arrays have a tile's room."""
+    """Writes the two factors of each standard value in float64. The arrays must have room for a tile."""
     ws = scratch(TILE, np.float64)
     _double_arguments(whole_vectors(count, HORNER_DOUBLES), words, bell, xs, ws)
     _central_doubles(whole_vectors(count, HORNER_DOUBLES), ws, ratios)

@@ -3,7 +3,7 @@
 #define BELL(field) bits_double(launch->p[field])
 enum { MEAN, STD, LEAST, MOST, BELOW, BELOW_WIDTH, ABOVE, ABOVE_WIDTH, CENTRE, CENTRE_WIDTH, SHIFT, WORDS, MEAN32, STD32 };
 
-// In one precision: Q(w) for w < 8, of w / 4 - 1; and Q(w) beyond.
+// Defines Q(w) for one precision. central covers w < 8 and takes w / 4 - 1. outer covers the rest.
 #define QUANTILE(BITS, real, integer, FRACTION_BITS, to_bits, from_bits)                                          \
   FUNCTION real central##BITS(real y) {                                                                           \
     const int terms = sizeof(QUANTILE_##BITS[0]) / sizeof(real);                                                  \
@@ -24,7 +24,7 @@ enum { MEAN, STD, LEAST, MOST, BELOW, BELOW_WIDTH, ABOVE, ABOVE_WIDTH, CENTRE, C
 QUANTILE(32, float, int, 23, float_bits, bits_float)
 QUANTILE(64, double, i64, 52, double_bits, bits_double)
 
-// A float32 in the making: z = x * ratio, if w < 8.
+// A partly computed float32 value. If w < 8, then z = x * ratio.
 typedef struct {
   float x, w, ratio;
 } Draft;
@@ -51,7 +51,7 @@ FUNCTION u64 normal_single(const Launch* launch, u64 bits, u64 unused) {
   return narrow(launch, single_of(launch, with_tail(draft_of((u32)bits))));
 }
 
-// With one branch for the four, whose polynomials then run side by side.
+// Computes four values with a single branch, so that their polynomials run in parallel.
 FUNCTION Block four_normals(const Launch* launch, Block x) {
   Draft a = draft_of(x.a), b = draft_of(x.b), c = draft_of(x.c), d = draft_of(x.d);
   if ((a.w >= 8) | (b.w >= 8) | (c.w >= 8) | (d.w >= 8)) a = with_tail(a), b = with_tail(b), c = with_tail(c), d = with_tail(d);

@@ -1,6 +1,6 @@
 """Reduces a normal recipe to the share of the distribution that lies below, inside and above its bounds.
 
-The shares are computed in decimal and integer arithmetic. Unlike a maths library, these are the same on every platform.
+The shares are computed in decimal and integer arithmetic, which unlike a maths library is the same on every platform.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ from tensorgen_server.operations.common.constants import Constants
 from tensorgen_server.operations.common.exact import floor_log2, round_to
 
 FARTHEST = 250
-"""How many standard deviations from the mean the nearer bound may be. The quantile's pieces end soon after."""
+"""The maximum distance from the mean to the nearer bound, in standard deviations.
+
+The pieces of the quantile function end not far beyond it.
+"""
 
 REACH = 10
 """No draw lies more standard deviations than this beyond the mean or the nearer bound."""
@@ -31,8 +34,8 @@ _CONTEXT = decimal.Context(prec=80, rounding=decimal.ROUND_HALF_EVEN, Emin=-(10*
 _TAU = Decimal("6.2831853071795864769252867665590057683943387987502116419498891846156328125724179972560696506842")
 _HALF = Decimal("0.5")
 _PEAK = _CONTEXT.divide(1, _CONTEXT.sqrt(_TAU))
-_REMOTE = _CONTEXT.power(2, -64)
-_ENDLESS = 1000  # a bound this many standard deviations out changes no double
+_TINY_SHARE = _CONTEXT.power(2, -64)
+_UNBOUNDED = 1000  # a bound this many standard deviations away does not affect any double
 
 
 class Bell(NamedTuple):
@@ -62,7 +65,7 @@ def inputs(recipe: Normal) -> tuple[Hashable, ...]:
 
 
 def reduce(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> Constants:
-    """Checks that every value fits the dtype, and measures the bounds."""
+    """Checks that every value fits the dtype, and computes the shares for the bounds."""
     check_no_overflow(mean, std, low, high, dtype)
     if low is None and high is None:
         return Constants(Bell(mean, std, float(dtype.min), float(dtype.max), words=2 if dtype is DType.FLOAT64 else 1))
@@ -82,14 +85,14 @@ def reduce(mean: float, std: float, low: float | None, high: float | None, dtype
         return Constants(whole)
     with decimal.localcontext(_CONTEXT):
         alpha, beta = (
-            Decimal(side * _ENDLESS) if bound is None else (Decimal(bound) - Decimal(mean)) / Decimal(std)
+            Decimal(side * _UNBOUNDED) if bound is None else (Decimal(bound) - Decimal(mean)) / Decimal(std)
             for bound, side in ((low, -1), (high, 1))
         )
         return Constants(_truncated(whole, alpha, beta))
 
 
 def check_no_overflow(mean: float, std: float, low: float | None, high: float | None, dtype: DType) -> None:
-    """Refuses a recipe whose values could pass the dtype's greatest."""
+    """Raises InvalidArgument if the values could overflow the dtype."""
     if low is not None:
         check_in_range("low", low, dtype)
     if high is not None:
@@ -103,9 +106,9 @@ def check_no_overflow(mean: float, std: float, low: float | None, high: float | 
 
 
 def _truncated(whole: Bell, alpha: Decimal, beta: Decimal) -> Bell:
-    """The part between two standard scores."""
+    """Returns the constants of the distribution truncated to the standard scores `alpha` and `beta`."""
     (below, from_centre, past_alpha), (before_beta, to_centre, above) = _shares(alpha), _shares(beta)
-    # The difference of whichever shares are small, so that no digits cancel needlessly.
+    # Subtract whichever shares are small, to avoid needless cancellation.
     width = past_alpha - above if alpha > 1 else before_beta - below if beta < -1 else to_centre - from_centre
     below_power, above_power = _scaling(below + width), _scaling(above + width)
     return whole._replace(
@@ -120,14 +123,14 @@ def _truncated(whole: Bell, alpha: Decimal, beta: Decimal) -> Bell:
 
 
 def _scaling(share: Decimal) -> int:
-    """The power of two that brings a remote share near 1, since a double could not hold all that follows."""
-    return -floor_log2(*share.as_integer_ratio()) if share < _REMOTE else 0
+    """Returns the exponent of the power of two that scales a tiny share to near 1, so that no double underflows."""
+    return -floor_log2(*share.as_integer_ratio()) if share < _TINY_SHARE else 0
 
 
 def _shares(z: Decimal) -> tuple[Decimal, Decimal, Decimal]:
     """Returns Phi(z), Phi(z) - 1/2 and 1 - Phi(z), each to 60 digits or more."""
     size = abs(z)
-    if size >= _ENDLESS:
+    if size >= _UNBOUNDED:
         tail, middle = Decimal(0), _HALF
     elif size < 8:
         middle = _PEAK * size * _mean_density(size * size / 2)

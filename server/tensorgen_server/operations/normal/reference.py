@@ -6,10 +6,10 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
+from tensorgen_server.bits.philox import LOW
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.polynomials import POLYNOMIALS
 from tensorgen_server.operations.common.reference import (
-    LOW,
     U64,
     double_words,
     fraction,
@@ -22,7 +22,7 @@ from tensorgen_server.operations.normal.plan import Bell
 
 
 def _quantile_ratio(product: Array, shift: int) -> Array:
-    """Q(w), where w = -log(product * 2**-shift)."""
+    """Returns Q(w), where w = -log(product * 2**-shift)."""
     w = negative_log(product, shift)
     mantissa, exponent = np.frexp(w)
     y, piece = np.where(w < 8, w * 0.25 - 1, mantissa * 4 - 3), np.where(w < 8, 0, exponent - 3)

@@ -24,7 +24,7 @@ from tensorgen_server.operations.poisson.plan import MIN_HAT_COUNT, STIRLING, Ha
 
 @vector_loop(lanes=HORNER_DOUBLES)
 def _propose(firsts: Column, seconds: Column, hat: Any, counts: Column, margins: Column) -> None:
-    """Writes a count, and -log of a random height under the hat there, times sqrt(2 pi count)."""
+    """Writes a candidate count, and -log(h * sqrt(2 pi count)), where h is a random height under the hat there."""
     u, rest = fractions(firsts.load())
     edge = u.min(rest)
     count = hat.centre + ((2 * hat.a / edge + hat.b) * (u - 0.5) + (hat.rate - hat.centre + 0.43)).floor()
@@ -37,7 +37,7 @@ def _propose(firsts: Column, seconds: Column, hat: Any, counts: Column, margins:
 
 @vector_loop(lanes=HORNER_DOUBLES)
 def _judge(counts: Column, hat: Any, margins: Column) -> None:
-    """Adds the rest of the log of the probability, in the form of Loader (2000), where no large terms cancel."""
+    """Adds the rest of the log-probability to the margin. The form is Loader's (2000), where no large terms cancel."""
     count = counts.load()
     gap = count - hat.rate
     t = gap * (1 / hat.rate)

@@ -17,10 +17,14 @@ from tensorgen_server.operations.common.constants import Constants
 
 MIN_HAT_RATE = 128
 MIN_HAT_COUNT = 16
-"""From here on five terms of Stirling's series are enough. At those rates, under 1e-35 of the counts are lower."""
+"""The smallest count that an attempt can accept.
+
+From this count on, five terms of Stirling's series are enough. At rates of MIN_HAT_RATE or more, under 1e-35 of the
+counts are lower.
+"""
 
 STIRLING = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188]
-"""log(k!) less Stirling's formula, times k, as a series in 1 / k**2."""
+"""The coefficients of k * (log(k!) - Stirling's formula), as a series in 1 / k**2."""
 
 
 class Hat(NamedTuple):
@@ -28,11 +32,14 @@ class Hat(NamedTuple):
 
     rate: float
     centre: float
-    """The whole part of the rate. It is added last, since a large one would round the rest."""
+    """The integer part of the rate. It is added last, because a large one would round away the other terms."""
     a: float
     b: float
     height: float
-    """The paper has 1.1239 for the 1.13 in it, and at some rates its hat then lies 0.14% under the probabilities."""
+    """The scale of the hat, `1.13 + 1.1328 / (b - 3.4)`.
+
+    The paper has 1.1239 instead of 1.13. At some rates, its hat then lies 0.14% below the probabilities.
+    """
     greatest: float
 
 

@@ -1,4 +1,4 @@
-"""Shuffles, of which any element can be computed alone."""
+"""Shuffles. Any element can be computed independently."""
 
 from tensorgen_server.operations.declaration import FLOAT_NAMES, INTEGER_NAMES, NativeOperation, Option
 

@@ -29,25 +29,25 @@ _INT64 = DType.INT64.code
 
 _FORWARD = (12, False), (8, False), (8, True)
 _NETWORKS = dict(enumerate((*network, is_inverse) for is_inverse in (False, True) for network in _FORWARD))
-"""Each is compiled in full: its rounds, whether a side may be longer than 2**31, and whether it runs backwards."""
+"""The separately compiled variants: (rounds, whether a side may exceed 2**31, whether it runs backwards)."""
 _BACKWARDS = len(_FORWARD)
 
 
 def round_hash(coordinate: Vector, key: Vector) -> Vector:
-    """For uint32 lanes. As a fraction of 2**32, it is the share of its side that the other coordinate moves."""
+    """Hashes uint32 lanes. The other coordinate moves by `hash / 2**32` of its side's length."""
     mixed = (coordinate ^ key) * FEISTEL_MULTIPLIERS[0]
     return (mixed ^ (mixed >> 15)) * FEISTEL_MULTIPLIERS[1]
 
 
 def moved_back(place: Vector, distance: Vector, side: Vector, is_long: bool = True) -> Vector:
-    """`(place - distance) mod side`, for a distance of at most the side."""
+    """Returns `(place - distance) mod side`, for a distance of at most `side`."""
     moved = place - distance
     return moved + (place < distance).pick(side, 0) if is_long else moved.min(moved + side)
 
 
 @vector_loop(lanes=_LANES, variants=_NETWORKS)
 def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: Any, out: Column) -> None:
-    """Each round moves one coordinate back by a hash of the other, modulo its side's length."""
+    """Runs the Feistel network. Each round moves one coordinate back by a hash of the other, modulo its side."""
     rounds, is_long, is_inverse = _NETWORKS[variant]
     cell, sides = [rows.load(), columns.load()], (grid.rows.to(np.uint32), grid.columns.to(np.uint32))
     for number in reversed(range(rounds)) if is_inverse else range(rounds):
@@ -75,7 +75,7 @@ def _store(dtype: DType, values: Column, out: Column) -> None:
 
 @helper
 def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, variant: int, out: Integers) -> None:
-    """Writes whole vectors: `count` rounded up."""
+    """Writes the image of each cell. It writes complete vectors, so `count` is rounded up."""
     _network(whole_vectors(count, _LANES), variant, rows, columns, keys, grid, out)
 
 
@@ -85,7 +85,8 @@ def _feistel_tile(indices: Integers, count: int, keys: Words, grid: Grid, varian
     width = np.uint64(grid.columns)
     _cells(whole_vectors(count, 16), indices, width, ~np.uint64(0) // width, rows, columns)
     _permute(rows, columns, count, keys, grid, variant, values)
-    # A cell past n goes round again until it lands inside. The last row's may pass 2**63, and so be negative.
+    # Cycle walking: a cell at or past n is permuted again until it is in range. Cells in the last row may exceed 2**63,
+    # and so be negative.
     signs = 0
     for at in range(count):
         signs |= values[at] | (grid.n - 1 - values[at])
@@ -101,13 +102,16 @@ def _feistel_tile(indices: Integers, count: int, keys: Words, grid: Grid, varian
 
 @vector_loop(lanes=8)
 def _partners(words: Column, first: Vector, out: Column) -> None:
-    """The upper half of each 64-bit draw's product with its position plus 1."""
+    """Writes each position's swap partner: the upper half of its 64-bit draw times (position + 1)."""
     out.store(words.load(np.uint64).multiply_high_narrow(out.ramp(first.to(np.uint64))).to(np.uint16))
 
 
 @helper
 def _fisher_yates(key: Key, n: int, table: Array) -> None:
-    """The partners are found first, which halves the time: the swaps then wait for no multiplication."""
+    """Writes a small shuffle.
+
+    Finding the partners first halves the time, because no swap waits for a multiplication.
+    """
     words, partners = scratch(_SMALL_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.uint16)
     first_words(key, 2 * n, words)
     _partners(n, words, 1, partners)
@@ -144,7 +148,8 @@ def _shuffle(
         if grid.n <= SMALL_SHUFFLE:
             for at in range(count):
                 values[at] = table[np.uint64(indices[at])]
-        elif dtype == _INT64 and count == TILE:  # straight into place, so that waiting for memory overlaps the rounds
+        elif dtype == _INT64 and count == TILE:
+            # Write directly to the output, so that memory stalls overlap the rounds.
             _feistel_tile(indices, count, keys, grid, variant, target[: 8 * TILE].view(np.int64))
             continue
         else:
@@ -152,7 +157,7 @@ def _shuffle(
         _store(count, dtype, values, target)
 
 
-# A plain True or False would have Numba compile the helper once for each.
+# These pass np.bool_, because Numba would compile the helper separately for a literal True and False.
 @kernel
 def randperm(walk: Integers, position: int, key: Key, grid: Grid, dtype: int, itemsize: int, out: Bytes) -> None:
     _shuffle(walk, position, key, grid, np.bool_(False), dtype, itemsize, out)
@@ -165,7 +170,7 @@ def inverse(walk: Integers, position: int, key: Key, grid: InverseGrid, dtype: i
 
 @kernel
 def device_table(key: Key, grid: Grid, out: Integers) -> None:
-    """What an accelerator needs from the host: all of a small shuffle, or the round keys of a large one."""
+    """Writes the table that an accelerator needs: all of a small shuffle, or the round keys of a large one."""
     if grid.n <= SMALL_SHUFFLE:
         _fisher_yates(key, grid.n, out)
     else:

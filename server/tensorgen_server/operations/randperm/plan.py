@@ -1,4 +1,4 @@
-"""Lays a shuffle's items on a grid."""
+"""Arranges a shuffle's items on a grid."""
 
 from __future__ import annotations
 
@@ -38,12 +38,16 @@ def inputs(recipe: Randperm) -> tuple[Hashable, ...]:
 
 
 def reduce(n: int, inverse: bool) -> Constants:
-    # Each pair of rounds divides what links two inputs by about the side's length, so a small grid needs more of them.
+    # Each pair of rounds divides the correlation between two inputs by about the side's length. So a small grid needs
+    # more rounds.
     return Constants((InverseGrid if inverse else Grid)(n, *sides_of(n), rounds=12 if n <= 2**20 else 8))
 
 
 def sides_of(n: int) -> tuple[int, int]:
-    """The rows and columns for n items. The rows are even, because moves along odd sides are all even permutations."""
+    """Returns the numbers of rows and columns for n items.
+
+    The number of rows is even, because rotations along sides of odd length give only even permutations.
+    """
     cells = max(n, 1)
     rows = round_up(math.isqrt(cells - 1) + 1, 2)
     return rows, ceil_div(cells, rows)

@@ -9,9 +9,9 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.dtypes import DType
+from tensorgen_server.bits.philox import LOW
 from tensorgen_server.operations.common.keys import Key
 from tensorgen_server.operations.common.reference import (
-    LOW,
     U64,
     double_words,
     multiply_high,
@@ -23,7 +23,7 @@ from tensorgen_server.operations.randperm.sources import ROUND_KEY_STEP, ROUNDS
 
 
 def _small_shuffle(key: Key, n: int) -> Array:
-    """The whole of a shuffle of up to SMALL_SHUFFLE items: each item in turn takes a random place."""
+    """Returns a complete shuffle of up to SMALL_SHUFFLE items. Each item in order takes a random position."""
     items = np.arange(n, dtype=np.uint64)
     table = [0] * n
     for item, place in enumerate(multiply_high(double_words(key, items)[0], items + 1).tolist()):
@@ -33,7 +33,7 @@ def _small_shuffle(key: Key, n: int) -> Array:
 
 
 def feistel(cells: U64, keys: Iterable[tuple[int, Any]], rows: Any, columns: Any, is_inverse: bool = False) -> U64:
-    """The images of cells, after the rounds with these numbers and keys."""
+    """Returns the images of cells after the rounds in `keys`, which holds (round number, key) pairs."""
     cell, sides = list(np.divmod(cells, columns)), (rows, columns)
     for number, key in keys:
         place, other, side = cell[number % 2], cell[1 - number % 2], sides[number % 2]

@@ -1,4 +1,4 @@
-"""Many shuffles at once: one for each source of a mixture, or each shard, and each pass through it."""
+"""Computes many shuffles at once: one for each pass through each source of a mixture, or for each shard."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.operations.randperm.cpu import moved_back, round_hash
 
 ROUNDS = 24
-"""Enough for the smallest grids too, so that no source needs a table for each pass."""
+"""Enough rounds for even the smallest grids, so that no source needs a table for each pass."""
 ROUND_KEY_STEP = 0x9E3779B9
 
 NUMBER, START, SIZE, ROWS, COLUMNS = range(5)
 FIELDS = 5
-"""Of a source's row in a table."""
+"""The number of fields in a source's row of the table."""
 
 FORWARD, INVERSE = range(2)
 
@@ -51,7 +51,7 @@ def _network(
     key: Sequence[Vector],
     out: Column,
 ) -> None:
-    """Randperm's rounds, where each lane has a grid and keys of its own."""
+    """Runs randperm's Feistel network, with a separate grid and separate keys in each lane."""
     k0, k1, c2, c3 = (word.view(np.uint64) for word in key)
     block = philox((passes.load(), passes.load() >> 32, c2 ^ (numbers.load() + 1), c3), (k0, k1))
     keys = [word.to(np.uint32) for word in block]
@@ -74,7 +74,7 @@ def shuffle_tile(
     numbers, pending, left = scratch(TILE, np.uint64), scratch(TILE, np.uint64), which.size
     for at in range(left):
         pending[at] = at
-    while left:  # a cell past its source's end goes round again
+    while left:  # a cell past its source's end is permuted again
         for at in range(left):
             source = sources[which[pending[at]]]
             numbers[at], sides[0][at], sides[1][at] = source[NUMBER], source[ROWS], source[COLUMNS]

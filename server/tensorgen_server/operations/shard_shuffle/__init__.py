@@ -1,9 +1,9 @@
-"""A shuffle that reads only a few shards at a time, of which any position can be computed alone."""
+"""A shuffle that reads only a few shards at a time. Any position can be computed independently."""
 
 from tensorgen_server.operations.declaration import INTEGER_NAMES, NativeOperation
 
 MAX_LANES = 2**20
-"""More than there can be shards, so a wider window would open no more of them."""
+"""The maximum number of lanes. It exceeds the maximum number of shards, so a wider window would open no more."""
 
 SHARD_SHUFFLE = NativeOperation(
     name="shard_shuffle",

@@ -30,7 +30,7 @@ def shard_shuffle(walk: Integers, position: int, key: Key, tables: Lanes, _: int
             ahead = np.int64(turn) - (lanes[lane, LENGTH] - lanes[lane, ROTATION])
             point = lanes[lane, FIRST] + (ahead + lanes[lane, LENGTH] if ahead < 0 else ahead)
             slot = lane % np.uint64(TILE)
-            place = np.uint64(recent[slot])  # a lane is nearly always in the shard that it was in last
+            place = np.uint64(recent[slot])  # a lane is nearly always still in the same shard
             if not 0 < ends[place] - point <= shards[np.uint64(numbers[place]), SIZE]:
                 place = np.uint64(first_above(ends, point, 0, ends.size - 1))
                 recent[slot] = place

@@ -1,4 +1,4 @@
-"""Lays the shards along a line in a random order, and cuts the line into lanes that take turns."""
+"""Concatenates the shards in a random order into a line, and cuts the line into lanes that are read round-robin."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from tensorgen_server.operations.randperm.cpu import randperm
 from tensorgen_server.operations.shard_shuffle import MAX_LANES
 
 FIRST, LENGTH, ROTATION = range(3)
-"""The fields of a lane's row: where on the line it starts, and how far into itself it begins to read."""
+"""The fields of a lane's row: its start on the line, its length, and the offset in it at which reading begins."""
 
 
 class Lanes(NamedTuple):
-    """From a position to its sample."""
+    """The tables that map a position to its sample."""
 
     shards: Table
     """The row of `randperm.sources` of each shard."""
@@ -39,7 +39,7 @@ class Lanes(NamedTuple):
 
 
 class InverseLanes(NamedTuple):
-    """From a sample to its position."""
+    """The tables that map a sample to its position."""
 
     shards: Table
     lanes: Table
@@ -87,9 +87,10 @@ def reduce(sizes: Numbers, width: int, inverse: bool, key: Key) -> Steps[Constan
 
 @kernel
 def _cut(total: int, bits: LongWords, lanes: Table, ends: Integers, numbers: Integers) -> None:
-    """Lays the lanes along the line in the order of their numbers' reversed bits.
+    """Arranges the lanes along the line in bit-reversed order of their numbers.
 
-    Where a power of two of ranks divides the window, each rank's lanes are then neighbours, and share their end shards.
+    If the number of ranks is a power of two that divides the window, each rank's lanes are then adjacent. So they share
+    the shards at their boundaries.
     """
     width, top, lane, end = len(lanes), 1, 0, 0
     while 2 * top < width:
@@ -99,7 +100,7 @@ def _cut(total: int, bits: LongWords, lanes: Table, ends: Integers, numbers: Int
         lanes[lane, FIRST], lanes[lane, LENGTH], lanes[lane, ROTATION] = end, length, multiply_high(bits[lane], length)
         end += length
         ends[place], numbers[place] = end, lane
-        bit = top  # adds 1 from the top bit down, passing over numbers that are no lanes
+        bit = top  # increments in bit-reversed order, skipping numbers of `width` or more
         while bit and (lane & bit or lane | bit >= width):
             lane &= ~bit
             bit >>= 1

@@ -11,7 +11,7 @@ from tensorgen.values.recipes import Diagonal, Recipe, Uniform
 
 def recipes(size: int, dtype: DType) -> Iterator[Recipe]:
     yield Uniform(size, 3, 100, diag=Diagonal(size // 8, 6, 127), seed=2, dtype=dtype)
-    yield Uniform(size, dtype.min, dtype.max + (not dtype.is_float), seed=3, stream=4, dtype=dtype)
+    yield Uniform(size, dtype.min, dtype.max if dtype.is_float else dtype.max + 1, seed=3, stream=4, dtype=dtype)
     if dtype.is_float:
         tiny = math.ldexp(1, dtype.tiny_exponent)
         yield Uniform(size, seed=5, dtype=dtype)

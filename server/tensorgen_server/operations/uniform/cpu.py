@@ -22,7 +22,7 @@ from tensorgen_server.operations.uniform.plan import FloatGrid, IntegerRange
 
 
 def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
-    """The bits of the greatest value at most `point * 2**exponent`. No float here is ever subnormal."""
+    """Returns the bits of the largest value not above `point * 2**exponent`. It computes with no subnormal floats."""
     integer, working = (np.int64, DType.FLOAT64) if dtype is DType.FLOAT64 else (np.int32, DType.FLOAT32)
     width, fraction_bits, dropped = 8 * working.itemsize, dtype.precision - 1, working.precision - dtype.precision
     exponent = exponent.to(integer)
@@ -30,14 +30,14 @@ def _round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
     magnitude = float_below(point).view(integer) & ((1 << (width - 1)) - 1)
     rebias = exponent + (working.tiny_exponent + dropped - dtype.tiny_exponent)
     normal = ((magnitude + (negative & ((1 << dropped) - 1))) >> dropped) + (rebias << fraction_bits)
-    # Below the least normal value, a bit pattern simply counts multiples of the least value.
+    # Below the smallest normal value, a bit pattern simply counts multiples of the smallest subnormal.
     shift, size = (exponent - dtype.tiny_exponent).min(fraction_bits), (point ^ negative) - negative
     pattern = (size < (size.like(1 << fraction_bits) >> shift)).pick(size << shift, normal)
     return (pattern | (negative & (1 << (8 * dtype.itemsize - 1)))).to(f"i{dtype.itemsize}")
 
 
 def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
-    """The grid's integers, from uint32 or uint64 lanes. A span that is a power of two, as for [0, 1), is a shift."""
+    """Maps random uint32 or uint64 lanes to the grid's integers. A power-of-two span, as for [0, 1), uses a shift."""
     signed = f"i{bits.dtype.itemsize}"
     if shift is not None:
         offset = bits >> shift.spread(bits)
@@ -50,7 +50,7 @@ def _points(bits: Vector, grid: Any, shift: Vector | None) -> Vector:
 
 
 def _plain_round_down(point: Vector, exponent: Vector, dtype: DType) -> Vector:
-    """`_round_down` in a fraction of the instructions, where the grid's step is a normal float of the working type."""
+    """Computes `_round_down` in far fewer instructions. The grid's step must be a normal float of the working type."""
     below = float_below(point)
     layout = np.finfo(below.dtype)
     step = ((exponent.spread(point) + layout.maxexp - 1) << layout.nmant).view(below.dtype)
@@ -78,7 +78,7 @@ def _shifted_floats(dtype: DType, words: Column, grid: Any, shift: Vector, out: 
 
 @vector_loop(lanes=PHILOX_LANES, variants=(0, 1))
 def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: Any, shift: Vector, out: Column) -> None:
-    """From the counter to four floats without a stop in memory, for blocks whose counters share their upper half."""
+    """Computes four floats from each counter, entirely in registers. The counters must share their upper half."""
     halves = block_halves(out.ramp(first), first >> 32, key)
     points = (_points(half.view(np.uint32), grid, shift if is_shift else None) for half in halves)
     out.store(*(_plain_round_down(point, grid.exponent, DType.FLOAT32).view(np.uint64) for point in points))
@@ -86,7 +86,7 @@ def _single_blocks(is_shift: int, first: Vector, key: Sequence[Vector], grid: An
 
 @helper
 def _is_whole_blocks(start: int, index: int, count: int, each: int) -> bool:
-    """Whether a tile is successive blocks of `each` elements, whose counters share their upper half."""
+    """Returns whether a tile is consecutive blocks of `each` elements, whose counters share their upper half."""
     is_aligned = start >= 0 and index % each == 0 and count == TILE
     return is_aligned and (index // each) >> 32 == ((index + count) // each) >> 32
 
@@ -113,7 +113,7 @@ def floats(walk: Integers, position: int, key: Key, grid: FloatGrid, dtype: int,
 
 
 def _integer(bits: Vector, bounds: Any, itemsize: int) -> Vector:
-    """For a span of under 2**32, from 64 bits."""
+    """Maps 64 random bits to an integer, for a span under 2**32."""
     offset = bits.multiply_high_narrow(bounds.span.view(np.uint64))
     integer: Vector = offset.view(np.int64) + bounds.base
     return integer.to(f"i{itemsize}")
@@ -126,19 +126,19 @@ def _integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
 
 @vector_loop(lanes=PHILOX_LANES, variants=(1, 2, 4, 8))
 def _integer_blocks(itemsize: int, first: Vector, key: Sequence[Vector], bounds: Any, out: Column) -> None:
-    """As `_single_blocks`, to two integers."""
+    """Computes two integers from each counter, in the same way as `_single_blocks`."""
     out.store(*(_integer(half, bounds, itemsize) for half in block_halves(out.ramp(first), first >> 32, key)))
 
 
 @vector_loop(lanes=16, variants=(4, 8))
 def _word_integers(itemsize: int, words: Column, bounds: Any, out: Column) -> None:
-    """For a span of 2**32."""
+    """Writes integers for a span of exactly 2**32."""
     out.store(((words.load(np.uint64) >> 32).view(np.int64) + bounds.base).to(f"i{itemsize}"))
 
 
 @vector_loop(lanes=8)
 def _wide_integers(words: Column, bounds: Any, out: Column) -> None:
-    """For a greater span, from 128 bits."""
+    """Writes integers for a span above 2**32, from 128 random bits each."""
     (lower, upper), span = words.load_fields(2, np.uint64), bounds.span.view(np.uint64)
     carry = lower.multiply_high(span) > ~(upper * span)
     offset = span.equals(0).pick(upper, upper.multiply_high(span) + carry.to(np.uint64))

@@ -20,7 +20,7 @@ RANDOM_KERNEL(uniform_floats_2, 2, uniform_float)
 RANDOM_KERNEL(uniform_integers_2, 2, uniform_integer)
 RANDOM_KERNEL(uniform_integers_4, 4, uniform_wide_integer)
 
-// The rest needs a grid whose step is a normal float32.
+// The remaining kernels need a grid whose step is a normal float32.
 FUNCTION u32 single_at(const Launch* launch, u32 offset) {
   const float step = bits_float((u32)(127 + launch->p[EXPONENT]) << 23);
   return float_bits(float_below((int)((u32)launch->p[BASE] + offset)) * step);
@@ -31,12 +31,12 @@ FUNCTION u32 scaled(const Launch* launch, u32 word) {
   return single_at(launch, ((u64)word * (u32)(span >> 32) + multiply_high32(word, (u32)span)) >> 32);
 }
 
-// For a span that is a power of two, since the multiplier is what Philox waits for.
+// A power-of-two span uses a shift, because Philox is already limited by the multiplier.
 FUNCTION u32 shifted(const Launch* launch, u32 word) { return single_at(launch, word >> (u32)launch->p[SPAN_SHIFT]); }
 
 FUNCTION u32 bfloat16_below(u32 bits) { return (bits + ((u32)((int)bits >> 31) >> 16)) >> 16; }
 
-// For a multiple of the least float16. Beside 0.5 that is a float32's last place.
+// Rounds down to float16. The value must be a multiple of the smallest float16, which is the ulp of 0.5f.
 FUNCTION u32 float16_below(u32 bits) {
   const u32 negative = (int)bits >> 31, magnitude = bits & 0x7FFFFFFF;
   const u32 subnormal = float_bits(bits_float(magnitude) + 0.5f) - 0x3F000000;

@@ -1,4 +1,4 @@
-"""Reduces a uniform recipe to a range of integers, which for floats count steps of a power of two."""
+"""Reduces a uniform recipe to a range of integers. For floats, the integers count steps of a power of two."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from tensorgen.values.dtypes import DType
 from tensorgen.values.errors import InvalidArgument
 from tensorgen.values.recipes import Diagonal, Uniform
 from tensorgen_server.compiler.types import signed
-from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds, whole_in_range
+from tensorgen_server.operations.common.bounds import check_in_range, check_ordered, integer_bounds, integer_in_range
 from tensorgen_server.operations.common.constants import Constants, Overlay
 from tensorgen_server.operations.common.exact import pattern_of, round_to
 
 _TICK = -1074
-"""Every bound is a whole number of ticks of 2 to this power. Fractions would take a tenth of a small call."""
+"""Bounds are held as integer multiples of 2**_TICK. `Fraction` would add a tenth to the time of a small call."""
 
 
 class FloatGrid(NamedTuple):
@@ -39,7 +39,7 @@ def inputs(recipe: Uniform) -> tuple[Hashable, ...]:
 
 
 def reduce(low: Number, high: Number, dtype: DType, diag: Diagonal | None, size: int) -> Constants:
-    """Checks the bounds and lays the grid between them."""
+    """Checks the bounds, and computes the grid between them."""
     grid = _grid(low, high, dtype)
     return Constants(grid, overlay_of(diag, size, dtype, _pattern(diag.value, dtype)) if diag else None)
 
@@ -56,7 +56,7 @@ def _grid(low: Number, high: Number, dtype: DType) -> FloatGrid | IntegerRange:
     else:
         first, end = _ticks(low), _ticks(high)
         place = max(first.bit_length() - dtype.precision, dtype.tiny_exponent - _TICK)
-        first = -(-first >> place) << place  # the least value of the dtype that is not below it
+        first = -(-first >> place) << place  # rounds up to a value of the dtype
         if first >= end:
             expected = f"more than {first / 2**-_TICK}: {dtype} has no value in [{low}, {high})"
             raise InvalidArgument.about("high", high, expected)
@@ -76,11 +76,11 @@ def _ticks(value: Number) -> int:
 
 def _pattern(value: Number, dtype: DType) -> int:
     check_in_range("diag.value", value, dtype)
-    return pattern_of(value, dtype) if dtype.is_float else whole_in_range("diag.value", value, dtype)
+    return pattern_of(value, dtype) if dtype.is_float else integer_in_range("diag.value", value, dtype)
 
 
 def overlay_of(diag: Diagonal, size: int, dtype: DType, pattern: int) -> Overlay | None:
-    """A diagonal that holds these bits, in a tensor of this size."""
+    """Returns the overlay for a diagonal with this bit pattern, in a tensor of this size, or None if it is empty."""
     if diag.num == 0:
         return None
     stride = min(diag.step + 1, size)

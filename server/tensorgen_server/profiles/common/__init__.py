@@ -1,1 +1,1 @@
-"""What several frameworks have in common."""
+"""Code that several frameworks' profiles share."""

@@ -13,17 +13,17 @@ from tensorgen_server.operations.common.bounds import check_in_range
 
 
 def to_float(value: Number, dtype: DType) -> float:
-    """The nearest value, or an infinity. The 16-bit types are reached by way of float32."""
+    """Returns the nearest value of the dtype, or an infinity. For a 16-bit dtype, it rounds to float32 first."""
     if dtype.itemsize == 8 or value in (0, 1):
         return float(value)
-    if abs(value) <= dtype.max:  # the guard below takes longer than the cast
+    if abs(value) <= dtype.max:  # `np.errstate` takes longer than the cast
         return float(dtype.dtype.type(np.float32(float(value))))
     with np.errstate(over="ignore"):
         return float(dtype.dtype.type(np.float32(float(value))))
 
 
 def cast(field: str, value: Number, dtype: DType) -> Number:
-    """A C cast: floats round, integers truncate."""
+    """Checks the range, and casts as C does: floats round, and integers truncate."""
     if dtype.is_float:
         check_in_range(field, value, dtype)
         return to_float(value, dtype)
@@ -32,7 +32,7 @@ def cast(field: str, value: Number, dtype: DType) -> Number:
 
 
 def span_of(field: str, low: Number, high: Number, dtype: DType) -> float:
-    """The difference of two values of a float dtype, computed in it."""
+    """Returns `high - low`, rounded to a float dtype. Raises InvalidArgument if that overflows."""
     span = to_float(float(high) - float(low), dtype)
     if math.isinf(span):
         raise InvalidArgument.about(field, high, f"one whose distance from {low} fits {dtype}")
@@ -40,5 +40,5 @@ def span_of(field: str, low: Number, high: Number, dtype: DType) -> float:
 
 
 def working_dtype(dtype: DType) -> DType:
-    """The dtype that a float dtype is computed in."""
+    """Returns the dtype that a float dtype is computed in."""
     return dtype if dtype is DType.FLOAT64 else DType.FLOAT32

@@ -1,4 +1,4 @@
-"""The float32 logarithm of Cephes (Moshier), as far as torch and JAX compute it alike."""
+"""The parts of the float32 logarithm of Cephes (Moshier) that torch and JAX compute in the same way."""
 
 from __future__ import annotations
 
@@ -19,11 +19,12 @@ LOG = (
     -2.4999993993e-1,
     3.3333331174e-1,
 )
-LN2_UPPER, LN2_LOWER = 0.693359375, -2.12194440e-4
+LN2_UPPER = 0.693359375
+LN2_LOWER = -2.12194440e-4
 
 
 def fused_polynomial(x: Vector, coefficients: Sequence[float | Vector]) -> Vector:
-    """Horner's rule, fused, on coefficients of falling degree."""
+    """Evaluates a polynomial by Horner's rule with fused multiply-adds. The highest degree comes first."""
     total = x.like(coefficients[0])
     for coefficient in coefficients[1:]:
         total = total.fma(x, coefficient)
@@ -31,7 +32,7 @@ def fused_polynomial(x: Vector, coefficients: Sequence[float | Vector]) -> Vecto
 
 
 def reduced(value: Vector) -> tuple[Vector, Vector]:
-    """x and e, where a positive normal value is (1 + x) * 2**e, and 1 + x lies within a root of two of 1."""
+    """Returns x and e such that a positive normal value is (1 + x) * 2**e, with 1 + x between sqrt(1/2) and sqrt(2)."""
     bits = value.view(np.int32)
     fraction, exponent = ((bits & 0x7FFFFF) | 0x3F000000).view(np.float32), ((bits >> 23) - 126).to(np.float32)
     is_small = fraction < 0.70710678

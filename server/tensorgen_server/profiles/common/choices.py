@@ -1,4 +1,4 @@
-"""Weighted choice as NumPy, torch and Python make it: a search for a random fraction among the summed weights."""
+"""Weighted choice as in NumPy, torch and Python: a search for a random fraction in the cumulative weights."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tensorgen_server.cursors.sources import Source
 
 @kernel
 def _search(shares: Doubles, fractions: Doubles, out: Integers) -> None:
-    """How many of the rising shares are at most each fraction. All searches take each halving together."""
+    """Writes how many of the ascending shares are at most each fraction. The binary searches run in lockstep."""
     out[:] = 0
     length = shares.size
     while length > 1:
@@ -31,13 +31,15 @@ def _search(shares: Doubles, fractions: Doubles, out: Integers) -> None:
 
 
 class Choices(Source[Any]):
-    """NumPy's `choice(len(p), p=p)`. The others differ in how they bring sums and fractions to one scale."""
+    """NumPy's `choice(len(p), p=p)`. The other frameworks differ only in how they scale the sums and the fractions."""
 
     can_jump = True
     step = block = 2**14
 
     def __init__(self, weights: Any, fractions: Source[Any], summed_in: DType = DType.FLOAT64) -> None:
-        self._weights, self._fractions, self._summed_in = weights, fractions, summed_in
+        self._weights = weights
+        self._fractions = fractions
+        self._summed_in = summed_in
         self.memory = 8 * len(weights)
 
     def prepare(self) -> Iterator[None]:
@@ -56,11 +58,11 @@ class Choices(Source[Any]):
             yield
 
     def scale_sums(self, sums: Array) -> None:
-        """Changes a part of the sums in place."""
+        """Scales a slice of the cumulative sums in place."""
         sums /= self.total
 
     def scale_fractions(self, fractions: Array) -> None:
-        """Changes fractions in place."""
+        """Scales the random fractions in place."""
 
     def produce(self, out: Array) -> None:
         fractions = np.empty(out.size)

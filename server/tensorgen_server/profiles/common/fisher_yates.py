@@ -1,7 +1,7 @@
-"""The shuffle that torch, Paddle, NumPy and Python share, each with its own rule for partners.
+"""The Fisher-Yates shuffle of torch, Paddle, NumPy and Python. Each has its own rule for choosing swap partners.
 
-A rule turns words into the partners of successive positions, and returns how many it found. Knowing the partners ahead
-lets `swap` fetch their cache lines early, which is most of a large shuffle's time.
+A rule turns random words into the partners of consecutive positions, and returns how many it found. Cache misses are
+most of a large shuffle's time, and knowing the partners in advance lets `swap` prefetch them.
 """
 
 from __future__ import annotations
@@ -20,25 +20,28 @@ from tensorgen_server.cursors.sources import BitsT
 from tensorgen_server.interface import Cursor, Job
 
 _AHEAD = 64
-_CACHED = 2**17  # items, so few that to fetch them early only adds work
+_MAX_CACHED = 2**17  # up to this many items, prefetching only adds work
 
 
 class Rule(NamedTuple):
-    """Which positions are swapped, and with what."""
+    """The positions that a shuffle swaps, and how it finds their partners."""
 
     positions: range
     partners: Callable[..., int]
     words_for: Callable[[int], int] = int
-    """The fewest words that can do for so many swaps, which leaves the rest to a generator's next call."""
+    """Returns the minimum number of words for this many swaps, so that none is taken from a generator's next call."""
     ample_words_for: Callable[[int], int] | None = None
-    """For a rule that rejects some words: as many as will probably do, where no call follows."""
+    """Returns a number of words that is probably enough, for a rule that rejects some. Used if no call follows."""
 
 
 def fisher_yates_cursor(
     job: Job, n: int, rule: Rule, start: Callable[[], BitsT], state: Callable[[BitsT], bytes]
 ) -> Cursor:
-    """A cursor on the shuffle. `start` makes its generator, and a job with a state asks `state` at the end."""
-    first: BitsT | None = start()  # at once, since that checks the job's state
+    """Returns a cursor on the shuffle.
+
+    `start` creates the generator. If the job has a state, `state` is called at the end to get the next one.
+    """
+    first: BitsT | None = start()  # called now, because it validates the job's state
     wanted = None if job.state is None else state
 
     def build() -> Steps[Built]:
@@ -64,7 +67,7 @@ def _shuffle(n: int, rule: Rule, bits: BitsT, state: Callable[[BitsT], bytes] | 
 @kernel
 def swap(items: Words, position: int, direction: int, partners: Words) -> None:
     """Swaps position, position + direction, and so on, with their partners."""
-    ahead = partners[_AHEAD if items.size > _CACHED else partners.size :]
+    ahead = partners[_AHEAD if items.size > _MAX_CACHED else partners.size :]
     for step in range(partners.size):
         if step < ahead.size:
             prefetch(items, np.int64(ahead[step]))

@@ -10,7 +10,7 @@ from tensorgen_server.cursors.sources import Source
 
 
 class EvenSource(Source[Twister]):
-    """Elements that each take the same number of words, and so can be jumped over."""
+    """A source whose elements all take the same number of words, so that it can jump."""
 
     can_jump = True
     step = 2**18
@@ -21,10 +21,12 @@ class EvenSource(Source[Twister]):
 
 
 class TwisterSource(EvenSource):
-    """Draws the words first. `convert(words, out)` makes the elements."""
+    """A source that draws the words first, and then calls `convert(words, out)` to make the elements."""
 
     def __init__(self, twister: Twister, words_each: int, convert: Callable[[Array, Array], None]) -> None:
-        self.bits, self.words_each, self._convert = twister, words_each, convert
+        self.bits = twister
+        self.words_each = words_each
+        self._convert = convert
 
     def produce(self, out: Array) -> None:
         self._convert(self.bits.draw(out.size * self.words_each), out)

@@ -1,4 +1,4 @@
-"""The linspace of torch and Paddle: up from the start to the middle, and down from the stop."""
+"""The linspace of torch and Paddle. The first half counts up from the start, and the second down from the stop."""
 
 from __future__ import annotations
 
@@ -34,13 +34,13 @@ _VARIANTS = [
     )
     for index in (np.int32, np.int64)  # AVX2 converts only int32 lanes to floats
 ]
-"""The types that the kernel computes in, writes, and counts in."""
+"""The kernel's variants: (arithmetic dtype, output type, index type)."""
 
 
 def two_sided_cursor(
     recipe: Linspace, job: Job, arithmetic: DType, fused: bool, subtract_in_dtype: bool = False
 ) -> Cursor:
-    """Casts the ends to the recipe's dtype, then computes in `arithmetic`."""
+    """Returns a cursor that casts the endpoints to the recipe's dtype, and then computes in `arithmetic`."""
     dtype, num = recipe.dtype, recipe.num
     start, stop = cast("start", recipe.start, dtype), cast("stop", recipe.stop, dtype)
     if num <= 1:
@@ -96,7 +96,7 @@ def _elements(
     itemsize: int,
     out: Bytes,
 ) -> None:
-    """Writes the elements for a (start, stop, step)."""
+    """Writes the elements of `line`, which is (start, stop, step)."""
     indices, size = scratch(TILE, np.int64), out.size // itemsize
     for done in range(0, size, TILE):
         count = min(TILE, size - done)

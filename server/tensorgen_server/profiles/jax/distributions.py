@@ -24,11 +24,11 @@ from tensorgen_server.profiles.jax import kernels
 from tensorgen_server.profiles.jax.kernels import Functions, Key, Transform
 
 _REACH = 17
-"""No exponential or Gumbel value of 23 random bits is greater."""
+"""An upper bound on the exponential and Gumbel values that 23 random bits can give."""
 
 
 def key_of(recipe: RandomRecipe) -> Key:
-    """As `JaxKey(seed).data`, which would check the seed again."""
+    """Returns the same as `JaxKey(seed).data`, without checking the seed again."""
     upper, lower = divmod(recipe.seed_bits, 2**32)
     return upper if recipe.dtype.itemsize == 8 or recipe.profile is CONVENTIONS[recipe.profile].keyed else 0, lower
 
@@ -39,13 +39,13 @@ def bounds_of(low: float, high: float, dtype: DType) -> Bounds:
     return low, span_of("high", low, high, dtype), low, high
 
 
-def _least_normal(dtype: DType) -> float:
+def _smallest_normal(dtype: DType) -> float:
     return math.ldexp(1, dtype.tiny_exponent + dtype.precision - 1)
 
 
 def _flushed(value: float) -> float:
-    """JAX takes a subnormal float32 for 0."""
-    return value * (abs(value) >= _least_normal(DType.FLOAT32))
+    """Flushes a subnormal float32 to zero, as JAX does."""
+    return math.copysign(0.0, value) if abs(value) < _smallest_normal(DType.FLOAT32) else value
 
 
 def _cursor(recipe: RandomRecipe, job: Job, bounds: Bounds, rule: Transform) -> Cursor:
@@ -79,7 +79,7 @@ def exponential(functions: Functions, recipe: Exponential, job: Job) -> Cursor:
 def gumbel(functions: Functions, recipe: Gumbel, job: Job) -> Cursor:
     """Returns a cursor on `jax.random.gumbel` in its default mode, times the scale, plus `loc`."""
     check_spread(recipe.loc, recipe.scale, _REACH, recipe.dtype)
-    bounds = bounds_of(_least_normal(recipe.dtype), 1, recipe.dtype)
+    bounds = bounds_of(_smallest_normal(recipe.dtype), 1, recipe.dtype)
     return _cursor(recipe, job, bounds, Transform(functions.negative_log, recipe.scale, recipe.loc, repeats=2))
 
 
@@ -100,7 +100,7 @@ def normal(functions: Functions, recipe: Normal, job: Job) -> Cursor:
         raise InvalidArgument.about(
             "high", recipe.high, f"one that leaves two values of {dtype} strictly between the bounds"
         )
-    # XLA turns the division by the root of two into a product. For bfloat16 it does so in float32.
+    # XLA turns the division by sqrt(2) into a multiplication. For bfloat16 it does so in float32.
     reciprocal = to_float(1 / rule.factor, DType.FLOAT32 if dtype is DType.BFLOAT16 else dtype)
     ends = np.array([to_float(score * reciprocal, dtype) for score in scores.tolist()])
     kernels.erf(ends)

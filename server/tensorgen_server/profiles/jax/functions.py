@@ -1,4 +1,4 @@
-"""The logarithm, the error function and its inverse (Giles, 2010) in float32, rounded as by XLA on the CPU."""
+"""log, erf and the inverse of erf (Giles, 2010) in float32, rounded as XLA rounds them on the CPU."""
 
 from __future__ import annotations
 
@@ -33,13 +33,13 @@ _ERF_IS_ONE = 3.7439211627767994
 
 
 def erf(x: Vector) -> Vector:
-    """As JAX computes it for a scalar. For an array it reaches 1 a little later."""
+    """Returns erf(x) as JAX computes it for a scalar. For an array, JAX's result reaches 1 at a slightly larger x."""
     ratio = x * fused_polynomial(x * x, _ERF_NUMERATOR) / fused_polynomial(x * x, _ERF_DENOMINATOR)
     return (abs(x) >= _ERF_IS_ONE).pick((x < 0).pick(x.like(-1), 1), ratio)
 
 
 def log(value: Vector) -> Vector:
-    """For a positive normal value."""
+    """Returns the logarithm of a positive normal float."""
     x, exponent = reduced(value)
     square = x * x
     thirds = [fused_polynomial(x, LOG[first : first + 3]) for first in (0, 3, 6)]
@@ -48,7 +48,7 @@ def log(value: Vector) -> Vector:
 
 
 def log1p(x: Vector) -> Vector:
-    """For -1 < x <= 0."""
+    """Returns log(1 + x), for -1 < x <= 0."""
     square = x * x
     numerator, denominator = (fused_polynomial(x, terms) for terms in zip(*_NEAR_ONE, strict=True))
     near = x + square.fma(-0.5, (x * square) * (numerator / denominator))
@@ -56,7 +56,7 @@ def log1p(x: Vector) -> Vector:
 
 
 def erf_inverse(x: Vector) -> Vector:
-    """For -1 < x < 1."""
+    """Returns the inverse error function, for -1 < x < 1."""
     w = -log1p(-(x * x))
     is_central = w < 5
     terms = [is_central.pick(w.like(central), outer) for central, outer in _QUANTILE]

@@ -23,7 +23,7 @@ _QUANTILE = (  # in the centre, and what the tails add to sqrt(w)
 
 
 def log(value: Vector) -> Vector:
-    """For a positive normal value."""
+    """Returns the logarithm of a positive normal float."""
     x, exponent = reduced(value)
     square = x * x
     numerator = x.fma(square.fma(0.00109759613, -0.284526885), square.fma(-0.00868221093, -0.37500003))
@@ -32,11 +32,11 @@ def log(value: Vector) -> Vector:
 
 
 def erf_inverse(x: Vector) -> Vector:
-    """For -1 < x < 1."""
+    """Returns the inverse error function, for -1 < x < 1."""
     w = -log((1 - abs(x)) * (1 + abs(x)))
     is_central, root = w < 3.5, w.sqrt()
     terms = [is_central.pick(w.like(central), outer) for central, outer in _QUANTILE]
     series = fused_polynomial(is_central.pick(w - 1.75, root - 3), terms)
-    upper = (root.view(np.uint32) & 0xFFFFF000).view(np.float32)  # the root in two parts, for more digits
+    upper = (root.view(np.uint32) & 0xFFFFF000).view(np.float32)  # splits the root in two, for more precision
     tail = upper + ((w - upper * upper) / (root + upper) + series)
     return is_central.pick(x * series, (x < 0).pick(-tail, tail))

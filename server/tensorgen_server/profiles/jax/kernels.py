@@ -1,4 +1,4 @@
-"""JAX's way from random words to uniform floats, to functions of those, and to integers."""
+"""The kernels that turn random words into JAX's uniform floats, functions of those floats, and integers."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _uniform(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column)
 
 @kernel
 def uniform(indices: Integers, key: Key, bounds: Bounds, dtype: int, out: Bytes) -> None:
-    """From Threefry's pairs of words, which take the place of the indices."""
+    """Writes a uniform float for each index. It overwrites the indices with Threefry's output."""
     threefry_loop(indices.size, indices, key, indices)
     _uniform(indices.size, dtype, indices, bounds, out)
 
@@ -69,14 +69,15 @@ _FUNCTIONS: tuple[Callable[[Vector], Vector], ...] = (
 
 
 class Functions(NamedTuple):
-    """Where those of one version of JAX are in the table above."""
+    """The indices in `_FUNCTIONS` of the functions of one version of JAX."""
 
     erf_inverse: int
     exponential: int
     negative_log: int
 
 
-FIRST_FUNCTIONS, FUNCTIONS_0_12_1 = Functions(0, 1, 2), Functions(3, 4, 5)
+FUNCTIONS_BEFORE_0_12_1 = Functions(0, 1, 2)
+FUNCTIONS_0_12_1 = Functions(3, 4, 5)
 
 _LANES = lanes_of(2, 4)
 
@@ -87,7 +88,7 @@ class Transform(NamedTuple):
     function: int
     scale: float
     loc: float
-    """-0.0 to add nothing."""
+    """Use -0.0 to add nothing."""
     repeats: int = 1
     """How many times f is applied."""
     factor: float = 1.0
@@ -145,12 +146,15 @@ def erf(values: Doubles) -> None:
 
 
 class Remainders(NamedTuple):
-    """`randint`, in 32 bits or for int64 in 64, which wrap. A span of 0 stands for all of them."""
+    """The constants of `randint`.
+
+    Its arithmetic wraps at 32 bits, or at 64 for int64. A span of 0 is the full range.
+    """
 
     least: int
     span: int
     reciprocal: int
-    """The greatest value of the bits, over the span."""
+    """The maximum value of the random bits, divided by the span."""
     multiplier: int
 
 
@@ -167,12 +171,12 @@ def _integers(itemsize: int, upper: Column, lower: Column, rule: Any, out: Colum
 
 @kernel
 def integers(upper: LongWords, lower: LongWords, rule: Remainders, itemsize: int, out: Bytes) -> None:
-    """From the words of two keys."""
+    """Writes the integers of `randint`, from the random words of two keys."""
     _integers(upper.size, itemsize, upper, lower, rule, out)
 
 
 @kernel
 def sort_keys(words: LongWords, items: Words, keys: LongWords) -> None:
-    """32 bits from each word, and above them the item that they decide the place of."""
+    """Packs a 32-bit sort key from each word, with its item in the bits above."""
     for at in range(words.size):
         keys[at] = np.uint32(words[at] ^ (words[at] >> np.uint64(32))) | (np.uint64(items[at]) << np.uint64(SPARE_BIT))

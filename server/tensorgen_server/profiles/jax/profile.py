@@ -1,4 +1,4 @@
-"""jax.random with the partitionable threefry, as with x64 on exactly for the 64-bit dtypes."""
+"""`jax.random` with the partitionable threefry. The 64-bit dtypes act as with x64 on, and the others as with it off."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tensorgen.values.arguments import Array
-from tensorgen.values.dtypes import FLOATS, INTEGERS, DType
+from tensorgen.values.dtypes import FLOATS, DType
 from tensorgen.values.recipes import Randperm, Uniform
 from tensorgen.values.steps import Steps, parts
 from tensorgen_server.bits.threefry import threefry
@@ -20,7 +20,7 @@ from tensorgen_server.cursors.sorting import SORT_BYTES, SPARE_BIT, identity, st
 from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.operations.common.bounds import integer_bounds
 from tensorgen_server.operations.normal import TRUNCATION
-from tensorgen_server.profiles.declaration import Framework, Operation
+from tensorgen_server.profiles.declaration import ALL_INTEGERS, Framework, Operation
 from tensorgen_server.profiles.jax import kernels
 from tensorgen_server.profiles.jax.distributions import bernoulli, bounds_of, exponential, gumbel, key_of, normal
 from tensorgen_server.profiles.jax.kernels import Key
@@ -33,7 +33,7 @@ def _words(key: Key, indices: Integers) -> LongWords:
 
 
 def _split(key: Key) -> list[Key]:
-    """As `JaxKey.split`, which has no kernel and would take as long as a small fill."""
+    """Returns the same as `JaxKey.split`, which is not compiled and would take as long as a small fill."""
     return [divmod(pair, 2**32) for pair in _words(key, np.arange(2, dtype=np.int64)).tolist()]
 
 
@@ -61,7 +61,7 @@ def _randint(recipe: Uniform, job: Job) -> Cursor:
 
 
 def _permutation(n: int, key: Key) -> Steps[Built]:
-    """Sorts by fresh 32-bit keys, in as many rounds as give n**3 combinations."""
+    """Shuffles by sorting on new random 32-bit keys, in enough rounds to give n**3 combinations."""
     items, keys = (yield from identity(n)), np.empty(n, np.uint64)
     combinations = 1
     while combinations < n**3:
@@ -84,7 +84,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
 
 def _operations(functions: kernels.Functions, log_dtypes: tuple[DType, ...]) -> dict[str, Operation]:
     return {
-        "uniform": Operation(_uniform, (*FLOATS, *INTEGERS, DType.UINT16, DType.UINT32)),
+        "uniform": Operation(_uniform, (*FLOATS, *ALL_INTEGERS)),
         "randperm": Operation(_randperm, (DType.INT32, DType.INT64)),
         "normal": Operation(partial(normal, functions), NARROW_FLOATS, (TRUNCATION,)),
         "bernoulli": Operation(bernoulli, (DType.BOOL,)),
@@ -96,27 +96,27 @@ def _operations(functions: kernels.Functions, log_dtypes: tuple[DType, ...]) -> 
 JAX = Framework(
     version="jax 0.10.2, CPU",
     # Before 0.12, float16 exponential and Gumbel values change with the version of jaxlib.
-    operations=_operations(kernels.FIRST_FUNCTIONS, (DType.BFLOAT16, DType.FLOAT32)),
-    quirks="64-bit dtypes act as with x64 on; in the others only the low 32 bits of an integer seed count. Shuffles "
-    "default to int32. `high` can appear among floats, and their reversed bounds give `low`. Subnormal results are "
-    "kept, where JAX flushes them. An exponential can be 0. A normal with no `low` can be the dtype's least value. "
-    "Bernoulli rounds `p` to float32. No generator.",
+    operations=_operations(kernels.FUNCTIONS_BEFORE_0_12_1, (DType.BFLOAT16, DType.FLOAT32)),
+    quirks="The 64-bit dtypes behave as JAX does with x64 enabled. The other dtypes use only the low 32 bits of an "
+    "integer seed. Shuffles default to int32. A uniform float can equal `high`, and reversed float bounds give `low`. "
+    "Subnormal results are kept, although JAX flushes them to zero. An exponential can be 0. A normal without `low` "
+    "can be the dtype's minimum value. Bernoulli rounds `p` to float32. Generators are not supported.",
 )
 
 JAX_KEY = Framework(
     version="jax 0.10.2, CPU",
     operations=JAX.operations,
-    quirks="As `jax`, but the seed is a key's two words, the first above the second.",
+    quirks="The same as `jax`, but the seed holds a key's two words, with the first in its upper 32 bits.",
 )
 
 JAX_0_12_1 = Framework(
     version="jax 0.12.2, CPU",
     operations=_operations(kernels.FUNCTIONS_0_12_1, NARROW_FLOATS),
-    quirks="As `jax`, with the logarithm and the inverse error function of JAX 0.12.1 and later.",
+    quirks="The same as `jax`, but with the logarithm and the inverse error function of JAX 0.12.1 and later.",
 )
 
 JAX_0_12_1_KEY = Framework(
     version=JAX_0_12_1.version,
     operations=JAX_0_12_1.operations,
-    quirks="As `jax-0.12.1`, but the seed is a key, as in `jax-key`.",
+    quirks="The same as `jax-0.12.1`, but the seed is a key, as in `jax-key`.",
 )

@@ -1,4 +1,4 @@
-"""NumPy's `choice`, which has a method of its own for each of: with or without `p`, with or without replacement."""
+"""NumPy's `choice`. It has four algorithms: with or without `p`, and with or without replacement."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tensorgen_server.profiles.numpy.sample import sample_cursor
 
 
 def choice_cursor(recipe: Choice, job: Job) -> Cursor:
-    """Returns the cursor, in either profile."""
+    """Returns the cursor, for either NumPy profile."""
     bits, n, weights = sources.bits_of(recipe, job), recipe.items, recipe.weights
     if isinstance(weights, Numbers) and recipe.replace:
         return sequential_cursor(job, Choices(weights, _fractions(bits)))
@@ -43,7 +43,11 @@ def _fractions(bits: Pcg | SpareTwister) -> Source[Any]:
 
 
 def _in_rounds(weights: Numbers, count: int, fractions: Source[Any]) -> Steps[Built]:
-    """Each round draws as many as are missing, with replacement, among those not yet drawn. It keeps the new ones."""
+    """Draws weighted indices without replacement, in rounds.
+
+    Each round draws the missing number of indices, with replacement, from those not yet drawn. It keeps the distinct
+    ones.
+    """
     left, drawn, found = np.empty(len(weights)), np.empty(count, np.int64), 0
     for part in parts(left.size):
         left[part] = weights[part]

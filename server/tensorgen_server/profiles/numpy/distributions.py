@@ -1,4 +1,4 @@
-"""The distributions that NumPy's own generators draw. They go element by element, so chunks change nothing."""
+"""The distributions that NumPy's own generators draw. They draw element by element, so chunking changes no value."""
 
 from __future__ import annotations
 
@@ -26,14 +26,15 @@ _PARAMETERS: dict[type, list[str]] = {
     kind: [each.name for each in parameters_of(kind)[1:]]
     for kind in (Exponential, Gumbel, Laplace, Gamma, Beta, Poisson)
 }
-"""Those after the shape. NumPy's method of the same name takes them in the same order."""
+"""The names of the parameters after the shape. NumPy's method of the same name takes them in the same order."""
 
 
 class _Drawn(Source[Any]):
     step = block = 2**15
 
     def __init__(self, recipe: RandomRecipe, state: bytes | None) -> None:
-        self.dtype, self._operation = recipe.dtype.dtype, recipe.operation
+        self.dtype = recipe.dtype.dtype
+        self._operation = recipe.operation
         self._parameters = [getattr(recipe, name) for name in _PARAMETERS[type(recipe)]]
         self._generator: np.random.Generator | np.random.RandomState
         if recipe.profile is Profile.NUMPY:
@@ -57,7 +58,7 @@ class _Drawn(Source[Any]):
 
 
 def distribution_cursor(recipe: RandomRecipe, job: Job) -> Cursor:
-    """Refuses what NumPy would answer with infinities or NaN, and returns the cursor."""
+    """Returns the cursor. Raises InvalidArgument for arguments with which NumPy would give infinities or NaN."""
     if isinstance(recipe, Exponential | Gumbel | Laplace):
         check_spread(getattr(recipe, "loc", 0), recipe.scale, exponential_reach(DType.FLOAT64), recipe.dtype)
     if isinstance(recipe, Gamma):

@@ -1,4 +1,4 @@
-"""NumPy's ways from random words to values and to a shuffle's partners, and its linspace."""
+"""The kernels for NumPy's linspace, and for turning random words into its values and swap partners."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _legacy_uniform(words: Column, start: Vector, span: Vector, out: Column) -> 
 
 @kernel
 def legacy_uniform(window: Bytes, start: float, span: float, out: Doubles) -> None:
-    """From two words each, which stay in the first-level cache."""
+    """Writes RandomState's uniform floats. Each takes two words, which stay in the L1 cache."""
     words = scratch(STRETCH, np.uint8).view(np.uint32)
     for done in range(0, out.size, STRETCH // 8):
         count = min(STRETCH // 8, out.size - done)
@@ -41,31 +41,37 @@ def _stretch(values: Column, start: Vector, span: Vector) -> None:
 
 @kernel
 def stretch(values: Doubles, start: float, span: float) -> None:
-    """From [0, 1) to other bounds, in place and unfused."""
+    """Replaces each value with `value * span + start`, without a fused multiply-add."""
     _stretch(values.size, values, start, span)
 
 
 @vector_loop(lanes=8)
 def _linspace(indices: Column, end_point: Vector, line: Sequence[Vector], out: Column) -> None:
     index, (start, stop, divisor, factor) = indices.load(), line
-    # AVX2 has a short way from unsigned lanes to doubles, and none from signed ones.
+    # AVX2 converts unsigned lanes to doubles quickly, but not signed ones.
     out.store(index.equals(end_point).pick(stop, index.view(np.uint64).to(np.float64) / divisor * factor + start))
 
 
 @kernel
 def linspace(indices: Integers, end_point: int, line: tuple[float, float, float, float], out: Doubles) -> None:
-    """The elements for a (start, stop, divisor, factor), unfused. That at the index `end_point` is the stop itself."""
+    """Writes the elements of `line`, which is (start, stop, divisor, factor), without a fused multiply-add.
+
+    The element at the index `end_point` is exactly `stop`.
+    """
     _linspace(indices.size, indices, end_point, line, out)
 
 
 @kernel
 def partners(words: Words, position: int, _: int, out: Words) -> int:
-    """Downwards from n-1: masked words, with those beyond the position rejected. It stops at position 0."""
+    """Writes the swap partners from `position` down, stopping at position 0. Returns how many it found.
+
+    A partner is a masked word. One that is above its position is rejected.
+    """
     mask, here, used = 0xFFFFFFFF, position, 0
     while here and used < words.size:
         while here <= (mask >> 1):
             mask >>= 1
-        run = words[used : used + here - (mask >> 1)]  # too few to change the mask
+        run = words[used : used + here - (mask >> 1)]  # short enough that the mask cannot change
         for word in run:
             out[np.uint64(position - here)] = word & mask
             here -= (word & mask) <= here
@@ -75,7 +81,7 @@ def partners(words: Words, position: int, _: int, out: Words) -> int:
 
 @kernel
 def polar_pairs(fractions: Doubles, out: Doubles) -> int:
-    """RandomState's normal values, two from each two fractions that lie inside the circle. Returns how many."""
+    """Writes two of RandomState's normal values for each pair of fractions inside the unit circle. Returns how many."""
     found = 0
     for at in range(0, fractions.size, 2):
         x, y = 2 * fractions[at] - 1, 2 * fractions[at + 1] - 1
@@ -90,15 +96,15 @@ def polar_pairs(fractions: Doubles, out: Doubles) -> int:
 
 
 class Bounded(NamedTuple):
-    """How a draw of `width` bits becomes an integer from `least` to `least + most`, or is rejected."""
+    """The rule that rejects a draw of `width` bits, or maps it to an integer from `least` to `least + most`."""
 
     least: int
     most: int
     width: int
     mask: int
-    """If not 0, the draw is masked, and rejected beyond `most`."""
+    """If not 0, the draw is masked, and rejected if it is then above `most`."""
     threshold: int
-    """Otherwise, by Lemire's method, it is rejected if its product with the span has a lower half under this."""
+    """Without a mask, Lemire's method rejects a draw if the lower half of its product with the span is below this."""
 
 
 @helper
@@ -122,7 +128,7 @@ def _accepted(draws: Array, rule: Bounded, out: Array) -> int:
 
 @kernel
 def integers(draws: Bytes, rule: Bounded, itemsize: int, out: Bytes) -> int:
-    """Writes an integer for each draw that is accepted, and returns how many. There must be room for all."""
+    """Writes an integer for each accepted draw, and returns how many. `out` must have room for every draw."""
     if itemsize == 1:
         return _accepted(draws, rule, out)
     if itemsize == 2:
@@ -136,7 +142,7 @@ def integers(draws: Bytes, rule: Bounded, itemsize: int, out: Bytes) -> int:
 
 @kernel
 def keep_new(drawn: Integers, weights: Doubles, out: Integers) -> int:
-    """Writes the indices that still have a weight, and takes it from them. Returns how many."""
+    """Writes the indices whose weight is still nonzero, and sets those weights to 0. Returns how many."""
     found = 0
     for index in drawn:
         if weights[index]:

@@ -10,11 +10,11 @@ from tensorgen_server.profiles.numpy import kernels, sources
 
 
 def permutation_cursor(n: int, recipe: RandomRecipe, job: Job) -> Cursor:
-    """Returns a cursor on `permutation(n)`, or on as much of its start as the recipe has elements."""
+    """Returns a cursor on the first `recipe.size` elements of `permutation(n)`."""
     rule = Rule(range(n - 1, 0, -1), kernels.partners, ample_words_for=_ample_words)
     return fisher_yates_cursor(job, n, rule, lambda: sources.bits_of(recipe, job), lambda used: used.state())
 
 
 def _ample_words(swaps: int) -> int:
-    """Nearly always enough to finish at one go: a whole shuffle takes under 1.5 words for a swap, on average."""
+    """Returns a number of words that is nearly always enough. A complete shuffle averages under 1.5 words per swap."""
     return min(3 * swaps // 2 + 16, STEP)

@@ -1,4 +1,4 @@
-"""NumPy's default_rng, through its own PCG64, and its RandomState."""
+"""The profiles of NumPy's `default_rng`, which uses NumPy's own PCG64, and of `RandomState`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from tensorgen_server.operations.common.bounds import check_in_range, check_orde
 from tensorgen_server.operations.linspace import NO_ENDPOINT
 from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import span_of
-from tensorgen_server.profiles.declaration import Framework, Operation
+from tensorgen_server.profiles.declaration import ALL_INTEGERS, Framework, Operation
 from tensorgen_server.profiles.numpy import kernels, sources
 from tensorgen_server.profiles.numpy.choice import choice_cursor
 from tensorgen_server.profiles.numpy.distributions import distribution_cursor
@@ -61,7 +61,8 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
 
 def _linspace(recipe: Linspace, job: Job) -> Cursor:
     dtype, start, stop = recipe.dtype, float(recipe.start), float(recipe.stop)
-    span, steps = span_of("stop", start, stop, DType.FLOAT64), recipe.num - recipe.endpoint
+    span = span_of("stop", start, stop, DType.FLOAT64)
+    steps = recipe.num - 1 if recipe.endpoint else recipe.num
     # NumPy multiplies by the step, unless that underflows.
     divisor, factor = (1.0, span / steps) if steps > 0 and span / steps else (float(max(steps, 1)), span)
     end_point = steps if steps > 0 and recipe.endpoint else -1
@@ -88,33 +89,32 @@ _DISTRIBUTIONS = {
     "poisson": Operation(distribution_cursor, (DType.INT64,)),
 }
 
-_INTEGERS = *INTEGERS, DType.UINT16, DType.UINT32
 
 NUMPY = Framework(
     version="numpy 2.4.6",
     operations={
         "linspace": _LINSPACE,
-        "uniform": Operation(_uniform, (DType.FLOAT32, DType.FLOAT64, *_INTEGERS)),
+        "uniform": Operation(_uniform, (DType.FLOAT32, DType.FLOAT64, *ALL_INTEGERS)),
         "randperm": Operation(_randperm, (DType.INT64,)),
         "normal": Operation(_normal, (DType.FLOAT32, DType.FLOAT64)),
         "choice": _CHOICE,
         **_DISTRIBUTIONS,
         **dict.fromkeys(("exponential", "gamma"), Operation(distribution_cursor, (DType.FLOAT32, DType.FLOAT64))),
     },
-    quirks="The default dtype is float64. float32 uniform is `random(dtype=float32)`, on 0..1 only. `high` can appear "
-    "among floats. Linspace is computed in float64, and integers take its floor.",
+    quirks="The default dtype is float64. float32 uniform is `random(dtype=float32)`, and supports only the bounds 0 "
+    "and 1. A uniform float can equal `high`. Linspace is computed in float64, and rounded down for integer dtypes.",
 )
 
 NUMPY_LEGACY = Framework(
     version="numpy 2.4.6",
     operations={
         "linspace": _LINSPACE,
-        "uniform": Operation(_legacy_uniform, (DType.FLOAT64, *_INTEGERS)),
+        "uniform": Operation(_legacy_uniform, (DType.FLOAT64, *ALL_INTEGERS)),
         "randperm": Operation(_randperm, (DType.INT64,)),
         "normal": Operation(_normal, (DType.FLOAT64,)),
         "choice": _CHOICE,
         **_DISTRIBUTIONS,
     },
-    quirks="The default dtype is float64. Seeds are below 2**32. `high` can appear among floats, and their reversed "
-    "bounds are accepted.",
+    quirks="The default dtype is float64. Seeds must be below `2**32`. A uniform float can equal `high`, and reversed "
+    "float bounds are accepted.",
 )

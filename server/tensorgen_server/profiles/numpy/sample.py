@@ -1,4 +1,4 @@
-"""`Generator.choice(n, count, replace=False)`, in steps. NumPy's own method would keep a worker for seconds."""
+"""`Generator.choice(n, count, replace=False)`, in steps. NumPy's own method would block a worker for seconds."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ from tensorgen_server.interface import Cursor, Job
 from tensorgen_server.profiles.common.fisher_yates import swap
 
 _FLOYD_BYTES = 28
-"""For each element: the result, two slots of a hash table, and its place in the shuffle."""
+"""The memory for each element: the result, two slots of a hash table, and its entry in the shuffle."""
 
 
 def sample_cursor(n: int, pcg: Pcg, job: Job) -> Cursor:
-    """Returns the cursor. For a large share of many indices NumPy shuffles their end, and else uses Floyd's method."""
+    """Returns the cursor.
+
+    For a large sample of a large n, NumPy shuffles the end of the range. Otherwise it uses Floyd's algorithm.
+    """
     count = job.recipe.size
     if n > 10_000 and count > n // 50:
         return HeldCursor(Holding(lambda: _tail(n, count, pcg.copy())), n, 4, job.selection, job.offset)
@@ -26,7 +29,7 @@ def sample_cursor(n: int, pcg: Pcg, job: Job) -> Cursor:
 
 
 def _shuffled_end(n: int, count: int, pcg: Pcg) -> Steps[Words]:
-    """Returns the last `count` items of a shuffle of n that goes downwards, and stops once it has those."""
+    """Returns the last `count` items of a shuffle of n. The shuffle runs from the end, and stops once it has those."""
     items = yield from identity(n)
     for part in parts(min(count, max(n - 1, 0))):
         partners = pcg.generator.integers(np.arange(n - part.start, n - part.stop, -1))
@@ -58,7 +61,7 @@ def _floyd(n: int, count: int, pcg: Pcg) -> Steps[Built]:
 
 @kernel
 def _replace_repeats(first: int, table: Integers, drawn: Integers) -> None:
-    """Replaces each index that has come before with its own upper bound. The table holds each index plus one."""
+    """Replaces each repeated index with its draw's upper bound. The hash table stores each index plus one."""
     for at in range(drawn.size):
         for index in (drawn[at], first + at):
             slot = np.int64(multiply_high(np.uint64(index) * np.uint64(0x9E3779B97F4A7C15), table.size))

@@ -1,4 +1,4 @@
-"""The tensors of NumPy's Generator and RandomState. None draws a word ahead, so chunks change nothing."""
+"""The sources for NumPy's Generator and RandomState. None draws words in advance, so chunking changes no value."""
 
 from __future__ import annotations
 
@@ -28,10 +28,15 @@ def bits_of(recipe: RandomRecipe, job: Job) -> Pcg | SpareTwister:
 class PcgFloats(Source[Pcg]):
     """`Generator.random` and `uniform`."""
 
-    can_jump, least_jump, step = True, 2**11, 2**18
+    can_jump = True
+    min_jump = 2**11
+    step = 2**18
 
     def __init__(self, pcg: Pcg, dtype: DType = DType.FLOAT64, low: float = 0, span: float = 1) -> None:
-        self.bits, self._dtype, self._low, self._span = pcg, dtype, low, span
+        self.bits = pcg
+        self._dtype = dtype
+        self._low = low
+        self._span = span
 
     def produce(self, out: Array) -> None:
         self.bits.generator.random(out=out, dtype=out.dtype)
@@ -48,17 +53,22 @@ class LegacyFloats(EvenSource):
     words_each = 2
 
     def __init__(self, twister: Twister, low: float = 0.0, span: float = 1.0) -> None:
-        self.bits, self._low, self._span = twister, low, span
+        self.bits = twister
+        self._low = low
+        self._span = span
 
     def produce(self, out: Array) -> None:
         unchecked(kernels.legacy_uniform)(self.bits.window, self._low, self._span, out)
 
 
 class Ziggurat(Source[Pcg]):
-    """`Generator.normal`; or in float32, `standard_normal` times the std, plus any mean."""
+    """`Generator.normal`. In float32 it is `standard_normal` times the std, plus the mean if that is not 0."""
 
     def __init__(self, recipe: Normal, pcg: Pcg) -> None:
-        self.bits, self.dtype, self._mean, self._std = pcg, recipe.dtype.dtype, recipe.mean, recipe.std
+        self.bits = pcg
+        self.dtype = recipe.dtype.dtype
+        self._mean = recipe.mean
+        self._std = recipe.std
 
     def produce(self, out: Array) -> None:
         self.bits.generator.standard_normal(out=out, dtype=out.dtype)
@@ -72,12 +82,15 @@ class Ziggurat(Source[Pcg]):
 
 
 class Polar(Source[SpareTwister]):
-    """`RandomState.normal`, which makes pairs and keeps a half that is left."""
+    """`RandomState.normal`, which makes pairs of values and saves an unused one for the next call."""
 
     pairs_of = staticmethod(kernels.polar_pairs)
 
     def __init__(self, recipe: Normal, twister: SpareTwister) -> None:
-        self.bits, self.dtype, self._mean, self._std = twister, recipe.dtype.dtype, recipe.mean, recipe.std
+        self.bits = twister
+        self.dtype = recipe.dtype.dtype
+        self._mean = recipe.mean
+        self._std = recipe.std
 
     def produce(self, out: Array) -> None:
         values, done = np.empty(out.size + 1), 0
@@ -87,18 +100,22 @@ class Polar(Source[SpareTwister]):
             fractions = np.empty(2 * ceil_div(out.size - done, 2))
             LegacyFloats(self.bits).produce(fractions)
             done += self.pairs_of(fractions, values[done:])
-        out[:], self.bits.spare = values[:-1], float(values[-1]) if done > out.size else None
+        out[:] = values[:-1]
+        self.bits.spare = float(values[-1]) if done > out.size else None
         kernels.stretch(out, self._mean, self._std)
 
 
 class BoundedIntegers(Source[Pcg | Twister]):
-    """`Generator.integers`, or with masks `RandomState.randint`.
+    """`Generator.integers`, or `RandomState.randint`, which uses masked rejection.
 
-    A dtype of 8 or 16 bits cuts a word into draws, lowest first, and the call drops those that it leaves.
+    An 8-bit or 16-bit dtype splits a word into several draws, lowest first. A call discards the draws that it leaves
+    unused.
     """
 
     def __init__(self, low: Number, high: Number, dtype: DType, bits: Pcg | Twister) -> None:
-        self.bits, self.dtype, is_masked = bits, dtype.dtype, isinstance(bits, Twister)
+        self.bits = bits
+        self.dtype = dtype.dtype
+        is_masked = isinstance(bits, Twister)
         least, span = integer_bounds(low, high, dtype)
         width = min(8 * dtype.itemsize, 32 if span <= 2**32 else 64)
         mask = 2 ** (span - 1).bit_length() - 1 if is_masked or span == 2**width else 0

@@ -1,4 +1,4 @@
-"""Paddle's ways from random words to uniform floats and to a shuffle's partners."""
+"""The kernels that turn random words into Paddle's uniform floats and swap partners."""
 
 from __future__ import annotations
 
@@ -30,13 +30,17 @@ def _uniform(dtype: DType, words: Column, bounds: Sequence[Vector], out: Column)
 
 @kernel
 def uniform(words: LongWords, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
-    """From one 64-bit word each."""
+    """Writes uniform floats, from one 64-bit word each."""
     _uniform(count, dtype, words, bounds, out)
 
 
 @kernel
 def partners(words: LongWords, position: int, n: int, out: Words) -> int:
-    """Upwards from 1, as libstdc++ does: two partners from one draw by Lemire's method, but one first if n is even."""
+    """Writes the swap partners from `position` up, as libstdc++ does. Returns how many it found.
+
+    The shuffle starts at position 1. Each draw gives two partners by Lemire's method, except that the first gives one
+    if n is even.
+    """
     found = int(position == 1 and n % 2 == 0)
     if found:
         out[0] = words[0] >> np.uint64(63)

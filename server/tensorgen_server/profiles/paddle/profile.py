@@ -1,4 +1,4 @@
-"""Paddle. Its global stream and its operators' own seeds start MT19937-64 differently."""
+"""The Paddle profiles. Paddle's global stream and an operator's own seed initialize MT19937-64 differently."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _WIDE = DType.FLOAT32, DType.FLOAT64, DType.INT32, DType.INT64
 
 
 def _attribute(field: str, value: float, dtype: DType) -> float:
-    """An operator's attributes are float32, whatever its dtype."""
+    """Rounds a value to float32, the type of an operator's attributes whatever its dtype."""
     check_in_range(field, value, dtype)
     return cast(field, value, DType.FLOAT32)
 
@@ -57,7 +57,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
 
 
 def _accuracy_randperm(recipe: Randperm, job: Job) -> Cursor:
-    """The state is the seed of the next call: the first word that this one leaves unused."""
+    """Returns the cursor. The state is the next call's seed, which is the first word that this call leaves unused."""
     if job.state and len(job.state) != 4:
         raise bad_state(job.state)
     seed, rule = int.from_bytes(job.state, "little") if job.state else recipe.seed_bits, shuffle_rule(recipe.n)
@@ -73,7 +73,7 @@ def _cuda_linspace(recipe: Linspace, job: Job) -> Cursor:
 
 
 _UNIFORM_QUIRKS = (
-    "Bounds are rounded to float32, even for float64. `high` can appear, and reversed bounds are accepted."
+    "Bounds are rounded to float32, even for float64. A value can equal `high`, and reversed bounds are accepted."
 )
 
 PADDLE = Framework(
@@ -83,23 +83,25 @@ PADDLE = Framework(
         "uniform": Operation(_uniform, FLOATS, (DIAG,)),
         "randperm": Operation(_randperm, _WIDE),
     },
-    quirks=f"Only the low 32 bits of the seed count. {_UNIFORM_QUIRKS} Linspace casts its ends first.",
+    quirks=f"Only the low 32 bits of the seed are used. {_UNIFORM_QUIRKS} Linspace casts its endpoints to the dtype "
+    "first.",
 )
 
 PADDLE_OP = Framework(
     version="paddlepaddle 3.3.1",
     operations={"uniform": Operation(_operator_uniform, FLOATS, (DIAG,))},
-    quirks=f"Seed 0 is refused. For the XPU's negative seed s, pass s + 2**32. No generator. {_UNIFORM_QUIRKS}",
+    quirks="Seed 0 is rejected. To reproduce a negative seed `s` on the XPU, pass `s + 2**32`. Generators are not "
+    f"supported. {_UNIFORM_QUIRKS}",
 )
 
 PADDLE_ACCURACY = Framework(
     version="Paddle's source after 3.3.1",
     operations={"randperm": Operation(_accuracy_randperm, _WIDE)},
-    quirks="Each call reseeds, so only the first equals torch.",
+    quirks="Each call reseeds the generator, so only the first call matches torch.",
 )
 
 PADDLE_CUDA = Framework(
     version="Paddle's GPU kernel from before its change of 2025",
     operations={"linspace": Operation(_cuda_linspace, _WIDE)},
-    quirks="The ends are cast and subtracted in the dtype. No generator.",
+    quirks="The endpoints are cast to the dtype, and subtracted in it. Generators are not supported.",
 )

@@ -1,4 +1,4 @@
-"""CPython's ways from random words to a shuffle's partners and to normal values."""
+"""The kernels that turn random words into CPython's swap partners and normal values."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from tensorgen_server.compiler.types import Doubles, Words
 
 @kernel
 def partners(words: Words, position: int, _: int, out: Words) -> int:
-    """Downwards from n-1: as many upper bits of a word as `position + 1` has, unless they lie beyond the position."""
+    """Writes the swap partners from `position` down. Returns how many it found.
+
+    A partner is the top `(position + 1).bit_length()` bits of a word. One that is above its position is rejected.
+    """
     shift, here = 0, position
     for word in words:
         if not here:
@@ -26,7 +29,7 @@ def partners(words: Words, position: int, _: int, out: Words) -> int:
 
 @kernel
 def gauss_pairs(fractions: Doubles, out: Doubles) -> int:
-    """Writes two values from each two fractions, with the platform's maths library as in CPython. Returns how many."""
+    """Writes two values for each pair of fractions, and returns how many. Like CPython, it uses the C maths library."""
     for at in range(0, fractions.size, 2):
         angle, radius = fractions[at] * math.tau, math.sqrt(-2.0 * math.log(1.0 - fractions[at + 1]))
         out[at], out[at + 1] = math.cos(angle) * radius, math.sin(angle) * radius

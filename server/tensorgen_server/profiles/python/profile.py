@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorgen.values.arguments import Array
 from tensorgen.values.arithmetic import ceil_div
-from tensorgen.values.dtypes import INTEGERS, DType
+from tensorgen.values.dtypes import DType
 from tensorgen.values.recipes import Choice, Normal, RandomRecipe, Randperm, Uniform
 from tensorgen.values.seeds import words_of
 from tensorgen.values.steps import STEP
@@ -19,16 +19,20 @@ from tensorgen_server.operations.normal.plan import check_no_overflow
 from tensorgen_server.profiles.common.casts import span_of
 from tensorgen_server.profiles.common.choices import Choices
 from tensorgen_server.profiles.common.fisher_yates import Rule, fisher_yates_cursor
-from tensorgen_server.profiles.declaration import Framework, Operation
+from tensorgen_server.profiles.declaration import ALL_INTEGERS, Framework, Operation
 from tensorgen_server.profiles.numpy.sources import LegacyFloats, Polar
 from tensorgen_server.profiles.python import kernels
 
 
 class _Randrange(Source[SpareTwister]):
-    """Draws as many bits as the span has until they are below it. The last word gives only its upper bits."""
+    """`randrange`. It draws `span.bit_length()` bits until they are below the span.
+
+    The last word of a draw contributes only its upper bits.
+    """
 
     def __init__(self, recipe: Uniform, twister: SpareTwister) -> None:
-        self.bits, self.dtype = twister, recipe.dtype.dtype
+        self.bits = twister
+        self.dtype = recipe.dtype.dtype
         self._least, self._span = integer_bounds(recipe.low, recipe.high, recipe.dtype)
 
     def produce(self, out: Array) -> None:
@@ -44,21 +48,22 @@ class _Randrange(Source[SpareTwister]):
 
 
 class _Gauss(Polar):
-    """Every pair takes four words, so it can be jumped over."""
+    """`gauss`. Every pair of values takes four words, so this source can jump."""
 
     can_jump = True
     step = 2**16
     pairs_of = staticmethod(kernels.gauss_pairs)
 
     def skip(self, count: int) -> None:
-        count -= self.bits.spare is not None
-        self.bits.spare = None
+        if self.bits.spare is not None:
+            count -= 1
+            self.bits.spare = None
         self.bits.discard(count // 2 * 4)
         self.read(np.empty(count % 2))
 
 
 class _Choices(Choices):
-    """Python scales each fraction up to the total."""
+    """`choices`, which scales each fraction up to the total weight."""
 
     def scale_sums(self, sums: Array) -> None:
         pass
@@ -96,11 +101,12 @@ def _choice(recipe: Choice, job: Job) -> Cursor:
 PYTHON = Framework(
     version="CPython 3.11",
     operations={
-        "uniform": Operation(_uniform, (DType.FLOAT64, *INTEGERS, DType.UINT16, DType.UINT32)),
+        "uniform": Operation(_uniform, (DType.FLOAT64, *ALL_INTEGERS)),
         "randperm": Operation(_randperm, (DType.INT64,)),
         "normal": Operation(_normal, (DType.FLOAT64,)),
         "choice": Operation(_choice, (DType.INT64,)),
     },
-    quirks="The default dtype is float64. A seed's sign is ignored. `high` can appear among floats, and their reversed "
-    "bounds are accepted. Weights are summed in float64, and the bounds of floats are rounded to it first.",
+    quirks="The default dtype is float64. The sign of a seed is ignored. A uniform float can equal `high`, and "
+    "reversed float bounds are accepted. Weights are summed in float64, and float bounds are rounded to float64 "
+    "first.",
 )

@@ -1,1 +1,1 @@
-"""PyTorch, on the CPU and on a card."""
+"""PyTorch, on the CPU and on a GPU."""

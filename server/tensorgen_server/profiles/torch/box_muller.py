@@ -1,4 +1,4 @@
-"""The Box-Muller transform, with a logarithm and sine of our own so that every replica gives the same bits."""
+"""The Box-Muller transform. It has its own logarithm and sine, so that every replica gives the same bits."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ from tensorgen_server.operations.common.elementary import negative_log
 from tensorgen_server.profiles.torch.kernels import long_fraction
 
 GROUP = 16
-"""On the CPU, each of a group's first 8 fractions pairs with the one 8 places on."""
+"""The size of a group on the CPU. Fraction i of a group pairs with fraction i + 8."""
 
-_HALF_GROUP, _PAIRS = GROUP // 2, 512
+_HALF_GROUP = GROUP // 2
+_PAIRS = 512
 
 # Taylor series in the square of an angle of at most pi/4.
 _COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(9)]
@@ -31,7 +32,7 @@ def _squared_radii(radial: Column) -> None:
     radial.store((2 * negative_log(radial.load())).max(0))
 
 
-@vector_loop(lanes=HORNER_DOUBLES // 2)  # with two polynomials side by side
+@vector_loop(lanes=HORNER_DOUBLES // 2)  # half the lanes, because two polynomials run in parallel
 def _turned(radial: Column, turns: Column) -> None:
     turn = turns.load()
     quarter = turn.exact_times_plus(4, 0.5).to(np.int32)
@@ -47,7 +48,7 @@ def _turned(radial: Column, turns: Column) -> None:
 def _box_muller(count: int, radial: Doubles, turns: Doubles) -> None:
     """Replaces u in (0, 1] and v in [0, 1] with r cos(2 pi v) and r sin(2 pi v), where r = sqrt(-2 log u).
 
-    The arrays have room for whole vectors.
+    The arrays must have room for complete vectors.
     """
     radial[count : whole_vectors(count, HORNER_DOUBLES)] = turns[count : whole_vectors(count, HORNER_DOUBLES)] = 1
     _squared_radii(whole_vectors(count, HORNER_DOUBLES), radial)
@@ -55,13 +56,13 @@ def _box_muller(count: int, radial: Doubles, turns: Doubles) -> None:
 
 
 def _scaled(dtype: DType, standard: Column, bell: Sequence[Vector]) -> Vector:
-    """Torch scales in float64, and then rounds."""
+    """Scales in float64 and then rounds to the dtype, as torch does."""
     mean, std = bell
     return narrow(standard.load() * std + mean, dtype)
 
 
 def _pair_fraction(pair: Vector) -> Vector:
-    """Torch's float64 on [0, 1), from two words: the first in the lower half of a uint64 lane."""
+    """Returns torch's float64 on [0, 1), from two words in a uint64 lane. The first word is the lower half."""
     return long_fraction(pair.to(np.uint32), (pair >> 32).to(np.uint32))
 
 
@@ -82,7 +83,7 @@ def _store_groups(dtype: DType, cosines: Column, sines: Column, bell: Sequence[V
 
 @kernel
 def groups(words: Words, bell: tuple[float, float], dtype: int, itemsize: int, out: Bytes) -> None:
-    """Whole groups of the CPU's normal values, for a (mean, std)."""
+    """Writes complete groups of torch's CPU normal values. `bell` is (mean, std)."""
     radial, turns = scratch(_PAIRS, np.float64), scratch(_PAIRS, np.float64)
     pairs, words_each = out.size // itemsize // 2, 2 if itemsize == 8 else 1
     for done in range(0, pairs, _PAIRS):
@@ -101,7 +102,7 @@ def _lone_fractions(words: Column, radial: Column, turns: Column) -> None:
 
 @kernel
 def lone_pair(words: Words) -> tuple[float, float]:
-    """The two standard values that the CPU makes of four words, for a tensor of less than a group."""
+    """Returns the two standard values that torch makes from four words on the CPU, for a tensor under one group."""
     radial, turns = scratch(HORNER_DOUBLES, np.float64), scratch(HORNER_DOUBLES, np.float64)
     _lone_fractions(1, words, radial, turns)
     _box_muller(words.size // 4, radial, turns)
@@ -121,7 +122,7 @@ def _store_singles(standard: Column, bell: Sequence[Vector], out: Column) -> Non
 
 @kernel
 def card_pairs(words: Words, bell: tuple[float, float], firsts: Bytes, seconds: Bytes) -> None:
-    """The two float32 values that a card makes of each two words, for a (mean, std)."""
+    """Writes the two float32 values that a GPU makes from each pair of words. `bell` is (mean, std)."""
     radial, turns, pairs = scratch(_PAIRS, np.float64), scratch(_PAIRS, np.float64), words.size // 2
     for done in range(0, pairs, _PAIRS):
         count = min(_PAIRS, pairs - done)

@@ -1,4 +1,4 @@
-"""Torch's own Box-Muller transform in float32, with every rounding where its AVX2 build has it."""
+"""Torch's own Box-Muller transform in float32. It rounds at exactly the same steps as torch's AVX2 build."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from tensorgen_server.profiles.torch.box_muller import GROUP
 _COSINE = 2.443315711809948e-5, -1.388731625493765e-3, 4.166664568298827e-2
 _SINE = -1.9515295891e-4, 8.3321608736e-3, -1.6666654611e-1
 _EIGHTH_TURN = 0.78515625, 2.4187564849853515625e-4, 3.77489497744594108e-8
-_PAIRS, _LANES = 512, lanes_of(2, 4)
+_PAIRS = 512
+_LANES = lanes_of(2, 4)
 
 
 def _log(value: Vector) -> Vector:
@@ -58,7 +59,7 @@ def _values(dtype: DType, radii: Column, angles: Column, bell: Sequence[Vector],
 
 @kernel
 def groups(words: Words, bell: tuple[float, float], dtype: int, itemsize: int, out: Bytes) -> None:
-    """Whole groups of normal values of up to 32 bits, for a (mean, std)."""
+    """Writes complete groups of normal values, in a dtype of up to 32 bits. `bell` is (mean, std)."""
     radii, angles, pairs = scratch(_PAIRS, np.float32), scratch(_PAIRS, np.float32), words.size // 2
     for done in range(0, pairs, _PAIRS):
         count = min(_PAIRS, pairs - done)

@@ -30,12 +30,12 @@ from tensorgen_server.profiles.torch.normal import normal_cursor
 
 _WIDE_SHUFFLE = (2**32 - 1) // 20
 _WIDE_SPAN = 2**28
-"""From this many values on, an integer takes two words."""
+"""An integer takes two words if its range has at least this many values."""
 _EXPONENTIAL_REACH = 37
 
 
 def check_uniform_bounds(recipe: Uniform) -> None:
-    """What torch checks of float bounds, on either device."""
+    """Checks float bounds as torch does, on both the CPU and CUDA."""
     check_in_range("low", recipe.low, recipe.dtype)
     check_in_range("high", recipe.high, recipe.dtype)
     check_ordered(recipe.low, recipe.high)
@@ -44,10 +44,11 @@ def check_uniform_bounds(recipe: Uniform) -> None:
 
 
 def integer_rule(recipe: Uniform) -> tuple[int, Callable[[Array, Array], None]]:
-    """`randint` on either device: the words that an element takes, and `convert(words, out)`."""
+    """Returns the number of words per element and `convert(words, out)` for `randint`, on both the CPU and CUDA."""
     least, span = integer_bounds(recipe.low, recipe.high, recipe.dtype)
     each = 2 if span >= _WIDE_SPAN else 1
-    least *= span < 2**64  # for all of int64, torch takes the bits as they are
+    if span == 2**64:  # for the full range of int64, torch uses the bits unchanged
+        least = 0
     rule = kernels.Remainders(least, signed(span), signed((2 ** (32 * each) - 1) // span))
     return each, lambda words, out: kernels.integers(words, rule, out.itemsize, out.view(np.uint8))
 
@@ -67,17 +68,19 @@ def _uniform(recipe: Uniform, job: Job) -> Cursor:
 
 class _NarrowFloats(EvenSource):
     words_each = 1
-    block, step = 2**26, 2**20  # nothing lies between the twister and the result
+    block = 2**26  # large, because there is no intermediate buffer
+    step = 2**20
 
     def __init__(self, twister: Twister, bounds: Bounds, dtype: DType) -> None:
-        self.bits, self._arguments = twister, (bounds, dtype.code, dtype.itemsize)
+        self.bits = twister
+        self._arguments = (bounds, dtype.code, dtype.itemsize)
 
     def produce(self, out: Array) -> None:
         kernels.narrow_floats(self.bits.window, *self._arguments, out.view(np.uint8))
 
 
 def shuffle_rule(n: int) -> Rule:
-    """Torch changes its method where a 32-bit remainder would be too biased."""
+    """Returns torch's rule for a shuffle of n. Torch switches methods where a 32-bit remainder would be too biased."""
     if n < _WIDE_SHUFFLE:
         return Rule(range(n - 1), kernels.narrow_partners)
     return Rule(range(n), kernels.wide_partners, lambda swaps: 2 * swaps)
@@ -105,7 +108,7 @@ def _exponential(recipe: Exponential, job: Job) -> Cursor:
 
 
 def linspace_cursor(recipe: Linspace, job: Job, integers_in: DType = DType.FLOAT64) -> Cursor:
-    """Fused, except in the 16-bit floats, where every step rounds."""
+    """Returns a cursor on torch's linspace. It uses fused multiply-adds, but in 16-bit floats every step rounds."""
     arithmetic = recipe.dtype if recipe.dtype.is_float else integers_in
     return two_sided_cursor(recipe, job, arithmetic, fused=arithmetic.itemsize > 2)
 
@@ -125,14 +128,15 @@ TORCH_EXACT = Framework(
         "choice": Operation(multinomial_cursor, (DType.INT64,)),
         "exponential": Operation(_exponential, FLOATS),
     },
-    quirks="Only the low 32 bits of the seed count. A uniform value that rounds to `high` becomes `low`, and one may "
-    "lie below `low`. Integers and shuffles have a modulo bias. Linspace casts its ends first. A normal's bounds must "
-    "hold more than 0.3 of its mass. float64 normal is not bit-exact. A choice of one element takes another method "
-    "than a longer one. A float16 exponential can be 0.",
+    quirks="Only the low 32 bits of the seed are used. A uniform value that rounds to `high` is replaced by `low`, "
+    "and a value can be below `low`. Integers and shuffles have a modulo bias. Linspace casts its endpoints to the "
+    "dtype first. The bounds of a truncated normal must contain more than 0.3 of its probability mass. float64 normal "
+    "is not bit-exact. Choice uses a different algorithm for one sample than for several. A float16 exponential can "
+    "be 0.",
 )
 
 TORCH = Framework(
     version="torch 2.13.0, AVX2",
     operations=_COMMON | {"normal": Operation(functools.partial(normal_cursor, box_muller.groups), FLOATS)},
-    quirks="As `torch-exact`, but no normal is bit-exact.",
+    quirks="The same as `torch-exact`, but normal is not bit-exact in any dtype.",
 )

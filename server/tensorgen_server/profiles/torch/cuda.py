@@ -1,4 +1,4 @@
-"""PyTorch on a CUDA card, computed on the host. A generator's state is its Philox offset."""
+"""PyTorch's CUDA numbers, computed on the host. A generator's state is its Philox offset."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ from tensorgen_server.profiles.torch import box_muller, cpu, kernels
 from tensorgen_server.profiles.torch.launch import Launch, LaunchCursor, state_at
 from tensorgen_server.profiles.torch.normal import bell_of
 
-_LOG_NO_REPEATS = -0.10536051565782628  # of 0.9, the chance that torch wants of no two equal sort keys
+# log(0.9). Torch sizes its sort keys so that all differ with a probability of 0.9.
+_LOG_NO_REPEATS = -0.10536051565782628
 
 
 def _uniform(recipe: Uniform, job: Job) -> Cursor:
@@ -72,14 +73,14 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
     hidden = max(bits - SPARE_BIT, 0)
 
     def keys_of(items: Array) -> LongWords:
-        # Torch flips the top bit of the W, and then sorts as signed if that bit counts: the two cancel.
+        # Torch flips the top bit of the `width`-bit key, and then sorts as signed if that bit is used. The two cancel.
         keys = np.empty(items.size, np.uint64)
         unchecked(kernels.integers)(launch.words_at(items, 2), rule, 8, keys.view(np.uint8))
         keys &= np.uint64(2**bits - 1)
         return keys
 
     def settle(places: Integers, items: Words) -> None:
-        """Orders the items at these places by their complete keys, and shuffles those that are still equal."""
+        """Sorts the items at these positions by their complete keys, and shuffles those whose keys are still equal."""
         keys = keys_of(items[places])
         order = np.argsort(keys, kind="stable")
         items[places], keys = items[places[order]], keys[order]
@@ -88,7 +89,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
             _shuffle_ties(items[equal[0] : equal[-1] + 1], equal[0], recipe.seed_bits, launch.next_counter)
 
     def build() -> Steps[Built]:
-        """Sorts by the keys' upper bits, with each item packed above them. Few items then share those bits."""
+        """Sorts by the keys' upper bits, with each item packed above them. Few items tie on those bits."""
         packed = np.empty(n, np.uint64)
         for part in parts(n):
             numbers = np.arange(part.start, part.stop, dtype=np.uint64)
@@ -108,7 +109,7 @@ def _randperm(recipe: Randperm, job: Job) -> Cursor:
 
 
 def _unpack(packed: LongWords, start: int, items: Words) -> tuple[int, Integers]:
-    """Unpacks one step's items, up to a change of key. Returns where it stopped, and the places that share a key."""
+    """Unpacks one step's items, and stops between two keys. Returns where it stopped, and the positions of ties."""
     mask, stop = np.uint64(2**SPARE_BIT - 1), min(start + STEP, packed.size)
     while stop < packed.size and not (packed[stop] ^ packed[stop - 1]) & mask:
         stop += 1
@@ -134,6 +135,6 @@ TORCH_CUDA = Framework(
         "randperm": Operation(_randperm, FLOATS + INTEGERS),
         "normal": Operation(_normal, (DType.FLOAT32,)),
     },
-    quirks="The numbers depend on the card (`gpu=`) and on the tensor's size, which must be under 2 GiB. Bounds are "
+    quirks="The numbers depend on the GPU (`gpu=`) and on the tensor's size, which must be under 2 GiB. Bounds are "
     "rounded to the dtype first. Integer linspace is computed in float32. Normal is not bit-exact.",
 )

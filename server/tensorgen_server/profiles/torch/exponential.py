@@ -1,4 +1,4 @@
-"""Torch's `exponential_`, with log1p rounded as by glibc on x86-64 with FMA, whatever a replica's own library does."""
+"""Torch's `exponential_`. Its log1p rounds as glibc's does on x86-64 with FMA, whatever library the host has."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from tensorgen_server.operations.common.walk import TILE
 from tensorgen_server.profiles.common.twister import TwisterSource
 from tensorgen_server.profiles.torch.kernels import long_fraction
 
-_LN2_UPPER, _LN2_LOWER = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_LN2_UPPER = 6.93147180369123816490e-01
+_LN2_LOWER = 1.90821492927058770002e-10
 _SERIES = (
     6.666666666666735130e-01,
     3.999999999940941908e-01,
@@ -29,7 +30,7 @@ _SERIES = (
 
 
 def _log_of_rest(u: Vector) -> Vector:
-    """Returns log1p(-u), by the method of fdlibm, for a multiple of 2**-53 below 1. So 1 - u is exact."""
+    """Returns log1p(-u), by the method of fdlibm. u is a multiple of 2**-53 below 1, so 1 - u is exact."""
     bits = (1 - u).view(np.int64)
     upper = (bits >> 32) & 0xFFFFF
     is_small = (u.view(np.int64) >> 32) <= 0x3FD2BEC3
@@ -57,7 +58,7 @@ def _standard(words: Column, values: Column) -> None:
 
 @kernel
 def exponentials(words: Words, scale: float, dtype: int, itemsize: int, out: Bytes) -> None:
-    """Writes an element for each two words. Torch computes every dtype in float64."""
+    """Writes one element for each pair of words. Torch computes every dtype in float64."""
     values, size = scratch(TILE, np.float64), words.size // 2
     for done in range(0, size, TILE):
         count = min(TILE, size - done)

@@ -1,4 +1,4 @@
-"""PyTorch's ways from random words to uniform values and to a shuffle's partners."""
+"""The kernels that turn random words into PyTorch's uniform values and swap partners."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tensorgen_server.profiles.common.uniform import Bounds, fraction_of, unpack
 
 
 def _store_excluding_high(u: Vector, bounds: Sequence[Vector], dtype: DType, out: Column) -> None:
-    """Torch's rule on either device: a value that rounds to `high` becomes `low`."""
+    """Scales and stores `u`. A value that rounds to `high` becomes `low`, as in torch on both the CPU and CUDA."""
     start, span, low, high = unpack(bounds, dtype)
     value = u.fma(span, start)
     out.store(narrow(rounded(value, dtype).equals(high).pick(low, value), dtype))
@@ -34,7 +34,10 @@ def _narrow_floats(dtype: DType, line: Sequence[Column], bounds: Sequence[Vector
 
 @kernel
 def narrow_floats(window: Bytes, bounds: Bounds, dtype: int, itemsize: int, out: Bytes) -> None:
-    """Torch's uniform floats of up to 32 bits. In one loop, waiting for memory overlaps the arithmetic."""
+    """Writes torch's uniform floats of up to 32 bits.
+
+    One loop both draws and converts the words, so that memory stalls overlap the arithmetic.
+    """
     line, size = scratch(ROOM, np.uint8), out.size // itemsize
     places = places_in(line, 4)
     copy_bytes(WINDOW_BYTES, window, line)
@@ -57,7 +60,7 @@ def _doubles(words: Column, bounds: Sequence[Vector], out: Column) -> None:
 
 @kernel
 def doubles(words: Words, bounds: Bounds, _: int, count: int, out: Bytes) -> None:
-    """float64, from two words each."""
+    """Writes uniform float64 values, from two words each."""
     _doubles(count, words, bounds, out)
 
 
@@ -73,17 +76,17 @@ def _cuda_floats(dtype: DType, words: Column, bounds: Sequence[Vector], out: Col
 
 @kernel
 def cuda_floats(words: Words, bounds: Bounds, dtype: int, count: int, out: Bytes) -> None:
-    """From one word each, or for float64 from two."""
+    """Writes CUDA's uniform floats, from one word each, or from two for float64."""
     _cuda_floats(count, dtype, words, bounds, out)
 
 
 class Remainders(NamedTuple):
-    """`randint`: `least + bits % span`. A span of 0 stands for 2**64."""
+    """The constants of `randint`, whose element is `least + bits % span`. A span of 0 stands for 2**64."""
 
     least: int
     span: int
     reciprocal: int
-    """The greatest value of the bits, over the span."""
+    """The maximum value of the random bits, divided by the span."""
 
 
 @vector_loop(lanes=16, variants=(1, 2, 4, 8))
@@ -100,7 +103,7 @@ def _wide_remainders(itemsize: int, words: Column, rule: Any, out: Column) -> No
 
 @kernel
 def integers(words: Words, rule: Remainders, itemsize: int, out: Bytes) -> None:
-    """From one word each, or from two, of which the first is the upper."""
+    """Writes the integers of `randint`, from one or two words each. Of two words, the first is the upper half."""
     count = out.size // itemsize
     if words.size == count:
         _remainders(count, itemsize, words, rule, out)
@@ -110,7 +113,11 @@ def integers(words: Words, rule: Remainders, itemsize: int, out: Bytes) -> None:
 
 @vector_loop(lanes=8)
 def _partners(words: Column, position: Vector, n: Vector, out: Column) -> None:
-    """Only floats can be divided in vectors. In float64, no quotient of 32-bit numbers rounds up to a whole one."""
+    """Writes `position + word % (n - position)` for consecutive positions.
+
+    It divides in float64, because SIMD has no integer division. No quotient of 32-bit numbers rounds up to an integer
+    in float64.
+    """
     here = out.ramp(position.to(np.int32))
     word, choices = words.load().to(np.float64), (n.to(np.int32) - here).to(np.float64)
     out.store(here + (word - (word / choices).floor() * choices).to(np.int32))
@@ -118,14 +125,17 @@ def _partners(words: Column, position: Vector, n: Vector, out: Column) -> None:
 
 @kernel
 def narrow_partners(words: Words, position: int, n: int, partners: Words) -> int:
-    """Upwards from 0: a place at or after the position."""
+    """Writes the swap partners from `position` up, and returns how many. Each is at or after its position."""
     _partners(words.size, words, position, n, partners)
     return words.size
 
 
 @kernel
 def wide_partners(words: Words, position: int, _: int, partners: Words) -> int:
-    """Upwards from 0, from two words each: a place at or before the position."""
+    """Writes the swap partners from `position` up, and returns how many.
+
+    Each takes two words, and is at or before its position.
+    """
     for step in range(words.size // 2):
         bits = (np.uint64(words[2 * step]) << np.uint64(32)) | np.uint64(words[2 * step + 1])
         partners[step] = bits % np.uint64(position + step + 1)

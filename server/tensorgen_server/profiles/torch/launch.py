@@ -1,7 +1,7 @@
-"""How a launch on a card deals out Philox's words.
+"""Reproduces how a torch CUDA kernel assigns Philox's words to elements.
 
-A tensor is laid in rows as long as the launch has threads. Each thread makes one block for every four rows, or for
-every two where an element takes two words. The rows that share their blocks are a band.
+The tensor is laid out in rows, with one column for each thread of the launch. Each thread computes one Philox block for
+every four rows, or for every two if an element takes two words. A band is the rows that share their blocks.
 """
 
 from __future__ import annotations
@@ -28,8 +28,8 @@ from tensorgen_server.interface import Job
 _BLOCK_THREADS = 256
 _ONE_LAUNCH = 2**31
 _LANES = lanes_of(4, 8)
-_SHORTEST_ROW = 2**12  # that is worth a kernel call of its own
-_BAND_GRAIN = 2**20  # about a band of a large card
+_MIN_ROW = 2**12  # the shortest row that is worth a separate kernel call
+_BAND_GRAIN = 2**20  # about one band of a large GPU
 
 
 class _Layout(NamedTuple):
@@ -37,9 +37,9 @@ class _Layout(NamedTuple):
     counter: int
     threads: int
     reciprocal: int
-    """Of the threads, for `Vector.divided`."""
+    """The reciprocal of `threads`, for `Vector.divided`."""
     height: int
-    """Of a band."""
+    """The number of rows in a band."""
 
 
 def _block(layout: Any, band: Vector, thread: Vector) -> tuple[Vector, ...]:
@@ -51,7 +51,7 @@ def _block(layout: Any, band: Vector, thread: Vector) -> tuple[Vector, ...]:
 def _scattered(width: int, indices: Column, layout: Any, out: Column) -> None:
     index, divisor = indices.load().to(np.uint32), (layout.threads.to(np.uint32), layout.reciprocal.to(np.uint32))
     row, thread = (part.to(np.uint64) for part in index.divided(*divisor))
-    pairs = row >> (layout.height >> 2).view(np.uint64)  # that the thread has used before
+    pairs = row >> (layout.height >> 2).view(np.uint64)  # pairs of words that the thread has already used
     a, b, c, d = _block(layout, pairs >> 1, thread)
     first, second = (pairs & 1).equals(0).pick(a, c), (pairs & 1).equals(0).pick(b, d)
     out.store(first.joined(second) if width == 2 else (row & 1).equals(0).pick(first, second).to(np.uint32))
@@ -80,7 +80,8 @@ def _words_of_band(band: int, thread: int, layout: _Layout, width: int, out: Wor
 class Launch:
     """One kernel launch over a tensor: which words each element gets, and the counter after it.
 
-    A `width` of 1 asks for single words, and 2 for pairs: an element's own, or that in which its word lies.
+    A `width` of 1 asks for each element's word. A `width` of 2 asks for a pair: the element's own two words, or the
+    pair that contains its one word.
     """
 
     def __init__(self, recipe: RandomRecipe, state: bytes | None, words_each: int, itemsize: int = 0) -> None:
@@ -93,14 +94,15 @@ class Launch:
             raise bad_state(state)
         counter = int.from_bytes(state or b"", "little") // 4
         blocks = min(ceil_div(size, _BLOCK_THREADS), gpu.sm_count * (gpu.threads_per_sm // _BLOCK_THREADS))
-        self.threads, self.height = _BLOCK_THREADS * max(blocks, 1), 4 // words_each
+        self.threads = _BLOCK_THREADS * max(blocks, 1)
+        self.height = 4 // words_each
         self._layout = _Layout(
             signed(recipe.seed_bits), counter, self.threads, (2**32 - 1) // self.threads, self.height
         )
         self.next_counter = counter + ceil_div(size, self.threads * self.height)
 
     def words_at(self, indices: Integers, width: int) -> Words:
-        """The words of these elements."""
+        """Returns the words of these elements."""
         padded = np.zeros(round_up(indices.size, _LANES), np.int64)
         padded[: indices.size] = indices
         words = np.empty(padded.size * width, np.uint32)
@@ -108,21 +110,22 @@ class Launch:
         return words[: indices.size * width]
 
     def words_of_band(self, band: int, threads: range, width: int) -> Array:
-        """The words of whole blocks of threads, with a row for each of a thread's words or pairs."""
+        """Returns a band's words for complete thread blocks, with one row for each of a thread's words or pairs."""
         words = np.empty(4 * len(threads), np.uint32)
         _words_of_band(band, threads.start, self._layout, width, words)
         return words.reshape(4 // width, -1)
 
 
 def state_at(counter: int) -> bytes:
-    """A generator's state: its Philox offset."""
+    """Returns a generator's state, which is its Philox offset."""
     return (4 * counter % 2**64).to_bytes(8, "little")
 
 
 class LaunchCursor(MappedCursor):
-    """Makes a long stretch band by band, so that a block is computed once and not for each of its elements.
+    """Computes a long contiguous range band by band, so that each Philox block is computed only once.
 
-    `at(indices)` and each row of `of_band(band, threads)` are drafts, of which `store(draft, out)` makes elements.
+    `at(indices)` and each row of `of_band(band, threads)` are intermediate results, called drafts. `store(draft, out)`
+    turns a draft into elements.
     """
 
     def __init__(
@@ -134,13 +137,15 @@ class LaunchCursor(MappedCursor):
         store: Callable[[Array, Array], None],
     ) -> None:
         super().__init__(job, lambda indices, out: store(at(indices), out), state_at(launch.next_counter))
-        self._launch, self._of_band, self._store = launch, of_band, store
+        self._launch = launch
+        self._of_band = of_band
+        self._store = store
         if job.selection.is_contiguous:
             self.grain = _BAND_GRAIN
 
     def compute(self, position: int, out: Array) -> None:
         length, height, start = self._launch.threads, self._launch.height, self.job.selection.first + position
-        if not (self.job.selection.is_contiguous and _SHORTEST_ROW <= length <= out.size):
+        if not (self.job.selection.is_contiguous and _MIN_ROW <= length <= out.size):
             super().compute(position, out)
             return
         for band in range(start // (height * length), ceil_div(start + out.size, height * length)):
@@ -149,7 +154,7 @@ class LaunchCursor(MappedCursor):
                 self._fill(band, range(first, min(first + BLOCK, length)), corner, out)
 
     def _fill(self, band: int, threads: range, corner: int, out: Array) -> None:
-        """Writes those elements of these threads that lie in `out`, where the first row's would start at `corner`."""
+        """Writes these threads' elements that fall inside `out`. `corner` is the offset of their first row in `out`."""
         drafts = None
         for row in range(self._launch.height):
             place = corner + row * self._launch.threads

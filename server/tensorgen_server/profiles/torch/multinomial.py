@@ -28,19 +28,21 @@ _MAX_WEIGHTS = 2**24
 
 
 class _Searched(Choices):
-    """Torch divides in the weights' dtype, and takes the first sum that is not below the fraction."""
+    """Torch's method for several samples. It divides in the weights' dtype, and takes the first sum >= the fraction."""
 
     def scale_sums(self, sums: Array) -> None:
         sums[:] = np.nextafter(np.divide(sums, self.total, dtype=self._summed_in.dtype).astype(np.float64), math.inf)
 
 
 class _Raced(Source[SpareTwister]):
-    """For a single sample, torch takes the greatest weight over an exponential value."""
+    """Torch's method for a single sample: the index of the largest ratio of weight to exponential value."""
 
     can_jump = True
 
     def __init__(self, weights: Numbers, dtype: DType, twister: SpareTwister) -> None:
-        self._weights, self._dtype, self.bits = weights, dtype, twister
+        self._weights = weights
+        self._dtype = dtype
+        self.bits = twister
 
     def prepare(self) -> Iterator[None]:
         source, best = exponential_source(self.bits, 1.0, self._dtype), -math.inf
@@ -50,18 +52,19 @@ class _Raced(Source[SpareTwister]):
             with np.errstate(all="ignore"):
                 np.divide(self._weights[part], ratios, out=ratios, dtype=ratios.dtype)
             if ratios[at := int(ratios.argmax())] > best:
-                self._winner, best = part.start + at, ratios[at]
+                self._winner = part.start + at
+                best = ratios[at]
             yield
 
     def produce(self, out: Array) -> None:
         out[0] = self._winner
 
     def skip(self, count: int) -> None:
-        """The words were drawn in `prepare`."""
+        """Does nothing, because `prepare` has already drawn the words."""
 
 
 def multinomial_cursor(recipe: Choice, job: Job) -> Cursor:
-    """Checks what torch checks, and returns the cursor."""
+    """Makes the same checks as torch, and returns the cursor."""
     weights, dtype, twister = recipe.weights, recipe.weights_dtype, SpareTwister.of(recipe.seed, job.state)
     assert isinstance(weights, Numbers)
     assert dtype is not None

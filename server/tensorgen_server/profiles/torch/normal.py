@@ -1,4 +1,4 @@
-"""Which words torch's `normal_` and `trunc_normal_` give to each element, on the CPU."""
+"""Reproduces how torch's `normal_` and `trunc_normal_` assign random words to elements on the CPU."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _Groups: TypeAlias = Callable[[Array, tuple[float, float], int, int, Array], Non
 
 
 def bell_of(recipe: Normal) -> tuple[float, float]:
-    """The mean and std, as kernels take them."""
+    """Returns the mean and std in the form that the kernels take."""
     return float(recipe.mean), float(recipe.std)
 
 
 def normal_cursor(narrow_groups: _Groups, recipe: Normal, job: Job) -> Cursor:
-    """`narrow_groups` is the kernel for the dtypes of up to 32 bits."""
+    """Returns the cursor. `narrow_groups` is the kernel for the dtypes of up to 32 bits."""
     check_no_overflow(recipe.mean, recipe.std, None, None, recipe.dtype)
     twister = SpareTwister.of(recipe.seed, job.state)
     truncation = Truncation(recipe) if TRUNCATION.asked_by(recipe) else None
@@ -45,11 +45,11 @@ def normal_cursor(narrow_groups: _Groups, recipe: Normal, job: Job) -> Cursor:
 
 
 class _Grouped(Source[SpareTwister]):
-    """From 16 elements up, each group of 16 fractions makes 8 pairs.
+    """The source for 16 or more elements. Each group of 16 fractions makes 8 pairs of values.
 
-    If the size is no multiple of 16, torch then makes the last 16 elements again from new words. So the last complete
-    group and the elements after it form one longer group, the ending. The twister stays at the start of a group until
-    all of that group has been read.
+    If the size is not a multiple of 16, torch recomputes the last 16 elements from new words. So the last complete
+    group and the elements after it form one longer group, called the ending. The twister stays at the start of a group
+    until all of that group has been read.
     """
 
     can_jump = True
@@ -65,7 +65,7 @@ class _Grouped(Source[SpareTwister]):
         self._ending = size - ragged - GROUP if ragged else size
         unused = 0 if recipe.dtype.itemsize == 2 else ragged  # 16-bit types draw nothing for the ragged end
         self.words = (size - ragged + unused + GROUP if ragged else size) * self._words_each
-        """The number that the complete tensor takes."""
+        """The number of words that the complete tensor takes."""
         self.index = 0
         self._drawn = 0
 
@@ -110,21 +110,26 @@ class _Grouped(Source[SpareTwister]):
 
 
 class _Truncated(Source[SpareTwister]):
-    """Torch draws whole tensors until each element has had a value inside the bounds. Here each of those rounds has a
-    source of its own, and is drawn only where it is needed.
+    """The source for a truncated normal.
 
-    Where a generator goes on depends on the number of rounds, and so on every element: it cannot jump.
+    Torch redraws the complete tensor until every element has had a value inside the bounds. Here each of those rounds
+    has its own source, and is drawn only where it is needed.
+
+    A generator's next state depends on the number of rounds, and so on every element. So with a generator, this source
+    cannot jump.
     """
 
     step = block = 2**15
 
     def __init__(self, first: _Grouped, truncation: Truncation, counts_rounds: bool) -> None:
-        self._rounds, self._truncation = [first], truncation
-        self.dtype, self.can_jump = first.dtype, not counts_rounds
+        self._rounds = [first]
+        self._truncation = truncation
+        self.dtype = first.dtype
+        self.can_jump = not counts_rounds
 
     def produce(self, out: Array) -> None:
         start, numbers = self._rounds[0].index, itertools.count()
-        before = self._rounds[0]  # the last round to be drawn, as it stood at the start
+        before = self._rounds[0]  # the most recently drawn round, at its position before the draw
 
         def draw(values: Array) -> None:
             nonlocal before
@@ -141,7 +146,7 @@ class _Truncated(Source[SpareTwister]):
     def skip(self, count: int) -> None:
         if not self.can_jump:
             return super().skip(count)
-        if count >= SHORTEST_JUMP:  # it is then quicker to make the later rounds again
+        if count >= SHORTEST_JUMP:  # recreating the later rounds is then faster
             del self._rounds[1:]
         return self._rounds[0].skip(count)
 
@@ -155,12 +160,14 @@ class _Truncated(Source[SpareTwister]):
 
 
 class _Paired(Source[SpareTwister]):
-    """Below 16 elements: one pair at a time in float64, whatever the dtype. The tensor is made whole."""
+    """The source for fewer than 16 elements. It computes the complete tensor at once, in pairs of float64."""
 
     can_jump = True
 
     def __init__(self, recipe: Normal, twister: SpareTwister, truncation: Truncation | None) -> None:
-        self._recipe, self.bits, self._truncation = recipe, twister, truncation
+        self._recipe = recipe
+        self.bits = twister
+        self._truncation = truncation
         self._left = np.empty(recipe.size, recipe.dtype.dtype)
 
     def prepare(self) -> Iterator[None]:

@@ -16,22 +16,28 @@ from tensorgen_server.compiler.types import Bytes
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.profiles.common.casts import to_float
 
-_LEAST_MASS = 0.3
-_MOST_ROUNDS = 200
-"""With that mass an element needs more once in 10**30, unless rounding has taken the bell outside the bounds."""
+_MIN_MASS = 0.3
+_MAX_ROUNDS = 200
+"""The maximum number of draws for one element.
+
+With at least _MIN_MASS inside the bounds, 1 element in 10**30 needs more, unless rounding has moved the distribution
+outside them.
+"""
 
 
 class Truncation:
     """A recipe's bounds, rounded to its dtype."""
 
     def __init__(self, recipe: Normal) -> None:
-        self._recipe, mean, std = recipe, recipe.mean, recipe.std
+        self._recipe = recipe
+        mean = recipe.mean
+        std = recipe.std
         if not std:
             raise InvalidArgument.about("std", std, f"more than 0 beside low or high in profile {recipe.profile}")
         bounds = -math.inf if recipe.low is None else recipe.low, math.inf if recipe.high is None else recipe.high
         below, up_to = ((1.0 + math.erf((bound - mean) / std / math.sqrt(2.0))) / 2.0 for bound in bounds)
-        if not up_to - below > _LEAST_MASS:
-            expected = f"bounds that hold more than {_LEAST_MASS} of the mass in profile {recipe.profile}"
+        if not up_to - below > _MIN_MASS:
+            expected = f"bounds that hold more than {_MIN_MASS} of the mass in profile {recipe.profile}"
             raise self._refusal(Unsupported, f"{expected}, not {up_to - below:.3g}; the native profile takes any")
         rounded = np.array([to_float(bound, recipe.dtype) for bound in bounds], recipe.dtype.dtype)
         low, high = rounded.view(f"i{rounded.itemsize}").tolist()
@@ -42,9 +48,9 @@ class Truncation:
         return kind.about(field, getattr(self._recipe, field), expected)
 
     def fill(self, draw: Callable[[Array], None], out: Array) -> None:
-        """`draw` writes the next round's values for these elements."""
+        """Fills `out` with values inside the bounds. `draw` writes the next round's values for these elements."""
         fresh, is_outside = out, np.empty(out.size, np.uint8)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             draw(fresh)
             _replace_outside(fresh.view(np.uint8), self._bits, out.itemsize, is_outside, out.view(np.uint8))
             if not is_outside.view(np.bool_).any():
@@ -54,7 +60,7 @@ class Truncation:
 
 
 def _rank(bits: Vector) -> Vector:
-    """Orders floats by their bits, with both zeros equal."""
+    """Maps the bits of floats to integers in the same order. Both zeros map to 0."""
     magnitude = bits & int(np.iinfo(bits.dtype).max)
     return (bits < 0).pick(-magnitude, magnitude)
 
