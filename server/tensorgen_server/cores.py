@@ -1,4 +1,4 @@
-"""How many cores this process can keep busy."""
+"""Counts the cores that this process can use."""
 
 from __future__ import annotations
 
@@ -9,6 +9,6 @@ from tensorgen.arrays import cgroups
 
 
 def usable_cores(proc: Path = cgroups.PROC) -> int:
-    """The cores that the process may run on, or its control groups' quota rounded up, whichever is less."""
+    """Returns the size of the process's CPU affinity, or its control groups' quota rounded up, whichever is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cores, *cgroups.cpu_quotas(proc)])

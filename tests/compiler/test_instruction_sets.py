@@ -46,5 +46,5 @@ def test_the_lower_levels_give_the_same_bytes(level):
 )
 def test_a_processor_gets_the_best_level_that_it_has_in_full(monkeypatch, lacking, level):
     features = {name: name != lacking for name in portable.LEVELS["x86-64-v4"]}
-    monkeypatch.setattr(portable.binding, "get_host_cpu_features", lambda: features)
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", lambda: features)
     assert portable.best_level() == level

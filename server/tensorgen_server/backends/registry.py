@@ -1,4 +1,4 @@
-"""Finds backends, checks their devices, and answers "which device is this name?"."""
+"""Finds backends, tests their devices, and looks devices up by name."""
 
 from __future__ import annotations
 
@@ -61,20 +61,27 @@ class Registry:
         self._waiting = sorted(set(backends or self._entry_points) - {"cpu"})
         self._extra = list(extra)
         self._lock = Lock(threading.RLock)
-        self._found: dict[str, Device] = {}  # in the backends' order, less those that were left out
+        self._found: dict[str, Device] = {}  # in the backends' order, without those that were left out
         self._devices: dict[str, Device] = {}  # those of them that have been opened
         self._problems: dict[str, str] = {}  # of devices and of backends
         self.on_change: Callable[[], object] = lambda: None
         """Called, on any thread, when a device is taken out of service or returns."""
         self._closed = threading.Event()
         self.host: Device = self._entry_points["cpu"].load()(threads, is_embedded)[0]
-        """Where the work of other devices falls back to. Only `warm_up` tests it, since that compiles its kernels."""
+        """The CPU device, which the others fall back to. Only `warm_up` tests it, since a test compiles kernels."""
         self._found["cpu"] = self._devices["cpu"] = self.host
 
     def warm_up(self, compile_in_child: bool = False) -> None:
-        """Compiles and tests the host's kernels, and loads every backend."""
+        """Compiles and tests the host's kernels, and loads every backend.
+
+        Args:
+            compile_in_child: Whether child processes compile, in parallel, the kernels that the cache lacks.
+        """
         if compile_in_child:
-            warm_up.compile_in_child()
+            try:
+                warm_up.fill_cache()
+            except OSError as error:
+                _log.warning("compiling in this process, since a child could not: %s", error)
         self._open_all()  # first, so that the host's kernels fit in the memory that a driver's compiler has freed
         warm_up.compile_kernels()
         try:
@@ -97,7 +104,7 @@ class Registry:
         for device in list(self._found.values()):
             self._open(device)
 
-    @deferred_interrupt()  # which would leave the backend half imported, and never tried again
+    @deferred_interrupt()  # Ctrl-C would leave the backend half imported, and it is never loaded again
     def _load(self, name: str) -> None:
         self._waiting.remove(name)
         try:
@@ -127,7 +134,7 @@ class Registry:
                 try:
                     self_test(device)
                 except Exception as error:
-                    if "memory" not in _reason(error).lower():  # as every driver's words for running out of it have
+                    if "memory" not in _reason(error).lower():  # every driver's out-of-memory error has this word
                         del self._found[device.name]
                         self._leave_out(device.name, f"failed its self-test: {_reason(error)}")
                         return False
@@ -140,7 +147,7 @@ class Registry:
         _log.log(level, "left out %s: %s", name, problem)
 
     def find(self, name: str) -> Device:
-        """The device for `cuda:1`, `cuda` (its first) or `auto` (the best). Never another than was asked for."""
+        """Returns the device for `cuda:1`, `cuda` (its first) or `auto` (the best). It never substitutes another."""
         device = self._devices.get(name) or self._search(name)
         if problem := self._problems.get(device.name):
             raise Unavailable(f"device {device.name} {problem}", field="device")
@@ -172,7 +179,7 @@ class Registry:
         return [device for key, device in self._found.items() if name in (key.lower(), key.partition(":")[0].lower())]
 
     def owner_of(self, dlpack_device: tuple[int, int]) -> Device:
-        """The device in whose memory an array lies."""
+        """Returns the device whose memory holds an array."""
         with self._lock.current:
             while (owner := self._holding(dlpack_device)) is None and self._waiting:
                 self._load("cuda" if "cuda" in self._waiting else self._waiting[0])
@@ -190,15 +197,15 @@ class Registry:
         return next((each for each in self._found.values() if each.dlpack_device == dlpack_device), None)
 
     def loaded(self) -> list[Device]:
-        """The devices that have been opened, in service or not."""
+        """Returns the devices that have been opened, in service or not."""
         return list(self._devices.values())
 
     def healthy(self) -> list[Device]:
-        """Those that are in service."""
+        """Returns the opened devices that are in service."""
         return [device for device in self.loaded() if device.name not in self._problems]
 
     def failed(self) -> list[str]:
-        """The names of the others."""
+        """Returns the names of the opened devices that are out of service."""
         return [device.name for device in self.loaded() if device.name in self._problems]
 
     def fail(self, device: Device, error: Exception) -> Unavailable:
@@ -227,7 +234,7 @@ class Registry:
                 return
 
     def describe(self, default: str) -> list[DeviceInfo]:
-        """Every device, then every backend that has none."""
+        """Opens and lists every device, followed by every backend that has none."""
         self._open_all()
         chosen = self._search(default).name
         rows = [

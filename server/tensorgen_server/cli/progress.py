@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""The progress bar of commands that write or read tensors."""
 
 from __future__ import annotations
 
@@ -8,5 +8,5 @@ from tqdm import tqdm
 
 
 def progress_bar(nbytes: int) -> tqdm[NoReturn]:
-    """On a terminal only, and only for work that lasts."""
+    """Returns a bar that counts bytes. It appears only on a terminal, and only after 0.1 s."""
     return tqdm(total=nbytes, unit="B", unit_scale=True, leave=False, disable=None, delay=0.1)

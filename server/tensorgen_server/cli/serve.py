@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import importlib
 import logging
 import os
 import signal
 import sys
 from argparse import Namespace
 
+from tensorgen_server.compiler import portable, progress
 from tensorgen_server.cores import usable_cores
 from tensorgen_server.processes.supervisor import Supervisor
 from tensorgen_server.service.telemetry import logs
@@ -18,19 +20,22 @@ from tensorgen_server.settings import Settings
 if sys.platform == "win32":
     from asyncio import run as _run
 else:
-    from uvloop import run as _run  # takes some 7% off a small call
+    from uvloop import run as _run  # makes a small call about 7% faster
 
 
 def run(options: Namespace) -> int:
     """Serves until SIGTERM or SIGINT, and then drains."""
     settings = Settings.checked(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Settings)})
-    # Until the loop takes the signal over, there is nothing to drain; and as process 1 we would ignore it.
+    # There is nothing to drain until the server has started. Without a handler, process 1 would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    if options.cpu_target == "portable":
-        _compile_portably(every_level=options.check)
+    os.environ[portable.TARGET_VARIABLE] = options.cpu_target  # before Numba is imported
+    if options.log_format == "json":
+        progress.hide()
     logs.configure(options.log_level, options.log_format)
     for warning in options.warnings:
         logging.getLogger(__name__).warning(warning)
+    if options.check:
+        _cache_portable_levels()
     if (processes := options.processes or usable_cores()) == 1:
         _run(_serve(settings, options.check))
     else:
@@ -38,27 +43,21 @@ def run(options: Namespace) -> int:
     return 0
 
 
-def _compile_portably(every_level: bool) -> None:
-    """Aims at the best level that this processor has. One that has none compiles for itself.
+def _cache_portable_levels() -> None:
+    for level in portable.requested_levels():
+        importlib.import_module("tensorgen_server.backends.cpu")  # which imports every kernel
+        from tensorgen_server.compiler import warm_up
 
-    This must happen before Numba is imported.
-    """
-    from tensorgen_server.compiler import portable
-
-    if level := portable.best_level():
-        for name, value in portable.variables_for(level).items():
-            os.environ.setdefault(name, value)
-        if every_level:
-            import tensorgen_server.backends.cpu  # noqa: F401  (which has every kernel)
-            from tensorgen_server.compiler.warm_up import cache_portably
-
-            cache_portably()
+        warm_up.fill_cache(level)
 
 
 async def _serve(settings: Settings, only_check: bool) -> None:
     from tensorgen_server.service.lifecycle import serving
 
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    # asyncio's own handler of Ctrl-C only cancels this task, which would take effect after all the compiling.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     async with serving(settings, owns_process=True):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))  # Windows has no add_signal_handler

@@ -1,7 +1,8 @@
 """Keeps compiled kernels on disk.
 
 Numba's own cache does not notice a change in a helper's file, refuses a read-only folder, and can mix up entries when
-two processes write at once. Here an entry's name covers all that its code depends on, so it is right or absent.
+two processes write at once. Here an entry's name is a hash of everything that its code depends on, so an entry is
+never stale.
 """
 
 from __future__ import annotations
@@ -30,18 +31,18 @@ _ABOVE_KERNELS = (
     "backends",
     "conformance.py",
 )
-"""What no kernel can import, as import-linter ensures. Every other file counts, so a new folder does too."""
+"""The layers that no kernel can import, as import-linter ensures. Every other file is part of the cache's key."""
 
 _DIGEST_BYTES = 32
 
 in_memory: dict[str, bytes] = {}
-"""Entries that could not be written, or that another process has compiled."""
+"""Entries that this process or its compiling children could not write to disk."""
 
 _log = logging.getLogger(__name__)
 
 
 def sources() -> list[Path]:
-    """The files that kernels can depend on: the server's lower layers, and the SDK's values with its dtype table."""
+    """Returns the files that kernels can depend on: the server's lower layers, and the SDK's `values` package."""
     own = [path for path in _SERVER.rglob("*") if path.relative_to(_SERVER).parts[0] not in _ABOVE_KERNELS]
     values = Path(tensorgen.values.__file__).parent.rglob("*")
     return [path for path in (*sorted(own), *sorted(values)) if path.suffix in (".py", ".json")]
@@ -56,10 +57,10 @@ def _version() -> str:
 
 
 def folder() -> Path:
-    """Where this version's entries are: under TENSORGEN_CACHE_DIR, or a folder in the user's cache.
+    """Returns the folder of this version's entries, under TENSORGEN_CACHE_DIR or in the user's cache.
 
-    Raises FileNotFoundError if that is in a home folder and the user has none. A shared temporary folder would not do
-    in its place, since entries are machine code.
+    Raises FileNotFoundError if that is in a home folder and the user has none. A shared temporary folder would not be
+    a safe fallback, since entries are machine code.
     """
     user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     root = os.path.expanduser(os.environ.get("TENSORGEN_CACHE_DIR") or os.path.join(user_cache, "tensorgen"))
@@ -69,22 +70,23 @@ def folder() -> Path:
 
 
 def entry_name(kernel: str, *facts: object) -> str:
-    """A name for a kernel's code, given what it depends on beside the sources."""
+    """Returns the name of a kernel's entry. `facts` are what its code depends on, other than the sources."""
     return f"{kernel}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
 
 
 def load(name: str) -> bytes | None:
-    """An entry, unless it is absent, or was cut short by a crash or a full disk."""
+    """Returns an entry, or None if it is absent or was truncated by a crash or a full disk."""
     try:
         stored = (folder() / name).read_bytes()
     except OSError:
         stored = b""
-    digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    digest = stored[:_DIGEST_BYTES]
+    payload = stored[_DIGEST_BYTES:]
     return payload if hashlib.sha256(payload).digest() == digest else in_memory.get(name)
 
 
 def save(name: str, payload: bytes) -> None:
-    """Stores an entry."""
+    """Writes an entry atomically, or keeps it in memory if it cannot be written."""
     try:
         draft = folder() / uuid.uuid4().hex
         draft.parent.mkdir(parents=True, exist_ok=True)

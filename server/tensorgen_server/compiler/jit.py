@@ -32,12 +32,15 @@ def helper(function: _F) -> _F:
 
 @functools.cache
 def unchecked(dispatcher: _F) -> _F:
-    """A kernel for arguments that surely have the annotated types, which take as long to find as a small fill."""
+    """Returns a kernel's machine code, which must be called with exactly the annotated types.
+
+    It skips Numba's check of the arguments' types, which takes as long as a small fill.
+    """
     return cast(_F, cast(Any, dispatcher).compile(signature_of(dispatcher)))
 
 
 def signature_of(dispatcher: Any) -> tuple[Any, ...]:
-    """The types in a kernel's annotations."""
+    """Returns the Numba types in a kernel's annotations."""
     hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
     return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
@@ -66,7 +69,7 @@ def whole_vectors(_: Any, count: Any, lanes: Any) -> Any:
 
 @intrinsic
 def scratch(_: Any, length: Any, element: Any) -> Any:
-    """scratch(LENGTH, np.int64): an uninitialised array on the stack."""
+    """Returns an uninitialised array on the stack, as in `scratch(LENGTH, np.int64)`. The length is a constant."""
     if not isinstance(length, types.IntegerLiteral):
         return None
     array_type = types.Array(element.instance_type, 1, "C")
@@ -79,7 +82,7 @@ def scratch(_: Any, length: Any, element: Any) -> Any:
 
 @intrinsic
 def multiply_high(_: Any, left: Any, right: Any) -> Any:
-    """The upper half of the product of two 64-bit words, taken as unsigned."""
+    """Returns the upper half of the product of two 64-bit words, taken as unsigned."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         wide = ir.IntType(128)
@@ -91,7 +94,7 @@ def multiply_high(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Asks for an element's cache line, to be written soon."""
+    """Prefetches an element's cache line for writing."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         address = builder.gep(internals.data_of(context, builder, array, arguments[0]), [arguments[1]])

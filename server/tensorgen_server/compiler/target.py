@@ -1,4 +1,4 @@
-"""What the processor that kernels are compiled for can do. It changes their speed, and never their bytes."""
+"""The features of the processor that kernels are compiled for. They change a kernel's speed, never its results."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ HAS_F16C = "f16c" in _FEATURES
 
 
 def lanes_of(registers: int, itemsize: int) -> int:
-    """The lanes that fill this many vector registers. A loop that waits on its own results needs several in flight."""
+    """Returns the number of lanes in this many vector registers. A loop uses several registers to hide latency."""
     return registers * (64 if HAS_AVX512 else 32) // itemsize
 
 
 PHILOX_LANES = lanes_of(8 if HAS_AVX512 else 4, 8)
-"""Enough not to wait on its own results. With AVX2's 16 registers more would spill, which a shared core makes slow."""
+"""Enough lanes to hide Philox's latency. More would spill AVX2's 16 registers, which is slow on a shared core."""

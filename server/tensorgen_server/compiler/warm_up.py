@@ -2,56 +2,95 @@
 
 from __future__ import annotations
 
-import importlib
+import concurrent.futures
+import contextlib
 import logging
 import os
-import pickle
-import subprocess
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import Any
 
-from tensorgen_server.compiler import cache, internals, portable
+from tensorgen.arrays.memory import available_memory
+from tensorgen.values.errors import InvalidArgument
+from tensorgen_server.compiler import cache, internals, portable, progress
+from tensorgen_server.compiler.child import Child
 from tensorgen_server.compiler.jit import KERNELS, signature_of
+from tensorgen_server.cores import usable_cores
+
+_MAX_CHILDREN = 8
+"""More would not finish sooner: each child repeats Numba's set-up, and one child compiles all of the largest module."""
+
+_BYTES_PER_CHILD = 512 * 2**20
+"""A child that compiles every kernel peaks at about 400 MiB."""
+
+_REFRESH_SECONDS = 0.2
 
 _log = logging.getLogger(__name__)
 
 
 def compile_kernels() -> None:
-    """Compiles, or loads, each kernel for the types in its annotations."""
-    for dispatcher in KERNELS:
-        dispatcher.compile(signature_of(dispatcher))
+    """Loads each kernel into this process, for the types in its annotations. Compiles any that the cache lacks."""
+    for kernel in KERNELS:
+        kernel.compile(signature_of(kernel))
 
 
-def compile_in_child() -> None:
-    """Has another process compile what the cache lacks, since compiling leaves over 100 MiB behind for good."""
-    missing = [kernel for kernel in KERNELS if cache.load(internals.entry_of(kernel, signature_of(kernel))) is None]
-    if missing:
-        _log.info("compiling %d kernels", len(missing))
-        child = _compile_modules({kernel.py_func.__module__ for kernel in missing}, {})
-        if child.returncode:
-            _log.warning("compiling in this process, since a child could not: %r", child.stderr[-300:])
-        else:
-            cache.in_memory.update(pickle.loads(child.stdout))
+def missing_kernels(level: str | None = None) -> list[Any]:
+    """Returns the kernels that the cache lacks for a portable level, or by default for this process's target."""
+    return [kernel for kernel in KERNELS if cache.load(internals.entry_of(kernel, signature_of(kernel), level)) is None]
 
 
-def cache_portably() -> None:
-    """Caches every imported kernel for each portable level, even one that this processor could not run."""
-    for level in portable.LEVELS:
-        child = _compile_modules({kernel.py_func.__module__ for kernel in KERNELS}, portable.variables_for(level))
-        if child.returncode:
-            raise RuntimeError(f"cannot compile for {level}: {child.stderr[-300:]!r}")
+def fill_cache(level: str | None = None) -> None:
+    """Compiles the missing kernels in child processes, in parallel.
+
+    This process compiles none, since Numba never frees the memory that compiling takes. A level need not be one that
+    this processor can run.
+
+    Raises:
+        OSError: A child could not start, or died.
+    """
+    kernels = missing_kernels(level)
+    if not kernels:
+        return
+    modules = _by_module(kernels)
+    count = min(max_children(), len(modules))
+    text = f"compiling {len(kernels)} kernels" + (f" for {level}" if level else "")
+    _log.info("%s", text, extra={"facts": {"processes": count}})
+    waiting = iter(modules)
+    done: list[Any] = []
+    with contextlib.ExitStack() as stack:
+        show = stack.enter_context(progress.bar(text, len(kernels)))
+        variables = portable.variables_for(level) if level else {}
+        children = [stack.enter_context(contextlib.closing(Child(variables))) for _ in range(count)]
+        threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(count))
+        for child in children:
+            stack.callback(child.kill)  # after Ctrl-C, this ends the threads before the executor waits for them
+        feeding = [threads.submit(_feed, child, waiting, done) for child in children]
+        while concurrent.futures.wait(feeding, _REFRESH_SECONDS).not_done:
+            show(len(done))
+        for future in feeding:
+            future.result()
 
 
-def _compile_modules(modules: Iterable[str], variables: dict[str, str]) -> subprocess.CompletedProcess[bytes]:
-    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
-    command = [sys.executable, "-m", __name__, *modules]
-    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+def max_children() -> int:
+    """Returns how many processes may compile at once, given the CPU quota, free memory and TENSORGEN_MAX_COMPILERS."""
+    limit = os.environ.get("TENSORGEN_MAX_COMPILERS") or str(_MAX_CHILDREN)
+    if not limit.isdecimal() or int(limit) < 1:
+        raise InvalidArgument.about("TENSORGEN_MAX_COMPILERS", limit, "a whole number of at least 1")
+    return max(min(int(limit), usable_cores(), available_memory() // _BYTES_PER_CHILD), 1)
 
 
-if __name__ == "__main__":
-    answer, sys.stdout = sys.stdout.buffer, sys.stderr
-    for module in sys.argv[1:]:
-        importlib.import_module(module)
-    compile_kernels()
-    pickle.dump(cache.in_memory, answer)
-    answer.flush()
+def _by_module(kernels: list[Any]) -> list[list[Any]]:
+    """Groups kernels into the units of work. Kernels of one module share helpers, which a process compiles once.
+
+    The native operations are imported last and take longest. They go first, so that the children finish together.
+    """
+    modules: dict[str, list[Any]] = {}
+    for kernel in kernels:
+        modules.setdefault(kernel.py_func.__module__, []).append(kernel)
+    return list(reversed(modules.values()))
+
+
+def _feed(child: Child, waiting: Iterator[list[Any]], done: list[Any]) -> None:
+    for module in waiting:
+        for kernel in module:
+            child.compile(kernel)
+            done.append(kernel)

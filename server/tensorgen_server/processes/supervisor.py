@@ -28,13 +28,14 @@ from tensorgen_server.service.telemetry import logs
 from tensorgen_server.service.telemetry.exposition import exposing
 from tensorgen_server.settings import Settings
 
-_TICK, _TICKS_PER_POLL = 0.05, 10
+_TICK = 0.05
+_TICKS_PER_POLL = 10
 _PATIENCE = 1.0
 """How long a poll waits for answers."""
 _HUNG_AFTER = 10
-"""Seconds of waiting. They are counted by the poll and not by the clock, which runs on while a container is paused."""
+"""Seconds without an answer. Only time in polls counts, since the clock keeps running while a container is paused."""
 _RESTART_AFTER = 1.0
-"""Seconds from one start of a child to the next, at the least."""
+"""The minimum number of seconds between two starts of a child."""
 _MAX_FAILED_STARTS = 3
 _TIME_TO_EXIT = 3.0
 
@@ -45,18 +46,24 @@ class _Child:
     """One process, from its start to its death."""
 
     def __init__(self, start: Start, failed_before: int = 0) -> None:
-        self.start, self.started = start, time.monotonic()
+        self.start = start
+        self.started = time.monotonic()
         self.has_served = False
         self._failed_before = failed_before
         self.report: Report | None = None
-        """Its latest, once it serves."""
+        """The child's latest report, or None until it serves."""
         self.error: TensorgenError | None = None
-        self.waited, self._is_asked = 0.0, True
+        self.waited = 0.0
+        self._is_asked = True
         self._connection, theirs = multiprocessing.Pipe()
+        variables = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
+        if start.ledger.process > 0:
+            # These children start together. If the cache is read-only, each of them compiles every kernel again.
+            variables["TENSORGEN_MAX_COMPILERS"] = "1"
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "tensorgen_server.processes.child", str(theirs.fileno())],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"},
+                env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), start.ledger.descriptor),
             )
@@ -64,41 +71,48 @@ class _Child:
 
     @property
     def failed_starts(self) -> int:
-        """Once it is gone: how many in a row have died in its place without serving."""
+        """Counts the consecutive children with this number that died before serving. Valid once this one is dead."""
         return 0 if self.has_served else self._failed_before + 1
 
     def ask(self, poll: Poll) -> None:
-        """Unless an answer is still due."""
+        """Sends a poll, unless the last one is still unanswered."""
         if not self._is_asked:
             self._is_asked = True
             with contextlib.suppress(OSError):  # it has died
                 self._connection.send(poll)
 
     def listen(self, seconds: float = 0) -> None:
-        """Takes the answer that is due, if it comes in time."""
+        """Receives the pending answer, if it comes in time."""
         with contextlib.suppress(EOFError, OSError):
             if not self._connection.poll(seconds):
                 self.waited += seconds
             elif isinstance(answer := self._connection.recv(), Report):
-                self.report, self.waited, self._is_asked = answer, 0, False
+                self.report = answer
+                self.waited = 0
+                self._is_asked = False
                 self.has_served = True
             else:
                 self.error = answer
 
     def ending(self) -> str:
-        """Why it is gone."""
+        """Returns why the process ended."""
         self.listen()
         code = self.process.returncode
         return str(self.error or (signal.strsignal(-code) if code < 0 else f"exit status {code}"))
 
 
 class Supervisor(Collector):
-    """All but `collect` belongs to the main thread, since a child dies with the thread that started it."""
+    """Runs a server's processes.
+
+    Only `collect` may be called outside the main thread, since a child dies with the thread that started it.
+    """
 
     def __init__(self, settings: Settings, processes: int, log_level: str, log_format: str) -> None:
         if sys.platform != "linux":
             raise InvalidArgument.about("processes", processes, "1: only Linux spreads a port over processes")
-        self._settings, self._ledger, self._logging = settings, Ledger.new(processes), (log_level, log_format)
+        self._settings = settings
+        self._ledger = Ledger.new(processes)
+        self._logging = log_level, log_format
         self._children: list[_Child] = []
         self._of_the_dead: list[prometheus.Metric] = []
         self._lock = threading.RLock()
@@ -112,7 +126,8 @@ class Supervisor(Collector):
 
     def run(self, only_check: bool) -> None:
         """Serves until SIGTERM or SIGINT, and then drains."""
-        settings, registry = self._settings, prometheus.CollectorRegistry()
+        settings = self._settings
+        registry = prometheus.CollectorRegistry()
         registry.register(self)
         if settings.metrics_listen:
             ports.check_free("metrics_listen", settings.metrics_listen)
@@ -138,7 +153,8 @@ class Supervisor(Collector):
         return self._are_started and not self._is_stopping and bool(self._reports())
 
     def _start(self, settings: Settings, numbers: Iterable[int]) -> None:
-        threads, count = settings.threads or usable_cores(), self._ledger.processes
+        threads = settings.threads or usable_cores()
+        count = self._ledger.processes
         for number in () if self._is_stopping else numbers:
             own = dataclasses.replace(settings, threads=max(len(range(number, threads, count)), 1))
             ledger = dataclasses.replace(self._ledger, process=number)
@@ -206,7 +222,7 @@ class Supervisor(Collector):
             child.listen(_PATIENCE / len(serving))
 
     def collect(self) -> list[prometheus.Metric]:
-        """The metrics of the whole server, for a scrape."""
+        """Returns the metrics of the whole server, for a scrape."""
         with self._lock:
             self._poll()
             living = [family for report in self._reports() for family in report.metrics]
