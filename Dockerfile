@@ -13,7 +13,7 @@ COPY client/tensorgen /src/client/tensorgen
 COPY server/tensorgen_server /src/server/tensorgen_server
 RUN /opt/tensorgen/bin/pip install "/src[tracing]"
 # The kernels are cached for AVX2 and for AVX-512, and a start takes the better. Any other processor compiles its own.
-RUN /opt/tensorgen/bin/tensorgen serve --check --cpu-target portable --listen 127.0.0.1:0
+RUN /opt/tensorgen/bin/tensorgen compile --cpu-target portable
 
 FROM ${BASE_IMAGE} AS runtime
 COPY --from=build /opt/tensorgen /opt/tensorgen
