@@ -71,6 +71,10 @@ def _setting(read: Callable[[str], float], text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text.strip()!r} is not {error}") from None
 
 
+def _cpu_target(parser: _Parser) -> None:
+    parser.choice("cpu_target", "Compile kernels for this CPU, or for its level: AVX2 or AVX-512.", "host", "portable")
+
+
 def _serve(parser: _Parser) -> None:
     for field in dataclasses.fields(Settings):
         facts = field.metadata
@@ -79,7 +83,7 @@ def _serve(parser: _Parser) -> None:
     parser.option("processes", text, type=values.processes, default="1", metavar="N|auto")
     parser.choice("log_level", "info logs failed calls, and debug every call.", "info", "debug", "warning", "error")
     parser.choice("log_format", "auto is text on a terminal, and JSON elsewhere.", "auto", "json", "text")
-    parser.choice("cpu_target", "Compile kernels for this CPU, or for its level: AVX2 or AVX-512.", "host", "portable")
+    _cpu_target(parser)
     parser.option("check", "Start, which checks the settings and caches the kernels, and stop.", action="store_true")
 
 
@@ -163,6 +167,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None], str]] = {
         _verify,
         "verify",
     ),
+    "compile": ("Compile every kernel into the cache, so that later starts are quick.", _cpu_target, "compile"),
     "devices": ("List the devices, and the backends that did not load.", _devices, "devices"),
     "health": ("Exit with 0 if a server is serving.", _health, "health"),
 }
