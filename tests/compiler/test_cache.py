@@ -67,7 +67,7 @@ def test_the_key_covers_every_module_that_a_kernel_can_import():
 @pytest.mark.slow
 def test_a_dtype_that_is_inserted_changes_no_result_with_a_warm_cache(local, tmp_path):
     shutil.copytree(ROOT / "client/tensorgen", tmp_path / "tensorgen")
-    env = {"PYTHONPATH": str(tmp_path), "TENSORGEN_CACHE_DIR": str(tmp_path / "cache")}
+    env = {"PYTHONPATH": f"{tmp_path}:{ROOT}/server", "TENSORGEN_CACHE_DIR": str(tmp_path / "cache")}
     command = *TENSORGEN, "randperm", 6, "--seed=1", "-o", "-"
     before = run(*command, env=env, text=False).stdout
     table = tmp_path / "tensorgen/values/dtypes.py"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -31,4 +30,5 @@ def run(options: Namespace) -> int:
 
 def _check_writable() -> None:
     cache.folder().mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=cache.folder()).close()
+    if not os.access(cache.folder(), os.W_OK):
+        raise PermissionError(f"{cache.folder()}: the cache folder is not writable")
