@@ -22,8 +22,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, sigutils
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler, CompileResult
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
@@ -103,30 +102,9 @@ def cached_dispatcher(function: Callable[..., Any], name: str) -> Any:
     return dispatcher
 
 
-class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A helper's LLVM module, for which no machine code is generated.
-
-    Every caller links in its own copy of the module, so the helper's own machine code would never run.
-    """
-
-    def _finalize_specific(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # makes and keeps the copy that callers link
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_specific()
-
-
-class _HelperCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
 def inner_dispatcher(function: Callable[..., Any]) -> Any:
-    """Wraps a function that is compiled into its callers."""
-    return numba.njit(no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    """A function that is compiled into those that call it."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def entry_of(dispatcher: Any, signature: tuple[Any, ...], level: str | None = None) -> str:
