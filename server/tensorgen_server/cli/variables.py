@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection
 
 _PREFIX = "TENSORGEN_"
-_WITHOUT_A_FLAG = "CACHE_DIR", "TOKEN"
+_WITHOUT_A_FLAG = "CACHE_DIR", "MAX_COMPILERS", "TOKEN"
 
 _MIN_SIMILARITY = 0.75
 """Kubernetes sets variables such as TENSORGEN_SERVICE_HOST for a service of that name. Those stay below this."""

@@ -26,7 +26,10 @@ def kernel(function: _F) -> _F:
 
 
 def helper(function: _F) -> _F:
-    """Compiles a function that only kernels call."""
+    """Compiles a function that only kernels call.
+
+    Numba compiles it again for each constant argument. For a large helper, pass `int(np.int64(2))` instead of `2`.
+    """
     return cast(_F, internals.inner_dispatcher(function))
 
 

@@ -54,7 +54,7 @@ def bernoulli(walk: Integers, position: int, key: Key, chance: Chance, _: int, i
     words, size = scratch(WORDS, np.uint32), out.size // itemsize
     for done in range(0, size, TILE):
         count = min(TILE, size - done)
-        bits = words.view(np.uint8)[tile_bits(walk, position + done, count, key, 3, words) :]
+        bits = words.view(np.uint8)[tile_bits(walk, position + done, count, key, int(np.int64(3)), words) :]
         target = out[done * itemsize : (done + count) * itemsize]
         _compare(count, itemsize, bits, chance, target)
         if chance.tail and _has_tie(bits, count, np.uint16(chance.head)):

@@ -23,7 +23,7 @@ def choice(walk: Integers, position: int, key: Key, table: Intervals, _: int, it
     total = ends[-1]
     for done in range(0, size, TILE):
         count = min(TILE, size - done)
-        start = tile_words(walk, position + done, count, key, 2, words)
+        start = tile_words(walk, position + done, count, key, int(np.int64(2)), words)
         bits = words[start : start + 2 * count].view(np.uint64)
         for at in range(count):
             points[at] = multiply_high(bits[at], total)

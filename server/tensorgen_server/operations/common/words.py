@@ -158,7 +158,7 @@ def _write_double_words(walk: Integers, position: int, key: Key, out: LongWords)
     words = scratch(WORDS, np.uint32)
     for done in range(0, out.size, TILE):
         count = min(TILE, out.size - done)
-        start = tile_words(walk, position + done, count, key, 2, words)
+        start = tile_words(walk, position + done, count, key, int(np.int64(2)), words)
         _copy(2 * count, words[start:], out[done:].view(np.uint32))
 
 

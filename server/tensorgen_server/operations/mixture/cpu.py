@@ -43,7 +43,7 @@ def _find_leaves(blend: Blend, stage: int, salt: np.uint64, positions: Integers,
 def mixture(walk: Integers, position: int, key: Key, blend: Blend, _: int, itemsize: int, out: Bytes) -> None:
     values, words, size = scratch(TILE, np.int64), scratch(WORDS, np.uint32), out.size // itemsize
     which, passes, cells = scratch(TILE, np.uint64), scratch(TILE, np.uint64), scratch(TILE, np.uint64)
-    first_words(key, 2, words)
+    first_words(key, int(np.int64(2)), words)
     for done in range(0, size, TILE):
         count, first = min(TILE, size - done), 0
         tile_indices(walk, position + done, count, values)

@@ -68,7 +68,7 @@ def descend(shares: Column, lighter: Column, leaves: Vector, salt: Vector, nodes
 def count_positions(key: Key, shares: LongWords, lighter: Integers, end: int, totals: LongWords) -> None:
     """Writes, for each node and leaf, how many of the positions before `end` reach it."""
     nodes, counts, words = scratch(TILE, np.uint64), scratch(TILE, np.uint64), scratch(WORDS, np.uint32)
-    first_words(key, 2, words)
+    first_words(key, int(np.int64(2)), words)
     leaves, first, totals[1] = shares.size, 1, end
     while first < leaves:
         count = min(first, leaves - first, TILE)  # no node in a tile is another's child
