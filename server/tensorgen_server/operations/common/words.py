@@ -114,11 +114,13 @@ def _bits_of_runs(walk: Integers, position: int, count: int, key: Key, shift: in
     for run in range(runs):
         place = (starts[run] if step > 0 else ~starts[run]) & last_place
         needed = ((place + lengths[run] - 1) >> shift) + 1
-        _count(whole_vectors(needed, 8), starts[run] >> shift, step, counters[blocks:])
+        is_successive = runs == 1 and first >> 32 == (first + step * needed) >> 32
+        if not is_successive:
+            _count(whole_vectors(needed, 8), starts[run] >> shift, step, counters[blocks:])
         starts[run] = _BLOCK_BYTES * blocks + place * each  # from here on, the run's first byte
         blocks += needed
     computed = words if runs == 1 else scratch(WORDS, np.uint32)
-    if runs == 1 and first >> 32 == counters[blocks - 1] >> 32:
+    if is_successive:
         _successive_blocks(whole_vectors(blocks, PHILOX_LANES), first, step, key, computed)
     else:
         encrypt(counters, blocks, key, computed)

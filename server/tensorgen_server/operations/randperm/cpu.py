@@ -15,7 +15,7 @@ from tensorgen_server.compiler.target import lanes_of
 from tensorgen_server.compiler.types import Bytes, Integers, Words
 from tensorgen_server.compiler.vector import Vector
 from tensorgen_server.operations.common.keys import Key
-from tensorgen_server.operations.common.walk import TILE, tile_indices
+from tensorgen_server.operations.common.walk import TILE, contiguous_start, tile_indices
 from tensorgen_server.operations.common.words import first_words
 from tensorgen_server.operations.declaration import CpuKernel
 from tensorgen_server.operations.randperm import RANDPERM
@@ -57,6 +57,12 @@ def _network(variant: int, rows: Column, columns: Column, keys: Column, grid: An
     out.store(cell[0].to(np.uint64) * sides[1].to(np.uint64) + cell[1].to(np.uint64))
 
 
+@vector_loop(lanes=8)
+def _along_row(rows: Column, columns: Column, row: Vector, column: Vector) -> None:
+    rows.store(row.to(np.uint32))
+    columns.store(columns.ramp(column.to(np.uint32)))
+
+
 @vector_loop(lanes=16)
 def _cells(indices: Column, width: Vector, reciprocal: Vector, rows: Column, columns: Column) -> None:
     row, column = indices.load(np.uint64).divided(width, reciprocal)
@@ -80,10 +86,28 @@ def _permute(rows: Words, columns: Words, count: int, keys: Words, grid: Grid, v
 
 
 @helper
-def _feistel_tile(indices: Integers, count: int, keys: Words, grid: Grid, variant: int, values: Integers) -> None:
+def _find_cells(walk: Integers, position: int, count: int, width: int, rows: Words, columns: Words) -> None:
+    """Writes the row and the column of each position. A contiguous tile needs only one division."""
+    start = contiguous_start(walk)
+    if start < 0:
+        indices = scratch(TILE, np.int64)
+        tile_indices(walk, position, count, indices)
+        _cells(whole_vectors(count, 16), indices, np.uint64(width), ~np.uint64(0) // np.uint64(width), rows, columns)
+        return
+    row, column = divmod(start + position, width)
+    done = 0
+    while done < count:
+        taken = min(count - done, width - column)
+        _along_row(whole_vectors(taken, 8), rows[done:], columns[done:], row, column)
+        done, row, column = done + taken, row + 1, 0
+
+
+@helper
+def _feistel_tile(
+    walk: Integers, position: int, count: int, keys: Words, grid: Grid, variant: int, values: Integers
+) -> None:
     rows, columns = scratch(_PADDED_TILE, np.uint32), scratch(_PADDED_TILE, np.uint32)
-    width = np.uint64(grid.columns)
-    _cells(whole_vectors(count, 16), indices, width, ~np.uint64(0) // width, rows, columns)
+    _find_cells(walk, position, count, grid.columns, rows, columns)
     _permute(rows, columns, count, keys, grid, variant, values)
     # Cycle walking: a cell at or past n is permuted again until it is in range. Cells in the last row may exceed 2**63,
     # and so be negative.
@@ -134,7 +158,7 @@ def _shuffle(
     walk: Integers, position: int, key: Key, grid: Grid, is_inverse: np.bool_, dtype: int, itemsize: int, out: Bytes
 ) -> None:
     variant = (0 if grid.rounds == 12 else 1 if grid.rows <= 2**31 else 2) + (_BACKWARDS if is_inverse else 0)
-    indices, values = scratch(TILE, np.int64), scratch(_PADDED_TILE, np.int64)
+    values = scratch(_PADDED_TILE, np.int64)
     keys, table, size = scratch(_KEY_WORDS, np.uint32), scratch(SMALL_SHUFFLE, np.uint16), out.size // itemsize
     if grid.n > SMALL_SHUFFLE:
         first_words(key, grid.rounds, keys)
@@ -144,16 +168,16 @@ def _shuffle(
         _fisher_yates(key, grid.n, table)
     for done in range(0, size, TILE):
         count, target = min(TILE, size - done), out[done * itemsize :]
-        tile_indices(walk, position + done, count, indices)
         if grid.n <= SMALL_SHUFFLE:
+            tile_indices(walk, position + done, count, values)
             for at in range(count):
-                values[at] = table[np.uint64(indices[at])]
+                values[at] = table[np.uint64(values[at])]
         elif dtype == _INT64 and count == TILE:
             # Write directly to the output, so that memory stalls overlap the rounds.
-            _feistel_tile(indices, count, keys, grid, variant, target[: 8 * TILE].view(np.int64))
+            _feistel_tile(walk, position + done, count, keys, grid, variant, target[: 8 * TILE].view(np.int64))
             continue
         else:
-            _feistel_tile(indices, count, keys, grid, variant, values)
+            _feistel_tile(walk, position + done, count, keys, grid, variant, values)
         _store(count, dtype, values, target)
 
 
