@@ -62,7 +62,7 @@ class BaseSampler(Epochs, HoldsClient):
 
     def _block_sizes(self) -> tuple[int, int]:
         """Returns the number of indices in the first fetch of a pass, and in each later fetch."""
-        return 2**14, max(2**17, self._numbers_in_recipe())
+        return 2**13, max(2**17, self._numbers_in_recipe())
 
     def _numbers_in_recipe(self) -> int:
         """Returns how many weights and sizes each fetch sends. A block has at least as many indices."""
