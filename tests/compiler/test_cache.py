@@ -13,8 +13,9 @@ from tensorgen import DType, Randperm
 from tensorgen.values.requests import Request
 from tensorgen_server.backends.cpu import NativeKernel
 from tensorgen_server.backends.jobs import job_of
+from tensorgen_server.bits.twisters import seed_32
 from tensorgen_server.compiler import cache
-from tensorgen_server.compiler.jit import KERNELS
+from tensorgen_server.compiler.jit import KERNELS, helper
 from tests.support.processes import ROOT, TENSORGEN, run
 
 
@@ -83,3 +84,14 @@ def test_a_kernel_raises_for_a_dtype_that_it_was_not_compiled_for(monkeypatch):
     monkeypatch.setattr(DType.INT64, "code", 99)
     with pytest.raises(NotImplementedError, match="no such variant"):
         NativeKernel(job.selection, DType.INT64, parameters, overlay).write(key, 0, np.zeros(48, np.uint8))
+
+
+def test_compiled_code_cannot_call_a_kernel():
+    """A cached kernel has no IR to link, so its caller would be cached without it."""
+
+    @helper
+    def caller(window):
+        seed_32(1, window)
+
+    with pytest.raises(Exception, match=r"only Python can call the kernel bits\.twisters\.seed_32"):
+        caller.compile("(uint32[::1],)")

@@ -95,8 +95,8 @@ def copy_bytes(source: Column, target: Column) -> None:
     target.store(source.load())
 
 
-@kernel
-def draw(window: Bytes, word_size: int, out: Bytes) -> None:
+@helper
+def write_words(window: Bytes, word_size: int, out: Bytes) -> None:
     """Fills `out` with the next words, and slides the window past them."""
     line = scratch(ROOM, np.uint8)
     copy_bytes(WINDOW_BYTES, window, line)
@@ -105,6 +105,11 @@ def draw(window: Bytes, word_size: int, out: Bytes) -> None:
         _words(length // word_size, word_size, places_in(line, word_size), out[done:])
         copy_bytes(WINDOW_BYTES, line[length:], line)
     copy_bytes(WINDOW_BYTES, line, window)
+
+
+@kernel
+def _draw(window: Bytes, word_size: int, out: Bytes) -> None:
+    write_words(window, word_size, out)
 
 
 @kernel
@@ -233,7 +238,7 @@ class Twister:
     def draw(self, count: int) -> Array:
         """Returns the next words."""
         words = np.empty(count, self._word)
-        unchecked(draw)(self.window, self._word.itemsize, words.view(_BYTE))
+        unchecked(_draw)(self.window, self._word.itemsize, words.view(_BYTE))
         return words
 
     def draw_long(self, count: int) -> Array:

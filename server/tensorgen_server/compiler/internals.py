@@ -19,7 +19,7 @@ if portable.is_requested():
 
 import llvmlite
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, sigutils
 from numba.core.compiler import CompileResult
@@ -77,10 +77,25 @@ class _Cache:
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        cache.save(self.entry(signature, compiled.codegen), dumps(compiled._reduce()))
+        (name, kind, (machine_code, _)), *rest = compiled._reduce()
+        library = name, kind, (machine_code, _names_only(compiled.library))
+        cache.save(self.entry(signature, compiled.codegen), dumps((library, *rest)))
 
     def flush(self) -> None:
         """Does nothing, since entries are never stale."""
+
+
+def _names_only(library: Any) -> bytes:
+    """Returns bitcode that defines the names of a library's functions, and nothing else.
+
+    Numba would store the complete IR, to link it into compiled callers. Loading that takes 30 MiB for all the kernels.
+    A kernel has no such callers, but Numba looks up only the functions whose names the bitcode defines.
+    """
+    module = ir.Module()
+    for function in library.get_defined_functions():
+        ir.GlobalVariable(module, ir.IntType(8), function.name).initializer = ir.IntType(8)(0)
+    bitcode: bytes = binding.parse_assembly(str(module)).as_bitcode()
+    return bitcode
 
 
 def cached_dispatcher(function: Callable[..., Any], name: str) -> Any:
@@ -98,7 +113,11 @@ def cached_dispatcher(function: Callable[..., Any], name: str) -> Any:
         with progress.status(f"compiling {name} for its first use"), locks.holding(entry):
             return load_or_compile(signature)
 
+    def refuse_compiled_caller(*_: object) -> None:
+        raise TypeError(f"only Python can call the kernel {name}, since its IR is not cached: call a helper instead")
+
     dispatcher.compile = compile_once
+    dispatcher.get_call_template = refuse_compiled_caller
     return dispatcher
 
 

@@ -30,7 +30,7 @@ def legacy_uniform(window: Bytes, start: float, span: float, out: Doubles) -> No
     words = scratch(STRETCH, np.uint8).view(np.uint32)
     for done in range(0, out.size, STRETCH // 8):
         count = min(STRETCH // 8, out.size - done)
-        twisters.draw(window, words.itemsize, words[: 2 * count].view(np.uint8))
+        twisters.write_words(window, words.itemsize, words[: 2 * count].view(np.uint8))
         _legacy_uniform(count, words, start, span, out[done:])
 
 
