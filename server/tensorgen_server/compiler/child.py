@@ -9,7 +9,6 @@ from __future__ import annotations
 import base64
 import collections
 import contextlib
-import gc
 import importlib
 import os
 import pickle
@@ -24,9 +23,6 @@ from tensorgen_server.compiler.jit import KERNELS, signature_of
 
 _ANSWER = b"tensorgen compiled: "
 """Marks an answer among the child's other output, such as warnings."""
-
-_GC_THRESHOLD = 20_000
-"""Allocations between two garbage collections. With Python's defaults, collecting takes 15% of the time."""
 
 
 class Child:
@@ -82,7 +78,6 @@ def _read_requests(requests: queue.SimpleQueue[str]) -> None:
 
 
 def _main() -> None:
-    gc.set_threshold(_GC_THRESHOLD)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
     while name := requests.get():
@@ -93,8 +88,6 @@ def _main() -> None:
         sys.stdout.buffer.write(_ANSWER + base64.b64encode(pickle.dumps(cache.in_memory)) + b"\n")
         sys.stdout.buffer.flush()
         cache.in_memory.clear()
-        gc.collect()
-        gc.freeze()  # Numba keeps what is left, so later collections need not visit it
 
 
 if __name__ == "__main__":
